@@ -8,8 +8,9 @@ from pydantic import TypeAdapter
 from pydantic.json_schema import GenerateJsonSchema
 
 from lurus_protocol import PROTOCOL_VERSION, common, requests, results
-from lurus_server.storage import formats, records
-from lurus_server.validation import COMPILED
+from lurus_server.config import formats
+from lurus_server.core.validation import COMPILED
+from lurus_server.storage import records
 
 ROOT = Path(__file__).resolve().parent.parent
 

@@ -4,6 +4,7 @@ from hypothesis import settings
 pytest.register_assert_rewrite("support")
 
 from support.model_server import ModelServer  # noqa: E402
+from support.odd import OddServer  # noqa: E402
 from support.schema import ROOT, check_line  # noqa: E402
 from support.scratch import Scratch  # noqa: E402
 
@@ -15,6 +16,11 @@ settings.load_profile("seeded")
 def model():
     with ModelServer() as server:
         yield server
+
+
+@pytest.fixture
+def odd(tmp_path):
+    return OddServer(tmp_path)
 
 
 @pytest.fixture

@@ -1,13 +1,12 @@
 import shutil
 import subprocess
-import sys
 from pathlib import Path
 
 import pytest
 
+from lurus_server.config.home import Home
 from lurus_server.extensions.mcp import McpPool
-from lurus_server.policy.secrets import Secrets
-from lurus_server.storage.home import Home
+from lurus_server.secrets.masking import Secrets
 from lurus_server.tools.base import Call
 
 HERE = Path(__file__).parent
@@ -38,31 +37,6 @@ class Notices(list):
 @pytest.fixture
 def notices():
     return Notices()
-
-
-class OddServer:
-    """Entries for `odd_server.py`, and what those servers heard."""
-
-    def __init__(self, folder):
-        self._journal = folder / "odd-server.log"
-        self._journal.touch()
-
-    def __call__(self, manner="plain", **env):
-        return {
-            "command": sys.executable,
-            "args": ["-S", str(HERE / "odd_server.py"), manner],
-            "env": {"JOURNAL": str(self._journal), **env},
-        }
-
-    def heard(self, word):
-        """The rest of each line that starts with `word`."""
-        lines = self._journal.read_text().splitlines()
-        return [line.removeprefix(word).strip() for line in lines if line.startswith(word)]
-
-
-@pytest.fixture
-def odd(tmp_path):
-    return OddServer(tmp_path)
 
 
 @pytest.fixture

@@ -4,12 +4,13 @@ import os
 
 import pytest
 
+from lurus_server.core.errors import ToolError
+from lurus_server.core.text import MAX_OUTPUT_CHARS
 from lurus_server.extensions.agents import AgentDefinition, load_agents
 from lurus_server.extensions.instructions import load_instructions
 from lurus_server.extensions.skills import SkillTool, load_skills
 from lurus_server.extensions.sources import MAX_DEFINITIONS, MAX_FILE_BYTES
-from lurus_server.tools.base import Call, ToolError
-from lurus_server.tools.clipping import MAX_OUTPUT_CHARS
+from lurus_server.tools.base import Call
 
 DEFINITION = "---\nname: one\ndescription: Does: things\n---\n\nFirst.\n\nSecond.\n"
 KINDS = {

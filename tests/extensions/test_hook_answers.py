@@ -7,10 +7,10 @@ import pytest
 import trio.testing
 
 from lurus_protocol.errors import LurusError
+from lurus_server.core.workspace import Workspace
 from lurus_server.extensions.hook_output import NO_REASON
 from lurus_server.extensions.hooks import HookOutcome, Hooks
-from lurus_server.policy.secrets import MASK, Secrets
-from lurus_server.workspace import Workspace
+from lurus_server.secrets.masking import MASK, Secrets
 
 TOKEN = "tok_9fK2mQ7xLp4Zr8Vw1Bn6"
 GUARDS = ["PreToolUse", "PermissionRequest", "UserPromptSubmit"]

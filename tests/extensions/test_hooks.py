@@ -7,8 +7,8 @@ from typing import get_args
 
 import pytest
 
-from lurus_server.policy.secrets import MASK
-from lurus_server.storage.formats import HookEvent
+from lurus_server.config.formats import HookEvent
+from lurus_server.secrets.masking import MASK
 from support.daemon import of_kind
 from support.model_server import Call
 from support.scratch import API_KEY

@@ -6,7 +6,7 @@ import signal
 import psutil
 import pytest
 
-from lurus_server.policy.secrets import MASK
+from lurus_server.secrets.masking import MASK
 from support.daemon import of_kind
 from support.model_server import Call
 from support.scratch import API_KEY, events_of

@@ -9,9 +9,9 @@ import psutil
 import pytest
 import trio
 
+from lurus_server.core.errors import ToolError
 from lurus_server.extensions.mcp import describe, server
-from lurus_server.policy.secrets import MASK
-from lurus_server.tools.base import ToolError
+from lurus_server.secrets.masking import MASK
 
 TOKEN = "tok_9fK2mQ7xLp4Zr8Vw1Bn6"
 

@@ -6,8 +6,8 @@ import re
 
 import pytest
 
+from lurus_server.core.errors import ToolError
 from lurus_server.extensions.mcp import process
-from lurus_server.tools.base import ToolError
 
 PNG = base64.b64encode(b"\x89PNG\r\n\x1a\n" + bytes(20)).decode()
 

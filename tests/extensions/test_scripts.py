@@ -1,14 +1,14 @@
 """What runs outside the sandbox must be what the session opened with."""
 
 import sys
-from pathlib import Path
 
 import pytest
 
+from lurus_server.core.errors import ToolError
 from lurus_server.extensions.scripts import Scripts
-from lurus_server.tools.base import ToolError
 from support.daemon import of_kind
 from support.model_server import Call
+from support.odd import ODD_SERVER
 from support.scratch import events_of
 
 RUNS = [
@@ -59,7 +59,7 @@ def test_a_hook_does_not_run_a_script_that_the_model_changed_or_made(scratch, mo
 
 async def test_a_server_is_not_restarted_from_a_changed_script(connect, odd, tmp_path):
     script = tmp_path / "server.py"
-    script.write_text(Path(__file__).with_name("odd_server.py").read_text())
+    script.write_text(ODD_SERVER.read_text())
     entry = odd() | {"command": sys.executable, "args": ["-S", "server.py"]}
     session = connect(s=entry)
     with pytest.raises(ToolError, match="out of cheese"):

@@ -11,7 +11,7 @@ from lurus.batch.results import Report, new_result
 from lurus.batch.state import State
 from lurus_protocol import codec
 from lurus_protocol.errors import LurusError
-from lurus_server.daemon.admission import Admission, Refusal
+from lurus_server.daemon.parser import Rejected, RequestParser
 
 SOURCES = ("lurus.batch.prompts", "lurus.batch.state", "lurus.batch.results")
 _BOM = b"\xef\xbb\xbf"
@@ -25,8 +25,8 @@ def prompts(suffix, data):
     for number, prompt in enumerate(found or (), 1):
         assert prompt.number == number <= prompt.line
         request = {"type": "prompt", "id": "1", "text": prompt.text, **prompt.fields}
-        admitted = Admission().admit(codec.encode(request))
-        assert not isinstance(admitted, Refusal), "a slip is found only after others were paid for"
+        admitted = RequestParser().admit(codec.encode(request))
+        assert not isinstance(admitted, Rejected), "a slip is found only after others were paid for"
 
 
 def _read(suffix, data):

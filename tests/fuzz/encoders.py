@@ -2,7 +2,7 @@
 
 import orjson
 
-from lurus_server.conversation import Epoch, calls_of
+from lurus_server.core.conversation import Epoch, calls_of
 from lurus_server.models.base import Options
 from lurus_server.models.formats import anthropic, openai, openai_chat
 from lurus_server.models.providers import PRESETS

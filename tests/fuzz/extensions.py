@@ -6,10 +6,10 @@ from typing import get_args
 
 from fuzz.files import folder, saved
 from lurus_protocol import codec
+from lurus_server.config.formats import HookEvent
 from lurus_server.extensions.agents import load_agents
 from lurus_server.extensions.hook_output import TOOL_GUARDS, interpret
 from lurus_server.extensions.skills import load_skills
-from lurus_server.storage.formats import HookEvent
 
 SOURCES = (
     "lurus_server.extensions.frontmatter",

@@ -8,16 +8,16 @@ from fuzz.encoders import check_calls, check_request
 from lurus_protocol import codec
 from lurus_protocol.errors import LurusError, empty_outcome
 from lurus_server.agent.history import History
-from lurus_server.conversation import user_text
-from lurus_server.daemon.values import Values
-from lurus_server.sessions import replay
-from lurus_server.sessions.recovery import recover
+from lurus_server.core.conversation import user_text
+from lurus_server.daemon.overflow import OverflowStore
+from lurus_server.session import replay
+from lurus_server.session.recovery import recover
 from lurus_server.storage.journal import parse_records, without_rewound
 from support.schema import check_line
 
 SOURCES = (
     "lurus_server.storage.records",
-    "lurus_server.conversation",
+    "lurus_server.core.conversation",
     "lurus_server.agent.history",
     "lurus_server.models.formats",
 )
@@ -42,7 +42,7 @@ def journal(data):
     for provider in ("anthropic", "openai", dialect):
         check_request(history.epoch, provider)
 
-    values = Values()
+    values = OverflowStore()
     for event in replay.events(records, "session"):
         check_line(values.fit(event))
     replay.markdown(records, "session").encode()

@@ -13,7 +13,7 @@ import fuzz
 from fuzz import journals, streams
 from fuzz.batch import state_file
 from fuzz.guard import Stopped, cpu_limit
-from lurus_server.conversation import user_text
+from lurus_server.core.conversation import user_text
 
 _LIMIT_SECONDS = 3  # of CPU
 _NOTICEABLE_SECONDS = 0.1

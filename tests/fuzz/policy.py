@@ -9,11 +9,11 @@ from unittest import mock
 
 from fuzz.files import folder, saved
 from lurus_protocol.errors import LurusError
+from lurus_server.core.workspace import Workspace
 from lurus_server.policy.access import Access
 from lurus_server.policy.policy import Policy
-from lurus_server.policy.secrets import Secrets
 from lurus_server.policy.shell import walk  # noqa: F401 (loaded late otherwise, uninstrumented)
-from lurus_server.workspace import Workspace
+from lurus_server.secrets.masking import Secrets
 
 SOURCES = ("lurus_server.policy",)
 _FILES = "home/.ssh/id_rsa project/.git/config project/.env project/src/a.py project/README.md"

@@ -6,13 +6,13 @@ from typing import get_args
 from fuzz import chunks
 from lurus_protocol import codec
 from lurus_protocol.common import ErrorCode
-from lurus_server.agent.mentions import mentioned_paths
-from lurus_server.agent.structured import AnswerSchema
-from lurus_server.daemon.admission import Admission, Refusal
-from lurus_server.daemon.values import Values
+from lurus_server.daemon.overflow import OverflowStore
+from lurus_server.daemon.parser import Rejected, RequestParser
+from lurus_server.session.mentions import mentioned_paths
+from lurus_server.session.structured import AnswerSchema
 from support.schema import check_line, validator
 
-SOURCES = ("lurus_protocol", "lurus_server.agent.mentions", "lurus_server.agent.structured")
+SOURCES = ("lurus_protocol", "lurus_server.session.mentions", "lurus_server.session.structured")
 _SMALL_LIMIT = 100
 _REFUSALS = get_args(ErrorCode)[: get_args(ErrorCode).index("duplicate_id") + 1]
 _ITEM = {"type": "object", "properties": {"a": {"$ref": "#"}}, "required": ["a"]}
@@ -36,10 +36,10 @@ def lines(data):
     assert _split(chunks(data), codec.MAX_INPUT_LINE) == whole
     assert _limited(chunks(data)) == _limited([data] if data else [])
 
-    admission, values = Admission(), Values()
+    admission, values = RequestParser(), OverflowStore()
     for line in whole:
         request = admission.admit(line)
-        if isinstance(request, Refusal):
+        if isinstance(request, Rejected):
             assert request.error.code in _REFUSALS
             check_line(values.fit(request.error.event({"id": request.id, "sessionId": None})))
         else:
@@ -70,7 +70,7 @@ def event(data):
         f"field{number}": value * times if isinstance(value, str | list) else value
         for number, value in enumerate(list(fields.values())[:12])
     }
-    values = Values()
+    values = OverflowStore()
     line = values.fit(large)
     assert len(line) <= codec.MAX_OUTPUT_LINE
     assert line.decode().splitlines() == [line.decode()[:-1]]

@@ -8,10 +8,10 @@ from fuzz import chunks
 from fuzz.encoders import FORMATS, check_calls, check_request
 from lurus_protocol import codec
 from lurus_server.agent.history import History
-from lurus_server.conversation import text_of, user_text
+from lurus_server.core.conversation import text_of, user_text
+from lurus_server.core.validation import validator
 from lurus_server.models.base import ModelError
 from lurus_server.models.failures import http_failure
-from lurus_server.validation import validator
 from support.model_server import Call, Reply
 from support.model_streams import STREAMS, frame
 from support.schema import check_line

@@ -7,8 +7,8 @@ from fuzz import batch, journals, streams
 from fuzz.batch import state_file
 from fuzz.guard import cpu_limit
 from fuzz.journals import answer, call, record, result, thinking
-from lurus_server.agent.mentions import mentioned_paths
-from lurus_server.agent.structured import AnswerSchema
+from lurus_server.session.mentions import mentioned_paths
+from lurus_server.session.structured import AnswerSchema
 
 _DEEP = "[" * 1020 + "]" * 1020
 _LISTED = [f"src/module_{number}.py" for number in range(30)]

@@ -12,7 +12,7 @@ from fuzz.files import saved
 from fuzz.guard import cpu_limit
 from fuzz.mutation import Mutator
 from lurus.batch.state import State
-from lurus_server.daemon.admission import Admission, Refusal
+from lurus_server.daemon.parser import Rejected, RequestParser
 from lurus_server.storage.journal import parse_records
 
 MUTATIONS = 400
@@ -45,4 +45,4 @@ def test_stored_seeds_are_valid():
             found.append(state.success("a") is not None)
     assert found == [True, True, True, False]
     for seed in protocol.SEEDS["lines"][:-1]:
-        assert not isinstance(Admission().admit(seed.encode()), Refusal)
+        assert not isinstance(RequestParser().admit(seed.encode()), Rejected)

@@ -5,7 +5,7 @@ import threading
 import pytest
 import trio
 
-from lurus_server.conversation import user_text
+from lurus_server.core.conversation import user_text
 from lurus_server.models.base import ModelError
 from support.model_client import APIS, IMAGE, PNG, Heard, Talk, open_catalog, options, result
 from support.model_server import Call, HttpError, Raw, Reply

@@ -6,9 +6,9 @@ import socket
 import pytest
 import trio
 
-from lurus_server.models.address import Origin
 from lurus_server.models.base import ModelError
-from lurus_server.models.routes import proxy_for, tls_context
+from lurus_server.models.http.address import Origin
+from lurus_server.models.http.routes import proxy_for, tls_context
 from support.model_client import Talk, open_catalog
 from support.model_network import HOST, private_authority, proxy, serving
 from support.model_server import HttpError, ModelServer, Reply

@@ -4,9 +4,9 @@ from pathlib import Path
 
 import pytest
 
+from lurus_server.core.workspace import Workspace
 from lurus_server.policy.access import Access
 from lurus_server.policy.policy import Policy
-from lurus_server.workspace import Workspace
 
 
 @pytest.mark.parametrize("mode", ["ask", "plan"])

@@ -4,10 +4,10 @@ import os
 
 import pytest
 
-from lurus_server.conversation import Epoch, user_text
+from lurus_server.config.home import Home
+from lurus_server.core.conversation import Epoch, user_text
 from lurus_server.models.base import ModelError, Options
 from lurus_server.models.catalog import Catalog
-from lurus_server.storage.home import Home
 
 APIS = ("openai-chat", "openai", "anthropic")
 READ = {"name": "Read", "description": "Read a file.", "parameters": {"type": "object"}}

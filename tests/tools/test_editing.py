@@ -1,6 +1,6 @@
 import os
 
-from lurus_server.policy.secrets import MASK
+from lurus_server.secrets.masking import MASK
 from support.daemon import of_kind
 from support.model_server import Call, Reply
 

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from lurus_server.tools.base import ToolError
+from lurus_server.core.errors import ToolError
 from lurus_server.tools.files import decode, readable
 from lurus_server.tools.matching import replace, rewrite
 

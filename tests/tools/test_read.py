@@ -2,7 +2,7 @@ import base64
 import os
 import re
 
-from lurus_server.policy.secrets import MASK
+from lurus_server.secrets.masking import MASK
 
 PNG = b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR"
 

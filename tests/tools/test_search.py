@@ -3,7 +3,7 @@ import shutil
 
 import orjson
 
-from lurus_server.policy.secrets import MASK
+from lurus_server.secrets.masking import MASK
 from lurus_server.tools.edit import Edit
 from lurus_server.tools.read import Read
 from lurus_server.tools.search import Glob, Grep

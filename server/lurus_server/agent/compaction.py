@@ -6,15 +6,15 @@ from typing import TYPE_CHECKING
 
 from lurus_protocol import codec
 from lurus_protocol.errors import LurusError
-from lurus_server.agent.caller import Caller
 from lurus_server.agent.history import History, estimate, tokens_in
-from lurus_server.conversation import text_of, user_text
+from lurus_server.agent.turn import TurnRunner
+from lurus_server.core.conversation import text_of, user_text
+from lurus_server.core.text import clip
 from lurus_server.models.base import ModelError
-from lurus_server.tools.clipping import clip
 
 if TYPE_CHECKING:
-    from lurus_server.agent.caller import Turn
-    from lurus_server.conversation import Message
+    from lurus_server.agent.turn import Turn
+    from lurus_server.core.conversation import Message
     from lurus_server.extensions.hooks import Hooks
 
 # Shares of the window.
@@ -34,7 +34,7 @@ _TASK = (
 
 
 class Compactor:
-    def __init__(self, caller: Caller, hooks: Hooks) -> None:
+    def __init__(self, caller: TurnRunner, hooks: Hooks) -> None:
         self._caller = caller
         self._history = caller.history
         self._hooks = hooks
@@ -124,7 +124,7 @@ class Compactor:
             history = History(lambda record: None)
             history.freeze(parent.line.model.name, "", _SUMMARISER, [])
             history.add(user_text(f"{clip(transcript, chars)}\n\n---\n{_TASK} {instructions}"))
-            caller = Caller(parent.line, history, parent.ledger, parent.reporter, None)
+            caller = TurnRunner(parent.line, history, parent.totals, parent.reporter, None)
             try:
                 await caller.ask()
             except ModelError as error:

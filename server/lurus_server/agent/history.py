@@ -13,15 +13,15 @@ import trio
 
 from lurus_protocol import codec
 from lurus_protocol.errors import LurusError
-from lurus_server.conversation import Epoch, calls_of, text_of, user_text
+from lurus_server.core.conversation import Epoch, calls_of, text_of, user_text
 
 if TYPE_CHECKING:
     from collections.abc import Callable, Sequence
 
-    from lurus_server.conversation import (
+    from lurus_server.core.conversation import (
         AssistantBlock,
-        Edit,
         Message,
+        ShownEdit,
         ToolMessage,
         ToolSpec,
     )
@@ -102,7 +102,7 @@ class History:
         self,
         message: Message,
         origin: Origin | None = None,
-        edit: Edit | None = None,
+        edit: ShownEdit | None = None,
         tokens: int = 0,
     ) -> None:
         record: MessageRecord = {"kind": "message", "prompt": self.prompt, "message": message}

@@ -8,14 +8,14 @@ import trio
 
 from lurus_server.agent.compaction import Compactor
 from lurus_server.agent.repeats import RepeatWatch
-from lurus_server.conversation import user_text
+from lurus_server.core.conversation import user_text
 
 if TYPE_CHECKING:
     from collections.abc import Awaitable, Callable, Iterator, Mapping
 
-    from lurus_server.agent.caller import Caller
     from lurus_server.agent.gate import Gate
-    from lurus_server.conversation import ToolCallBlock, ToolResultBlock
+    from lurus_server.agent.turn import TurnRunner
+    from lurus_server.core.conversation import ToolCallBlock, ToolResultBlock
     from lurus_server.tools.base import Tool
 
 MAX_CONCURRENT_CALLS = 10
@@ -24,7 +24,7 @@ MAX_CONCURRENT_CALLS = 10
 class Agent(NamedTuple):
     """The main agent or a subagent."""
 
-    caller: Caller  # the model, and the history that it extends
+    caller: TurnRunner  # the model, and the history that it extends
     gate: Gate
     # Before each turn: brings the history up to date, and gives the tools that may be called.
     prepare: Callable[[], Awaitable[Mapping[str, Tool]]]

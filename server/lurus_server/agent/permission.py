@@ -5,10 +5,10 @@ from __future__ import annotations
 import os
 from typing import TYPE_CHECKING, NamedTuple
 
-from lurus_server.conversation import map_text
+from lurus_server.core.conversation import map_text
+from lurus_server.core.errors import ToolError
+from lurus_server.core.text import one_line
 from lurus_server.policy.access import ROUTINE, Access, Verdict
-from lurus_server.tools.base import ToolError
-from lurus_server.tools.clipping import one_line
 
 if TYPE_CHECKING:
     from collections.abc import Callable
@@ -16,11 +16,11 @@ if TYPE_CHECKING:
     from lurus_protocol.common import Category, Denial
     from lurus_protocol.events import Approval
     from lurus_protocol.requests import ApprovalResponse
-    from lurus_server.conversation import Json
+    from lurus_server.config.formats import HookEvent
+    from lurus_server.core.conversation import Json
+    from lurus_server.core.reporter import Reporter
     from lurus_server.extensions.hooks import HookOutcome
-    from lurus_server.reporter import Reporter
-    from lurus_server.sessions.equipment import Equipment
-    from lurus_server.storage.formats import HookEvent
+    from lurus_server.session.equipment import Equipment
     from lurus_server.tools.base import Change, Tool
 
 MAX_REWRITES = 10

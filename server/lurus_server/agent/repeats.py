@@ -9,7 +9,7 @@ from lurus_protocol import codec
 from lurus_protocol.errors import LurusError
 
 if TYPE_CHECKING:
-    from lurus_server.conversation import ToolCallBlock, ToolResultBlock
+    from lurus_server.core.conversation import ToolCallBlock, ToolResultBlock
 
 LONGEST_CIRCLE = 4
 WARN_AT = 2

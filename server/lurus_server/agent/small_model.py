@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from lurus_server.conversation import ToolSpec
+    from lurus_server.core.conversation import ToolSpec
 
 SYSTEM_PROMPT = "You are a coding assistant. Use the tools to work with the user's files."
 

@@ -5,22 +5,22 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from lurus_protocol.errors import LurusError
-from lurus_server.agent.caller import Caller
-from lurus_server.agent.checks import StopHooks
 from lurus_server.agent.gate import Gate
 from lurus_server.agent.history import History
 from lurus_server.agent.loop import Agent, run_agent
 from lurus_server.agent.system_prompt import brief
-from lurus_server.conversation import text_blocks, user_text
-from lurus_server.logs import typed
+from lurus_server.agent.turn import TurnRunner
+from lurus_server.core.conversation import text_blocks, user_text
+from lurus_server.core.errors import to_lurus_error
+from lurus_server.session.checks import StopHooks
 from lurus_server.tools.base import ToolResult
 
 if TYPE_CHECKING:
     from collections.abc import Mapping
 
-    from lurus_server.agent.caller import Line
-    from lurus_server.agent.prompt import PromptRun
+    from lurus_server.agent.turn import Line
     from lurus_server.extensions.agents import AgentDefinition
+    from lurus_server.session.prompt import PromptRun
     from lurus_server.tools.base import Tool
 
 DEFAULT_MAX_TURNS = 200
@@ -54,14 +54,14 @@ async def run_subagent(
     try:
         line = _line(parent, definition, tool_use_id)
         turns = definition.max_turns or DEFAULT_MAX_TURNS
-        caller = Caller(line, history, parent.ledger, reporter, "subagent_text", turns)
+        caller = TurnRunner(line, history, parent.totals, reporter, "subagent_text", turns)
         brief(caller, equipment, session.toolbox, tools, definition.prompt)
         started = await equipment.hooks.run("SubagentStart", name, **identity)
         history.add({"role": "user", "content": text_blocks(started.context, task)}, "prompt")
         gate = Gate(equipment, caller)
         return ToolResult(await run_agent(Agent(caller, gate, prepare, accept)))
     except (LurusError, ExceptionGroup) as error:
-        if (failure := typed(error)).code in _FATAL:
+        if (failure := to_lurus_error(error)).code in _FATAL:
             raise failure from None
         last = f"\nIts last words: {caller.answer}" if caller and caller.answer else ""
         return ToolResult(f"The subagent failed ({failure.code}): {failure}{last}", failed=True)

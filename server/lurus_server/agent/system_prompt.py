@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from collections.abc import Mapping
 
-    from lurus_server.agent.caller import Caller
-    from lurus_server.sessions.equipment import Equipment
+    from lurus_server.agent.toolbox import Toolbox
+    from lurus_server.agent.turn import TurnRunner
+    from lurus_server.session.equipment import Equipment
     from lurus_server.tools.base import Tool
-    from lurus_server.tools.toolbox import Toolbox
 
 ROLE = """\
 You are lurus, a coding agent in the user's project. Nobody may be watching: finish the task \
@@ -37,7 +37,7 @@ _MODES = {
 
 
 def brief(
-    caller: Caller,
+    caller: TurnRunner,
     equipment: Equipment,
     toolbox: Toolbox,
     tools: Mapping[str, Tool],

@@ -9,12 +9,13 @@ import trio
 
 from lurus_protocol.codec import LineSplitter
 from lurus_protocol.errors import LurusError
-from lurus_server.agent.ticket import Ticket
-from lurus_server.daemon.admission import Admission, Refusal
-from lurus_server.daemon.desk import Desk
-from lurus_server.logs import log, typed
-from lurus_server.reporter import Reporter
-from lurus_server.sessions.services import Services
+from lurus_server.core.errors import to_lurus_error
+from lurus_server.core.logs import log
+from lurus_server.core.reporter import Reporter
+from lurus_server.daemon.parser import Rejected, RequestParser
+from lurus_server.daemon.registry import Desk
+from lurus_server.session.pending import PendingPrompt
+from lurus_server.session.services import Services
 
 if TYPE_CHECKING:
     from argparse import Namespace
@@ -39,9 +40,9 @@ class Connection:
         self._pipe = pipe
         self._on_shutdown = on_shutdown
         self._splitter = LineSplitter()
-        self._admission = Admission()
+        self._admission = RequestParser()
         self._desk: Desk | None = None
-        self._waiting: deque[tuple[Request | Ticket | Refusal, int]] = deque()
+        self._waiting: deque[tuple[Request | PendingPrompt | Rejected, int]] = deque()
         self._waiting_bytes = 0
         self._changed = trio.lowlevel.ParkingLot()
         self._input_ended = False
@@ -71,12 +72,12 @@ class Connection:
             self._enqueue(self._admission.admit(line), 0)
         stopping = LurusError("shutting_down", "The daemon is exiting. Start a new one.")
         for item, _ in self._waiting:
-            if isinstance(item, Ticket):
+            if isinstance(item, PendingPrompt):
                 item.refuse(failed_start)
-            elif isinstance(item, Refusal):
+            elif isinstance(item, Rejected):
                 self._refuse(item)
             elif "id" in item:
-                self._refuse(Refusal(failed_start or stopping, item["type"], item["id"]))
+                self._refuse(Rejected(failed_start or stopping, item["type"], item["id"]))
 
     async def _read(self, desk: Desk) -> None:
         while not self._input_ended:
@@ -92,7 +93,7 @@ class Connection:
 
     def _receive(self, desk: Desk, line: bytes) -> None:
         request = self._admission.admit(line)
-        if isinstance(request, Refusal):
+        if isinstance(request, Rejected):
             # While we await a response, a broken line may be that response.
             if request.type in _NEVER_WAIT or desk.services.asker.is_waiting:
                 self._refuse(request)
@@ -106,15 +107,15 @@ class Connection:
         try:
             desk.answer(request, self._serve_now(desk, request))
         except Exception as error:
-            desk.fail(request, typed(error))
+            desk.fail(request, to_lurus_error(error))
 
-    def _enqueue(self, request: Request | Refusal, size: int) -> None:
+    def _enqueue(self, request: Request | Rejected, size: int) -> None:
         size += _BYTES_PER_REQUEST
         self._waiting_bytes += size
-        if not isinstance(request, Refusal) and request["type"] == "prompt":
+        if not isinstance(request, Rejected) and request["type"] == "prompt":
             # A ticket exists from now on, since `cancel` and `steer` may overtake its prompt.
             reporter = Reporter(self._pipe, {"id": request["id"], "sessionId": None})
-            self._waiting.append((Ticket(request, reporter), size))
+            self._waiting.append((PendingPrompt(request, reporter), size))
         else:
             self._waiting.append((request, size))
 
@@ -122,9 +123,9 @@ class Connection:
         item, size = self._waiting.popleft()
         self._waiting_bytes -= size
         self._changed.unpark_all()
-        if isinstance(item, Refusal):
+        if isinstance(item, Rejected):
             self._refuse(item)
-        elif isinstance(item, Ticket):
+        elif isinstance(item, PendingPrompt):
             desk.submit(item)
         else:
             await desk.serve(item)
@@ -166,13 +167,13 @@ class Connection:
             raise LurusError("not_running", "No prompt is running. Send the text as a `prompt`.")
         ticket.steers.append(request["text"])
 
-    def _overtaken(self, desk: Desk, request: Cancel | Steer) -> list[Ticket]:
+    def _overtaken(self, desk: Desk, request: Cancel | Steer) -> list[PendingPrompt]:
         """The prompts for the request's session that have not reached it yet."""
         target = desk.session_id(request)
-        tickets = [item for item, _ in self._waiting if isinstance(item, Ticket)]
+        tickets = [item for item, _ in self._waiting if isinstance(item, PendingPrompt)]
         return [ticket for ticket in tickets if desk.session_id(ticket.request) == target]
 
-    def _refuse(self, refusal: Refusal) -> None:
+    def _refuse(self, refusal: Rejected) -> None:
         reporter = Reporter(self._pipe, {"id": refusal.id, "sessionId": None})
         if refusal.type == "prompt" and refusal.id:
             reporter.refused(refusal.error)

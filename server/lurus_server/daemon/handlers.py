@@ -9,7 +9,7 @@ from lurus_server.daemon import session_requests, setup_requests
 if TYPE_CHECKING:
     from collections.abc import Awaitable, Callable
 
-    from lurus_server.daemon.desk import Desk, Fields
+    from lurus_server.daemon.registry import Desk, Fields
 
 HANDLERS: dict[str, Callable[[Desk, Any], Awaitable[Fields | None]]] = {
     "session_start": session_requests.start,

@@ -11,11 +11,11 @@ import trio
 
 from lurus_protocol import FLAGS_DESCRIPTOR, FLAGS_FOLLOW, flags
 from lurus_protocol.errors import LurusError
+from lurus_server.core.errors import to_lurus_error
 from lurus_server.daemon.connection import Connection
 from lurus_server.daemon.pipe import Pipe
-from lurus_server.logs import typed
+from lurus_server.sandbox.kinds import harden_process
 from lurus_server.start import STOP_SIGNALS
-from lurus_server.system.sandbox import harden_process
 
 if TYPE_CHECKING:
     from argparse import Namespace
@@ -38,7 +38,7 @@ def run(arguments: list[str], stdin: int, stdout: int, parent: int) -> int:
         try:
             trio.run(lifetime.live, arguments)
         except Exception as error:
-            typed(error)
+            to_lurus_error(error)
             return 1
     return lifetime.exit_code
 
@@ -85,7 +85,7 @@ class _Lifetime:
             with self._serving:
                 await connection.serve(parse_flags(arguments), nursery)
         except Exception as error:
-            failure = typed(error)
+            failure = to_lurus_error(error)
             self.exit_code = 1
         await connection.close(failure)
 

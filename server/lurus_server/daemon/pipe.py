@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 import trio
 
-from lurus_server.daemon.values import Values
+from lurus_server.daemon.overflow import OverflowStore
 
 if TYPE_CHECKING:
     from lurus_protocol.results import Output
@@ -21,7 +21,7 @@ class Pipe:
     """Use it in a `with` block, which leaves both descriptors as it found them."""
 
     def __init__(self, stdin: int, stdout: int) -> None:
-        self.values = Values()
+        self.values = OverflowStore()
         self._stdin, self._stdout = stdin, stdout
         self._was_blocking = {fd: os.get_blocking(fd) for fd in (stdin, stdout)}
         self._unsent = bytearray()

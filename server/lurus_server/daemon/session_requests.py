@@ -6,19 +6,19 @@ from typing import TYPE_CHECKING
 
 import trio
 
-from lurus_server.reporter import Reporter
-from lurus_server.sessions import replay
-from lurus_server.sessions.rewind import rewind_session
-from lurus_server.sessions.settings import save_defaults
-from lurus_server.storage.files import storing
+from lurus_server.config.settings import save_defaults
+from lurus_server.core.files import storing
+from lurus_server.core.reporter import Reporter
+from lurus_server.session import replay
+from lurus_server.session.rewind import rewind_session
 from lurus_server.storage.journal import read_records
 
 if TYPE_CHECKING:
     from pathlib import Path
 
     from lurus_protocol import requests
-    from lurus_server.daemon.desk import Desk, Fields
-    from lurus_server.sessions.session import Session
+    from lurus_server.daemon.registry import Desk, Fields
+    from lurus_server.session.session import Session
 
 
 async def start(desk: Desk, request: requests.SessionStart) -> Fields:

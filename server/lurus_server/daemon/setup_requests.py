@@ -6,19 +6,19 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from lurus_protocol import VERSION
 from lurus_protocol.errors import LurusError
-from lurus_server.sessions.settings import resolve_settings
-from lurus_server.sessions.trust import Project, all_projects
-from lurus_server.system.protected import accept_change
-from lurus_server.system.sandbox import sandbox_kind
-from lurus_server.workspace import real
+from lurus_server.config.settings import resolve_settings
+from lurus_server.core.workspace import real
+from lurus_server.sandbox.kinds import sandbox_kind
+from lurus_server.sandbox.protected import accept_change
+from lurus_server.session.trust import Project, all_projects
 
 if TYPE_CHECKING:
     from lurus_protocol import requests
     from lurus_protocol.common import Json, Settings
     from lurus_protocol.results import McpEntry
-    from lurus_server.daemon.desk import Desk, Fields
-    from lurus_server.sessions.services import Services
-    from lurus_server.storage.documents import Document
+    from lurus_server.config.documents import Document
+    from lurus_server.daemon.registry import Desk, Fields
+    from lurus_server.session.services import Services
 
 
 async def login(desk: Desk, request: requests.Login) -> Fields:

@@ -12,9 +12,9 @@ if TYPE_CHECKING:
     from pathlib import Path
 
     from lurus_protocol.common import Effort
+    from lurus_server.config.home import Home
     from lurus_server.extensions import Notify
     from lurus_server.extensions.frontmatter import FrontMatter
-    from lurus_server.storage.home import Home
 
 # Other agents know a level between `high` and `max`.
 _EFFORTS: dict[str, Effort | None] = {

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 from lurus_protocol import codec
 
 if TYPE_CHECKING:
-    from lurus_server.conversation import Json
-    from lurus_server.storage.formats import HookEvent
+    from lurus_server.config.formats import HookEvent
+    from lurus_server.core.conversation import Json
 
 TOOL_GUARDS = ("PreToolUse", "PermissionRequest")
 _TEXT_IS_CONTEXT = ("SessionStart", "UserPromptSubmit")

@@ -7,22 +7,22 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from lurus_protocol import codec
 from lurus_protocol.errors import LurusError
+from lurus_server.core.text import clip, one_line
 from lurus_server.extensions.hook_output import NO_REASON, TOOL_GUARDS, HookOutcome, interpret
-from lurus_server.system.environment import child_environment
-from lurus_server.tools.clipping import clip, one_line
+from lurus_server.process.environment import child_environment
 
 if TYPE_CHECKING:
     from collections.abc import Sequence
     from pathlib import Path
 
     from lurus_protocol.common import Mode
-    from lurus_server.conversation import Json
+    from lurus_server.config.formats import HookEvent, HookTable
+    from lurus_server.core.conversation import Json
+    from lurus_server.core.workspace import Workspace
     from lurus_server.extensions import Notify
     from lurus_server.extensions.scripts import Scripts
-    from lurus_server.policy.secrets import Secrets
-    from lurus_server.storage.formats import HookEvent, HookTable
-    from lurus_server.system.processes import Finished
-    from lurus_server.workspace import Workspace
+    from lurus_server.process.children import Finished
+    from lurus_server.secrets.masking import Secrets
 
 __all__ = ["HookOutcome", "Hooks"]
 
@@ -35,7 +35,7 @@ _SHOWN_STDERR_CHARS = 2000
 _NOTHING = HookOutcome()
 
 
-class _Hook(NamedTuple):
+class _CompiledHook(NamedTuple):
     matcher: re.Pattern[str] | None
     command: str
     timeout: float
@@ -58,11 +58,11 @@ class Hooks:
         self._transcript = transcript
         self._secrets = secrets
         self._notify = notify
-        self._hooks: dict[HookEvent, list[_Hook]] = {}
+        self._hooks: dict[HookEvent, list[_CompiledHook]] = {}
         for table in tables:
             for event, groups in table.items():
                 self._hooks.setdefault(event, []).extend(
-                    _Hook(
+                    _CompiledHook(
                         _matcher(event, group.get("matcher", "").strip()),
                         hook["command"],
                         hook.get("timeout", DEFAULT_TIMEOUT_SECONDS),
@@ -101,7 +101,7 @@ class Hooks:
         commands = {hook.command for hooks in self._hooks.values() for hook in hooks}
         return {command: Scripts(command, cwd, projects) for command in commands}
 
-    async def _run_one(self, event: HookEvent, hook: _Hook, payload: Json) -> HookOutcome:
+    async def _run_one(self, event: HookEvent, hook: _CompiledHook, payload: Json) -> HookOutcome:
         if event != "SessionStart" and (script := self._scripts[hook.command].changed()):
             name = self._workspace.display(script)
             problem = f"was not run, since {name} has changed and would run outside the sandbox"
@@ -130,8 +130,8 @@ class Hooks:
             context=self._shown(outcome.context),
         )
 
-    async def _execute(self, event: HookEvent, hook: _Hook, payload: Json) -> Finished:
-        from lurus_server.system import processes  # most sessions have no hook
+    async def _execute(self, event: HookEvent, hook: _CompiledHook, payload: Json) -> Finished:
+        from lurus_server.process import children  # most sessions have no hook
 
         root = str(self._workspace.root)
         common = {
@@ -141,7 +141,7 @@ class Hooks:
             "permission_mode": self.mode,
             "hook_event_name": event,
         }
-        return await processes.run(
+        return await children.run(
             ["bash", "-c", hook.command],
             cwd=self._workspace.cwd,
             env=child_environment("hook") | {"CLAUDE_PROJECT_DIR": root, "LURUS_PROJECT_DIR": root},
@@ -150,7 +150,7 @@ class Hooks:
         )
 
     def _failed(
-        self, event: HookEvent, hook: _Hook, cause: object, stderr: str, remedy: str
+        self, event: HookEvent, hook: _CompiledHook, cause: object, stderr: str, remedy: str
     ) -> HookOutcome:
         mask = self._secrets.mask
         report = f"The {event} hook `{one_line(mask(hook.command))}` {mask(str(cause))}."
@@ -169,7 +169,7 @@ class Hooks:
 
 
 def _judge(
-    event: HookEvent, hook: _Hook, finished: Finished, stderr: str
+    event: HookEvent, hook: _CompiledHook, finished: Finished, stderr: str
 ) -> tuple[HookOutcome, str]:
     if finished.code == 2:
         return HookOutcome(blocked=stderr or NO_REASON), ""

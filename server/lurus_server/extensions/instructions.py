@@ -9,8 +9,8 @@ from lurus_server.extensions.sources import Source
 if TYPE_CHECKING:
     from pathlib import Path
 
+    from lurus_server.config.home import Home
     from lurus_server.extensions import Notify
-    from lurus_server.storage.home import Home
 
 
 def load_instructions(home: Home, root: Path | None, cwd: Path, notify: Notify) -> str:

@@ -13,7 +13,7 @@ import shlex
 from typing import TYPE_CHECKING
 
 from lurus_server.policy.shell import tables
-from lurus_server.system import snapshot
+from lurus_server.sandbox import snapshot
 
 if TYPE_CHECKING:
     from collections.abc import Iterator, Sequence

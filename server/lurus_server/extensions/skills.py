@@ -4,20 +4,21 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, NamedTuple
 
+from lurus_server.core.errors import ToolError
+from lurus_server.core.sensitive import SKILL_FOLDERS
+from lurus_server.core.text import MAX_OUTPUT_CHARS, clip, one_line
 from lurus_server.extensions.frontmatter import FrontMatter
 from lurus_server.extensions.sources import Source, load_definitions, name_and_description
 from lurus_server.policy.access import Access
-from lurus_server.policy.sensitive import SKILL_FOLDERS
-from lurus_server.tools.base import Call, Tool, ToolError, ToolResult, tool_spec
-from lurus_server.tools.clipping import MAX_OUTPUT_CHARS, clip, one_line
+from lurus_server.tools.base import Call, Tool, ToolResult, tool_spec
 
 if TYPE_CHECKING:
     from collections.abc import Sequence
     from pathlib import Path
 
-    from lurus_server.conversation import Json
+    from lurus_server.config.home import Home
+    from lurus_server.core.conversation import Json
     from lurus_server.extensions import Notify
-    from lurus_server.storage.home import Home
 
 
 class Skill(NamedTuple):

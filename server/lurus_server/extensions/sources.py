@@ -6,17 +6,17 @@ import os
 import stat
 from typing import TYPE_CHECKING, NamedTuple, Protocol, TypeVar
 
+from lurus_server.core.sensitive import CREDENTIAL_STORES, REGISTRY_SETTINGS, is_secret_name
+from lurus_server.core.text import one_line
+from lurus_server.core.workspace import real
 from lurus_server.extensions.frontmatter import FrontMatter
-from lurus_server.policy.sensitive import CREDENTIAL_STORES, REGISTRY_SETTINGS, is_secret_name
-from lurus_server.tools.clipping import one_line
-from lurus_server.workspace import real
 
 if TYPE_CHECKING:
     from collections.abc import Callable, Iterable
     from pathlib import Path
 
+    from lurus_server.config.home import Home
     from lurus_server.extensions import Notify
-    from lurus_server.storage.home import Home
 
 MAX_FILE_BYTES = 256 * 1024
 MAX_DEFINITIONS = 500

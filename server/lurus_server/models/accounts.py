@@ -12,7 +12,7 @@ from lurus_server.models.providers import NO_SERVER, Provider, all_providers
 if TYPE_CHECKING:
     from lurus_protocol.requests import Login
     from lurus_protocol.results import ProviderEntry
-    from lurus_server.storage.home import Home
+    from lurus_server.config.home import Home
 
 KEY_VARIABLE = "LURUS_API_KEY"
 URL_VARIABLE = "LURUS_BASE_URL"

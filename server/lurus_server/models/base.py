@@ -8,7 +8,7 @@ from lurus_protocol.errors import LurusError
 
 if TYPE_CHECKING:
     from lurus_protocol.common import Effort, ErrorCode, Usage
-    from lurus_server.conversation import AssistantBlock, Epoch
+    from lurus_server.core.conversation import AssistantBlock, Epoch
 
 
 class ModelError(LurusError):

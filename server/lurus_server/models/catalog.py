@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from lurus_protocol.errors import LurusError
 from lurus_server.models.accounts import Account, Accounts
 from lurus_server.models.endpoint import Endpoint
-from lurus_server.models.prices import Facts, ListedFacts
+from lurus_server.models.prices import ListedModelInfo, ModelInfo
 from lurus_server.models.remote import RemoteModel
 
 if TYPE_CHECKING:
@@ -17,10 +17,10 @@ if TYPE_CHECKING:
 
     from lurus_protocol.requests import Login
     from lurus_protocol.results import ProviderEntry
+    from lurus_server.config.home import Home
     from lurus_server.models.base import Listener, Model
     from lurus_server.models.endpoint import Pools
-    from lurus_server.models.recording import Recorder
-    from lurus_server.storage.home import Home
+    from lurus_server.models.recording.recorder import Recorder
 
 
 class Catalog:
@@ -93,13 +93,13 @@ class Catalog:
         async def reach(listener: Listener) -> Endpoint:
             return endpoint
 
-        facts = Facts()
+        facts = ModelInfo()
         if provider.dialect != "ollama":  # whose models share names with hosted ones, not prices
             # Ports on loopback come and go, and no price list has them.
             by_address = not provider.price_list and not endpoint.address.origin.loopback
             url = account.url.partition("?")[0] if by_address else ""
             question = (model, provider.price_list or "", url)
-            facts = ListedFacts(question, self._home.cache, self._nursery)
+            facts = ListedModelInfo(question, self._home.cache, self._nursery)
         return RemoteModel(provider, model, reach, facts)
 
     def _open_own(self, name: str) -> Model:
@@ -107,14 +107,14 @@ class Catalog:
             from lurus_server.models.embedded import embedded_model
 
             return embedded_model(name, self._home.cache, self._nursery, self._pools)
-        from lurus_server.models.replay import ReplayModel
+        from lurus_server.models.recording.replay import ReplayModel
 
         return ReplayModel(name, self._record)
 
     def _recorded(self, model: Model) -> Model:
         if self._record is None:
             return model
-        from lurus_server.models.recording import RecordedModel, Recorder
+        from lurus_server.models.recording.recorder import RecordedModel, Recorder
 
         if not self._recorder:
             self._recorder = Recorder(self._record, self.mask)

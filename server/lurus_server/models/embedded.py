@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from lurus_server.models.endpoint import Endpoint
 from lurus_server.models.local.server import LocalServer
-from lurus_server.models.prices import Facts
+from lurus_server.models.prices import ModelInfo
 from lurus_server.models.providers import Provider
 from lurus_server.models.remote import RemoteModel
 
@@ -15,9 +15,9 @@ if TYPE_CHECKING:
 
     import trio
 
+    from lurus_server.config.formats import ProviderSettings
     from lurus_server.models.base import Listener
     from lurus_server.models.endpoint import Pools
-    from lurus_server.storage.formats import ProviderSettings
 
 # A long prompt on a few cores takes many minutes before its first token.
 STALL_SECONDS = 3600
@@ -37,6 +37,6 @@ def embedded_model(name: str, cache: Path, nursery: trio.Nursery, pools: Pools) 
         settings["contextWindow"] = server.context_window  # which the running model may lower
         return Endpoint(provider, url, key, pools)
 
-    model = RemoteModel(provider, "local", reach, Facts())
+    model = RemoteModel(provider, "local", reach, ModelInfo())
     model.name, model.small = name, server.small
     return model

@@ -10,14 +10,14 @@ import trio
 
 from lurus_protocol import VERSION
 from lurus_protocol.errors import LurusError
-from lurus_server.models.address import Address, Origin, parse_address
 from lurus_server.models.base import ModelError
-from lurus_server.models.connection import Broken
 from lurus_server.models.failures import MAX_ERROR_BYTES, Refusal, http_failure
-from lurus_server.models.pool import Pool
+from lurus_server.models.http.address import Address, Origin, parse_address
+from lurus_server.models.http.connection import Broken
+from lurus_server.models.http.pool import Pool
 
 if TYPE_CHECKING:
-    from lurus_server.models.connection import Connection
+    from lurus_server.models.http.connection import HttpConnection
     from lurus_server.models.providers import Provider
 
 MAX_KEY_CHARS = 8192
@@ -42,7 +42,7 @@ class Endpoint:
             self._pools[origin] = Pool(origin)
         return self._pools[origin]
 
-    async def request(self, path: str, body: list[bytes] | None, query: str = "") -> Connection:
+    async def request(self, path: str, body: list[bytes] | None, query: str = "") -> HttpConnection:
         """A connection with a successful response to read, which the caller releases."""
         connection = await self.pool.request(self.address.target(path, query), self._headers, body)
         response = connection.response

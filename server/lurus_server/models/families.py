@@ -7,7 +7,7 @@ import re
 from typing import TYPE_CHECKING, NamedTuple
 
 if TYPE_CHECKING:
-    from lurus_server.conversation import Json
+    from lurus_server.core.conversation import Json
     from lurus_server.models.base import Options
 
 USUAL_EFFORTS = ("low", "medium", "high")

@@ -9,7 +9,7 @@ import trio
 
 from lurus_protocol import codec
 from lurus_server.models.base import ModelError
-from lurus_server.models.connection import Broken
+from lurus_server.models.http.connection import Broken
 from lurus_server.models.parsing import string
 
 if TYPE_CHECKING:

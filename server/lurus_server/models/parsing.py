@@ -16,7 +16,7 @@ from lurus_server.models.failures import broken
 
 if TYPE_CHECKING:
     from lurus_protocol.common import Usage
-    from lurus_server.conversation import AssistantBlock, Json, ToolCallBlock
+    from lurus_server.core.conversation import AssistantBlock, Json, ToolCallBlock
 
 MAX_EVENT_BYTES = 32 * 1024 * 1024
 MAX_ANSWER_CHARS = 32 * 1024 * 1024

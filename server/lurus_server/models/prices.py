@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 import trio
 
 from lurus_protocol import codec
-from lurus_server.storage.files import make_private_folder, write_atomically
+from lurus_server.core.files import make_private_folder, write_atomically
 
 if TYPE_CHECKING:
     from pathlib import Path
@@ -43,7 +43,7 @@ _LOOKUP_SECONDS = 30
 _UNKNOWN: Entry = {"window": None, "tariffs": []}
 
 
-class Facts:
+class ModelInfo:
     """What is known of one model. This one knows nothing."""
 
     _entry: Entry | None = _UNKNOWN
@@ -63,7 +63,7 @@ class Facts:
         return price(self._entry or _UNKNOWN, usage, time.time())
 
 
-class ListedFacts(Facts):
+class ListedModelInfo(ModelInfo):
     def __init__(self, question: tuple[str, str, str], cache: Path, nursery: trio.Nursery) -> None:
         """`question` holds the arguments of `price_lookup.look_up`."""
         self._question = codec.dumps(question)
@@ -91,8 +91,8 @@ class ListedFacts(Facts):
         return None
 
     async def _look_up(self, done: trio.Event) -> None:
-        from lurus_server.system.environment import child_environment
-        from lurus_server.system.processes import run
+        from lurus_server.process.children import run
+        from lurus_server.process.environment import child_environment
 
         argv = [sys.executable, "-P", "-m", "lurus_server.models.price_lookup"]
         try:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, NamedTuple
 
 if TYPE_CHECKING:
-    from lurus_server.storage.formats import ProviderSettings
+    from lurus_server.config.formats import ProviderSettings
 
 NO_SERVER = ("local", "replay")  # providers that have no address and no key
 

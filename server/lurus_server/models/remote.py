@@ -14,11 +14,11 @@ if TYPE_CHECKING:
     from collections.abc import Awaitable, Callable
 
     from lurus_protocol.common import Usage
-    from lurus_server.conversation import Epoch
+    from lurus_server.core.conversation import Epoch
     from lurus_server.models.base import Listener, Options, Reply
     from lurus_server.models.endpoint import Endpoint
     from lurus_server.models.families import Reasoning
-    from lurus_server.models.prices import Facts
+    from lurus_server.models.prices import ModelInfo
     from lurus_server.models.providers import Provider
     from lurus_server.models.transcript import Transcript
 
@@ -42,7 +42,7 @@ _REASONING_WORDS = ("reasoning", "thinking", "effort")
 class RemoteModel:
     small = False
 
-    def __init__(self, provider: Provider, model: str, reach: Reach, facts: Facts) -> None:
+    def __init__(self, provider: Provider, model: str, reach: Reach, facts: ModelInfo) -> None:
         self.name = f"{provider.name}/{model}"
         self.provider = provider.name
         self._provider = provider

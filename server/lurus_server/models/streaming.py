@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING
 import trio
 
 from lurus_server.models.base import ModelError
-from lurus_server.models.connection import Broken
 from lurus_server.models.failures import MAX_ERROR_BYTES, broken, http_failure
+from lurus_server.models.http.connection import Broken
 
 if TYPE_CHECKING:
     from lurus_server.models.base import Listener
-    from lurus_server.models.connection import Connection
     from lurus_server.models.endpoint import Endpoint
+    from lurus_server.models.http.connection import HttpConnection
     from lurus_server.models.parsing import Kind, Parser
 
 
@@ -63,7 +63,7 @@ def _typed(error: Exception, stall_seconds: float) -> ModelError:
     return error if isinstance(error, ModelError) else broken(str(error))
 
 
-async def _start(connection: Connection) -> bytes:
+async def _start(connection: HttpConnection) -> bytes:
     """The first bytes of the body, unless it is a web page or a JSON document."""
     data = await connection.read()
     if data.lstrip()[:1] not in (b"{", b"[", b"<"):

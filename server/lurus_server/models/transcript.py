@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from lurus_protocol import codec
 
 if TYPE_CHECKING:
-    from lurus_server.conversation import (
+    from lurus_server.core.conversation import (
         AssistantBlock,
         Epoch,
         ImageBlock,

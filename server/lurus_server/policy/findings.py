@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
-from lurus_server.policy.places import within
+from lurus_server.core.workspace import within
 
 if TYPE_CHECKING:
     from lurus_protocol.common import Category
@@ -39,7 +39,7 @@ class Finding(NamedTuple):
     written: str = ""  # absolute, but with links as they were written
 
 
-def brief(text: str) -> str:
+def excerpt(text: str) -> str:
     """Short and on one line, to stand in a sentence."""
     shown = "".join(c if c.isprintable() and c not in "\ufffb\ufffc" else "…" for c in text[:120])
     return shown + "…" * (len(text) > 120)
@@ -58,7 +58,7 @@ def touch(places: Places, use: Use, name: str, cwd: str, *, shell: bool) -> Find
     judge = _changing if use in ("write", "delete") else _reading
     category, problem = judge(places, use, path, written, shell)
     shown = path[len(places.cwd) + 1 :] if path.startswith(f"{places.cwd}/") else path
-    reason = f"{brief(shown)} {problem}." if category else ""
+    reason = f"{excerpt(shown)} {problem}." if category else ""
     return Finding(category, reason, None, use, path, written)
 
 
@@ -76,7 +76,7 @@ def _resolve(places: Places, path: str) -> str:
 def _reading(
     places: Places, use: Use, path: str, written: str, shell: bool
 ) -> tuple[Category | None, str]:
-    place = places.of(path)
+    place = places.classify_path(path)
     if place in ("state", "store"):
         return "secret", "holds credentials or private state"
     if use != "list" and (places.is_secret_file(path) or places.is_secret_file(written)):
@@ -95,13 +95,13 @@ def _reading(
 def _changing(
     places: Places, use: Use, path: str, written: str, shell: bool
 ) -> tuple[Category | None, str]:
-    place = places.of(path)
+    place = places.classify_path(path)
     history = (f"{places.root}/.git{name}" for name in ("", "/objects", "/refs"))
     if use == "delete" and (places.is_vast(path) or path in (*places.projects, *history)):
         return "dangerous", "holds the whole project or its history"
     if (
         place in ("state", "protected")
-        or places.of(written) == "protected"
+        or places.classify_path(written) == "protected"
         or (use == "delete" and places.holds_protected(path))
     ):
         return "protected", "decides what lurus or git will run"

@@ -11,7 +11,7 @@ import sys
 from functools import cached_property
 from typing import TYPE_CHECKING, Literal
 
-from lurus_server.policy.sensitive import (
+from lurus_server.core.sensitive import (
     PROTECTED,
     REGISTRY_SETTINGS,
     SKILL_FOLDERS,
@@ -19,11 +19,12 @@ from lurus_server.policy.sensitive import (
     is_env_file,
     is_secret_name,
 )
+from lurus_server.core.workspace import within
 
 if TYPE_CHECKING:
     from collections.abc import Iterable
 
-    from lurus_server.workspace import Workspace
+    from lurus_server.core.workspace import Workspace
 
 Place = Literal["temp", "state", "store", "protected", "project", "toolchain", "scratch", "outside"]
 
@@ -54,10 +55,6 @@ _SYSTEM_STORES = (
 _GIT_CONTROLS = frozenset({"config", "config.worktree", "hooks", "commondir"})
 
 
-def within(path: str, folder: str) -> bool:
-    return f"{path}/".startswith(folder.rstrip("/") + "/")
-
-
 def _folders(paths: Iterable[object]) -> tuple[str, ...]:
     """For `startswith`. In lower case, since on macOS `.SSH` is `.ssh`."""
     return tuple(f"{str(path).rstrip('/')}/".lower() for path in paths)
@@ -76,7 +73,7 @@ class Places:
             f"{s}/{name}" for s in workspace.state for name in _TOOL_CACHES
         )
 
-    def of(self, path: str) -> Place:
+    def classify_path(self, path: str) -> Place:
         """`path` is absolute. Links in it are not followed."""
         exact = f"{path}/"
         folded = exact.lower()
@@ -102,7 +99,7 @@ class Places:
         name = os.path.basename(path)
         if not is_secret_name(name) or os.path.isdir(path):
             return False
-        return is_env_file(name) or self.of(path) != "toolchain"
+        return is_env_file(name) or self.classify_path(path) != "toolchain"
 
     def holds_stores(self, folder: str) -> bool:
         """Whether reading all that lies under `folder` would reach a credential store."""

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from lurus_server.policy import scopes
 from lurus_server.policy.access import ROUTINE, Verdict
-from lurus_server.policy.findings import MAX_PATH_CHARS, Finding, brief, touch
+from lurus_server.policy.findings import MAX_PATH_CHARS, Finding, excerpt, touch
 from lurus_server.policy.places import Places
 from lurus_server.policy.rulebook import Rulebook
 
@@ -16,10 +16,10 @@ if TYPE_CHECKING:
     from pathlib import Path
 
     from lurus_protocol.common import Category, Mode
+    from lurus_server.config.formats import Permissions
+    from lurus_server.core.workspace import Workspace
     from lurus_server.policy.access import Access
     from lurus_server.policy.findings import Use
-    from lurus_server.storage.formats import Permissions
-    from lurus_server.workspace import Workspace
 
 _STRICTNESS = (
     None,
@@ -54,16 +54,18 @@ class Policy:
         try:
             findings = sorted(self._findings(access, mode), key=_strictness, reverse=True)
         except PermissionError as error:  # a link that may not be read, as under /proc
-            reason = f"Where {brief(str(error.filename))} leads cannot be seen. Name another path."
+            reason = (
+                f"Where {excerpt(str(error.filename))} leads cannot be seen. Name another path."
+            )
             return Verdict("deny", "dangerous", reason)
         category, reason = findings[0][:2]
         if rule := self._rules.denying(access, findings):
-            reason = f"The rule {brief(rule)} in the settings forbids this."
+            reason = f"The rule {excerpt(rule)} in the settings forbids this."
             return Verdict("deny", _ruled(category), reason, by_rule=True)
         if mode != "agent" and (refusal := self._refusal(access, findings, mode)):
             return Verdict("deny", category or "edit", refusal)
         if rule := self._rules.asking(access, findings):
-            reason = f"The rule {brief(rule)} in the settings asks for approval."
+            reason = f"The rule {excerpt(rule)} in the settings asks for approval."
             return Verdict("ask", _ruled(category), reason, by_rule=True)
         if category is None:
             return Verdict("allow")
@@ -94,14 +96,14 @@ class Policy:
         # The folder that is searched was judged already, but not where a link in it leads.
         escapes = finding.category == "outside" and finding.path != finding.written
         if use == "list" and finding.path != finding.written:
-            return self._places.of(finding.written) not in ("state", "store")
+            return self._places.classify_path(finding.written) not in ("state", "store")
         return not (escapes or finding.category == "secret") or self._rules.allows_path(
             tool, finding
         )
 
     def _findings(self, access: Access, mode: Mode) -> list[Finding]:
         if access.kind == "mcp":
-            return [Finding("mcp", f"{brief(access.tool)} is a tool of an MCP server.")]
+            return [Finding("mcp", f"{excerpt(access.tool)} is a tool of an MCP server.")]
         if access.kind == "plan":
             return [Finding("plan", "Approving the plan switches to agent mode.")]
         if access.kind in ("agent", "none"):
@@ -137,7 +139,7 @@ class Policy:
             return None
         for finding in findings:
             if finding.use in ("write", "delete") and finding.category:
-                name = brief(os.path.basename(finding.path))
+                name = excerpt(os.path.basename(finding.path))
                 return (
                     f"The command would change {name}, but in {mode} mode only $TMPDIR is writable."
                 )

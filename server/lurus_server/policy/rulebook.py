@@ -6,19 +6,19 @@ import os
 from itertools import islice
 from typing import TYPE_CHECKING
 
+from lurus_server.core.sensitive import is_secret_name
+from lurus_server.core.workspace import within
 from lurus_server.policy.findings import touch
-from lurus_server.policy.places import within
 from lurus_server.policy.rules import PATH_TOOLS, Rule
-from lurus_server.policy.sensitive import is_secret_name
 
 if TYPE_CHECKING:
     from collections.abc import Iterator, Sequence
 
+    from lurus_server.config.formats import Permissions
     from lurus_server.policy.access import Access
     from lurus_server.policy.findings import Finding, Part
     from lurus_server.policy.places import Places
     from lurus_server.policy.rules import PathPattern
-    from lurus_server.storage.formats import Permissions
 
 _GUARDED = ("secret", "dangerous", "protected")
 
@@ -68,7 +68,10 @@ class Rulebook:
     def _is_specific(self, pattern: PathPattern, finding: Finding) -> bool:
         """Whether the pattern spells out the very thing that makes the path guarded."""
         places = self._places
-        if finding.category == "secret" and places.of(finding.path) not in ("state", "store"):
+        if finding.category == "secret" and places.classify_path(finding.path) not in (
+            "state",
+            "store",
+        ):
             last = pattern.globs[-1] if pattern.globs else os.path.basename(pattern.base)
             return is_secret_name(last.replace("*", ""))
         if places.is_vast(pattern.base) or not finding.use:

@@ -8,8 +8,8 @@ from fnmatch import fnmatchcase
 from typing import TYPE_CHECKING
 
 from lurus_protocol.errors import LurusError
-from lurus_server.policy.findings import brief
-from lurus_server.policy.places import within
+from lurus_server.core.workspace import within
+from lurus_server.policy.findings import excerpt
 
 if TYPE_CHECKING:
     from collections.abc import Sequence
@@ -105,7 +105,7 @@ def _split(text: str) -> tuple[str, str | None]:
     else:
         return tool, pattern if opened else None
     raise LurusError(
-        "invalid_settings", f'The permission rule "{brief(text)}" is wrong: {problem}.'
+        "invalid_settings", f'The permission rule "{excerpt(text)}" is wrong: {problem}.'
     )
 
 

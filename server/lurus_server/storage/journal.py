@@ -14,9 +14,9 @@ from pydantic_core import ValidationError
 
 from lurus_protocol import codec
 from lurus_protocol.errors import LurusError
-from lurus_server.conversation import calls_of
-from lurus_server.storage.files import make_private_folder, storing, write_atomically
-from lurus_server.validation import explain, validator
+from lurus_server.core.conversation import calls_of
+from lurus_server.core.files import make_private_folder, storing, write_atomically
+from lurus_server.core.validation import explain, validator
 
 if TYPE_CHECKING:
     from collections.abc import Iterable

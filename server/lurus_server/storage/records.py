@@ -11,7 +11,7 @@ from typing_extensions import TypedDict
 
 from lurus_protocol.common import Settings
 from lurus_protocol.events import Outcome
-from lurus_server.conversation import Edit, Message, ToolSpec
+from lurus_server.core.conversation import Message, ShownEdit, ToolSpec
 
 
 class Header(TypedDict):
@@ -69,7 +69,7 @@ class MessageRecord(_OfPrompt):
     kind: Literal["message"]
     message: Message
     origin: NotRequired[Origin]
-    edit: NotRequired[Edit]
+    edit: NotRequired[ShownEdit]
     tokens: NotRequired[int]  # on an answer: the provider's count of the conversation so far
 
 

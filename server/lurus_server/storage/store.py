@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING
 import orjson
 
 from lurus_protocol.errors import LurusError
-from lurus_server.storage.files import make_private_folder, storing
+from lurus_server.core.files import make_private_folder, storing
 from lurus_server.storage.journal import JOURNAL_VERSION, Journal, digest
 
 if TYPE_CHECKING:

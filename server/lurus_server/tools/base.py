@@ -8,21 +8,18 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from pydantic_core import SchemaValidator, ValidationError
 
-from lurus_server.validation import explain
+from lurus_server.core.errors import ToolError
+from lurus_server.core.validation import explain
 
 if TYPE_CHECKING:
     from pathlib import Path
 
     from lurus_protocol.common import Category
-    from lurus_server.conversation import ImageBlock, Json, ToolSpec
+    from lurus_server.core.conversation import ImageBlock, Json, ToolSpec
+    from lurus_server.core.reporter import Reporter
     from lurus_server.policy.access import Access
-    from lurus_server.reporter import Reporter
 
 _CORE_TYPES = {"string": "str", "integer": "int", "number": "float", "boolean": "bool"}
-
-
-class ToolError(Exception):
-    """A failure that goes back to the model. Its text says what to do next."""
 
 
 class Change(NamedTuple):

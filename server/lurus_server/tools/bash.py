@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
+from lurus_server.core.errors import ToolError
 from lurus_server.policy.access import Access
-from lurus_server.tools.base import Tool, ToolError, tool_spec
+from lurus_server.tools.base import Tool, tool_spec
 
 if TYPE_CHECKING:
-    from lurus_server.conversation import Json
-    from lurus_server.system.shell import Shell
+    from lurus_server.core.conversation import Json
+    from lurus_server.shell.shell import Shell
     from lurus_server.tools.base import Call, ToolResult
 
 DEFAULT_TIMEOUT_MS = 120_000

@@ -10,7 +10,7 @@ from bisect import bisect_left
 from collections import Counter
 from typing import TYPE_CHECKING, NamedTuple
 
-from lurus_server.tools.files import printable
+from lurus_server.core.text import printable
 
 if TYPE_CHECKING:
     from collections.abc import Iterator

@@ -4,15 +4,16 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from lurus_server.policy.secrets import MASK
-from lurus_server.tools.base import ToolError, tool_spec
+from lurus_server.core.errors import ToolError
+from lurus_server.secrets.masking import MASK
+from lurus_server.tools.base import tool_spec
 from lurus_server.tools.editing import EditingTool, Original, Revision
 from lurus_server.tools.files import BOM, STRING, is_binary
 
 if TYPE_CHECKING:
     from pathlib import Path
 
-    from lurus_server.conversation import Json
+    from lurus_server.core.conversation import Json
 
 
 class Edit(EditingTool):

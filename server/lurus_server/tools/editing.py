@@ -10,16 +10,17 @@ from weakref import WeakValueDictionary
 
 import trio
 
+from lurus_server.core.errors import ToolError
+from lurus_server.core.files import write_atomically
 from lurus_server.policy.access import Access
-from lurus_server.policy.secrets import MASK
-from lurus_server.storage.files import write_atomically
-from lurus_server.tools.base import Call, Change, ToolError, ToolResult
+from lurus_server.secrets.masking import MASK
+from lurus_server.tools.base import Call, Change, ToolResult
 from lurus_server.tools.files import UNDECODABLE, FileTool, decode, readable, stamp, version
 
 if TYPE_CHECKING:
     from pathlib import Path
 
-    from lurus_server.conversation import Json
+    from lurus_server.core.conversation import Json
 
 MAX_FILE_BYTES = 64 * 1024 * 1024
 

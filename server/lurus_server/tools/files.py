@@ -9,17 +9,19 @@ import stat
 from itertools import islice
 from typing import TYPE_CHECKING, BinaryIO
 
+from lurus_server.core.errors import ToolError
+from lurus_server.core.text import printable
 from lurus_server.policy.access import Access
-from lurus_server.tools.base import Tool, ToolError
+from lurus_server.tools.base import Tool
 
 if TYPE_CHECKING:
     from collections.abc import Callable
     from pathlib import Path
 
     from lurus_protocol.common import Category
-    from lurus_server.conversation import Json
+    from lurus_server.core.conversation import Json
     from lurus_server.policy.policy import Policy
-    from lurus_server.sessions.equipment import Equipment
+    from lurus_server.session.equipment import Equipment
 
 SMALL_FILE_BYTES = 256 * 1024
 MAX_PATH_CHARS = 4096
@@ -146,13 +148,3 @@ def decode(data: bytes) -> str:
 def readable(text: str) -> str:
     """With U+FFFD for each undecodable byte, so that the model's columns are the file's."""
     return text if text.isascii() else re.sub(UNDECODABLE, "\ufffd", text)
-
-
-def printable(name: str) -> str:
-    """A file name on one line; in git's quotes if it holds control or undecodable bytes."""
-    if name.isprintable() or not re.search(r"[\x00-\x1f\x7f\udc80-\udcff]", name):
-        return name
-    escaped = re.sub(
-        r'[\x00-\x1f\x7f"\\\udc80-\udcff]', lambda found: f"\\{ord(found[0]) & 0xFF:03o}", name
-    )
-    return f'"{escaped}"'

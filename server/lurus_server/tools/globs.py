@@ -11,7 +11,7 @@ import re
 from fnmatch import fnmatchcase
 from functools import cache
 
-from lurus_server.tools.base import ToolError
+from lurus_server.core.errors import ToolError
 
 MAX_ALTERNATIVES = 256
 

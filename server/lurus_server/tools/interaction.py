@@ -4,14 +4,15 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
+from lurus_server.core.errors import ToolError
 from lurus_server.policy.access import Access
-from lurus_server.tools.base import Tool, ToolError, ToolResult, tool_spec
+from lurus_server.tools.base import Tool, ToolResult, tool_spec
 
 if TYPE_CHECKING:
     from lurus_protocol import requests
-    from lurus_server.conversation import Json
-    from lurus_server.daemon.asker import Asker
-    from lurus_server.sessions.session import Session
+    from lurus_server.core.conversation import Json
+    from lurus_server.daemon.client import Asker
+    from lurus_server.session.session import Session
     from lurus_server.tools.base import Call
 
 

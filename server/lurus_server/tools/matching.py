@@ -12,7 +12,7 @@ import re
 from bisect import bisect_right
 from itertools import accumulate
 
-from lurus_server.tools.base import ToolError
+from lurus_server.core.errors import ToolError
 from lurus_server.tools.diffs import gaps, split_lines
 from lurus_server.tools.files import BOM, readable
 

@@ -11,9 +11,10 @@ from typing import TYPE_CHECKING, BinaryIO
 
 import trio
 
+from lurus_server.core.errors import ToolError
+from lurus_server.core.text import MAX_OUTPUT_CHARS, printable
 from lurus_server.policy.access import Access
-from lurus_server.tools.base import Call, ToolError, ToolResult, tool_spec
-from lurus_server.tools.clipping import MAX_OUTPUT_CHARS
+from lurus_server.tools.base import Call, ToolResult, tool_spec
 from lurus_server.tools.files import (
     BOM,
     SMALL_FILE_BYTES,
@@ -21,7 +22,6 @@ from lurus_server.tools.files import (
     FileTool,
     decode,
     is_binary,
-    printable,
     readable,
     version,
 )
@@ -30,7 +30,7 @@ if TYPE_CHECKING:
     from collections.abc import Iterable, Iterator
     from pathlib import Path
 
-    from lurus_server.conversation import ImageBlock, Json
+    from lurus_server.core.conversation import ImageBlock, Json
 
 DEFAULT_LINES = 2000
 MAX_LINE_CHARS = 2000

@@ -11,16 +11,16 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import trio
 
-from lurus_server.system.environment import child_environment
-from lurus_server.system.processes import send_and_close, spawn
-from lurus_server.tools.base import ToolError
+from lurus_server.core.errors import ToolError
+from lurus_server.process.children import send_and_close, spawn
+from lurus_server.process.environment import child_environment
 from lurus_server.tools.files import decode, readable
 
 if TYPE_CHECKING:
     from collections.abc import AsyncIterator, Callable
     from pathlib import Path
 
-    from lurus_server.system.processes import Child
+    from lurus_server.process.children import Child
     from lurus_server.tools.globs import Selector
 
 TIMEOUT_SECONDS = 60

@@ -9,12 +9,14 @@ from typing import TYPE_CHECKING
 
 import trio
 
+from lurus_server.core.errors import ToolError
+from lurus_server.core.text import printable
 from lurus_server.policy.access import Access
-from lurus_server.tools.base import Call, ToolError, ToolResult, tool_spec
-from lurus_server.tools.files import STRING, FileTool, printable
+from lurus_server.tools.base import Call, ToolResult, tool_spec
+from lurus_server.tools.files import STRING, FileTool
 
 if TYPE_CHECKING:
-    from lurus_server.conversation import Json
+    from lurus_server.core.conversation import Json
     from lurus_server.tools.ripgrep import Listing
 
 MAX_FILES = 200

@@ -4,14 +4,15 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from lurus_server.tools.base import ToolError, tool_spec
+from lurus_server.core.errors import ToolError
+from lurus_server.tools.base import tool_spec
 from lurus_server.tools.editing import EditingTool, Original, Revision
 from lurus_server.tools.files import STRING
 
 if TYPE_CHECKING:
     from pathlib import Path
 
-    from lurus_server.conversation import Json
+    from lurus_server.core.conversation import Json
 
 
 class Write(EditingTool):

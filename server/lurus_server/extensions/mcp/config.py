@@ -8,14 +8,14 @@ from typing import TYPE_CHECKING, Any
 
 from pydantic_core import ValidationError
 
-from lurus_server.validation import explain, validator
+from lurus_server.core.validation import explain, validator
 
 if TYPE_CHECKING:
     from pathlib import Path
 
     from lurus_protocol.common import McpServer
-    from lurus_server.conversation import Json
-    from lurus_server.policy.secrets import Secrets
+    from lurus_server.core.conversation import Json
+    from lurus_server.secrets.masking import Secrets
 
 _KEYS = ("type", "command", "args", "env", "cwd", "url", "headers")
 _HTTP_SPELLINGS = ("streamable-http", "streamable_http", "streamableHttp")

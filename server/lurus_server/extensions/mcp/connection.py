@@ -14,11 +14,11 @@ from mcp_types import Implementation
 from pydantic import ValidationError
 
 from lurus_protocol import VERSION
+from lurus_server.core.errors import ToolError
+from lurus_server.core.validation import explain
 from lurus_server.extensions.mcp.process import Process
 from lurus_server.extensions.mcp.server import MAY_HAVE_RUN, NotDelivered, ServerFailure
 from lurus_server.extensions.mcp.transports import http_transport, stdio_transport
-from lurus_server.tools.base import ToolError
-from lurus_server.validation import explain
 
 if TYPE_CHECKING:
     from collections.abc import AsyncIterator
@@ -26,7 +26,7 @@ if TYPE_CHECKING:
     from pydantic import BaseModel
 
     from lurus_protocol.common import McpServer
-    from lurus_server.conversation import Json
+    from lurus_server.core.conversation import Json
 
 MAX_TOOLS = 1000
 
@@ -36,7 +36,7 @@ for _name in ("mcp", "client", "httpx2", "httpcore2"):
     logging.getLogger(_name).propagate = False
 
 
-class Connection:
+class McpConnection:
     def __init__(self, client: Client, *, remote: bool) -> None:
         self._client = client
         self._remote = remote
@@ -81,7 +81,7 @@ class Connection:
 
 
 @contextlib.asynccontextmanager
-async def connect(peer: McpServer | Process) -> AsyncIterator[Connection]:
+async def connect(peer: McpServer | Process) -> AsyncIterator[McpConnection]:
     async with contextlib.AsyncExitStack() as stack:
         try:
             # The handshake comes first, since some older servers exit at, or never answer, the
@@ -91,7 +91,7 @@ async def connect(peer: McpServer | Process) -> AsyncIterator[Connection]:
             if type(_leaf(error)) is not MCPError:
                 raise
             client = await stack.enter_async_context(_client(peer, "auto"))
-        connection = Connection(client, remote=not isinstance(peer, Process))
+        connection = McpConnection(client, remote=not isinstance(peer, Process))
         try:
             yield connection
         finally:

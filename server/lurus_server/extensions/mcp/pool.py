@@ -14,9 +14,9 @@ if TYPE_CHECKING:
     import trio
 
     from lurus_protocol.common import McpState
-    from lurus_server.conversation import Json
+    from lurus_server.core.conversation import Json
     from lurus_server.extensions.mcp.server import Listener, Server
-    from lurus_server.policy.secrets import Secrets
+    from lurus_server.secrets.masking import Secrets
     from lurus_server.tools.base import Tool
 
     Status = Callable[[str, McpState, str], None]  # a server's name, its state and a message

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING
 import trio
 
 from lurus_protocol.codec import LineSplitter
-from lurus_server.system import processes
-from lurus_server.system.environment import child_environment
+from lurus_server.process import children
+from lurus_server.process.environment import child_environment
 
 if TYPE_CHECKING:
     from collections.abc import AsyncIterator, Callable
@@ -23,7 +23,7 @@ _GRACE_SECONDS = 0.2
 
 
 class Process:
-    def __init__(self, child: processes.Child, log: Callable[[bytes], None]) -> None:
+    def __init__(self, child: children.Child, log: Callable[[bytes], None]) -> None:
         self.log = log  # takes what it prints besides messages
         self._child = child
         self._reading = trio.CancelScope()
@@ -43,7 +43,7 @@ class Process:
             with trio.move_on_after(_GRACE_SECONDS):
                 await self._child.wait()
             nursery.cancel_scope.cancel()
-        self.log(processes.receive_waiting(self._child.stderr))
+        self.log(children.receive_waiting(self._child.stderr))
         code = self._child.returncode
         if overlong:
             return f"It sent a message of over {MAX_MESSAGE_BYTES >> 20} MiB."
@@ -91,7 +91,7 @@ async def open_process(
     env |= {"CLAUDE_PROJECT_DIR": str(root), "LURUS_PROJECT_DIR": str(root)}
     argv = [server["command"], *server.get("args", ())]
     cwd = root / server.get("cwd", "")
-    async with processes.spawn(argv, cwd=cwd, env=env, stdin=True) as child:
+    async with children.spawn(argv, cwd=cwd, env=env, stdin=True) as child:
         try:
             yield Process(child, log)
         finally:

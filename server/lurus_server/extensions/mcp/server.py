@@ -8,20 +8,20 @@ from typing import TYPE_CHECKING
 
 import trio
 
+from lurus_server.core.errors import ToolError
+from lurus_server.core.text import one_line
 from lurus_server.extensions.mcp.config import describe, is_disabled, resolve
 from lurus_server.extensions.mcp.process import Process, open_process
 from lurus_server.extensions.scripts import Scripts
-from lurus_server.tools.base import ToolError
-from lurus_server.tools.clipping import one_line
 
 if TYPE_CHECKING:
     from collections.abc import Awaitable, Callable
     from pathlib import Path
 
     from lurus_protocol.common import McpServer, McpState
-    from lurus_server.conversation import Json
-    from lurus_server.extensions.mcp.connection import Connection
-    from lurus_server.policy.secrets import Secrets
+    from lurus_server.core.conversation import Json
+    from lurus_server.extensions.mcp.connection import McpConnection
+    from lurus_server.secrets.masking import Secrets
 
     Listener = Callable[[McpState, str], None]
 
@@ -51,7 +51,7 @@ class Server:
         self._listeners: list[Listener] = []
         self._changed = trio.Event()
         self._life = trio.CancelScope()
-        self._connection: Connection | None = None
+        self._connection: McpConnection | None = None
         self._log = bytearray()
         self._scripts: Scripts | None = None
         if is_disabled(config):
@@ -149,7 +149,7 @@ class Server:
                 cause = explain_failure(failures)
         return cause
 
-    async def _lost(self, connection: Connection) -> None:
+    async def _lost(self, connection: McpConnection) -> None:
         while self._connection is connection:
             await self._changed.wait()
 

@@ -8,13 +8,13 @@ import zlib
 from typing import TYPE_CHECKING
 
 from lurus_protocol import codec
+from lurus_server.core.text import clip
 from lurus_server.policy.access import Access
 from lurus_server.tools.base import Call, Tool, ToolResult
-from lurus_server.tools.clipping import clip
 from lurus_server.tools.read import MAX_IMAGE_BYTES, image_type
 
 if TYPE_CHECKING:
-    from lurus_server.conversation import ImageBlock, Json
+    from lurus_server.core.conversation import ImageBlock, Json
     from lurus_server.extensions.mcp.server import Server
 
 MAX_NAME_CHARS = 64

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Protocol, cast
 if TYPE_CHECKING:
     from collections.abc import Callable
 
-    from lurus_server.conversation import Epoch
+    from lurus_server.core.conversation import Epoch
     from lurus_server.models.base import Options
     from lurus_server.models.families import Reasoning
     from lurus_server.models.parsing import Parser

@@ -11,7 +11,13 @@ from lurus_server.models.formats.openai_stream import Decoder
 from lurus_server.models.transcript import Items, Transcript, data_url, member, merged, opening
 
 if TYPE_CHECKING:
-    from lurus_server.conversation import AssistantBlock, Epoch, Json, ToolResultBlock, UserBlock
+    from lurus_server.core.conversation import (
+        AssistantBlock,
+        Epoch,
+        Json,
+        ToolResultBlock,
+        UserBlock,
+    )
     from lurus_server.models.base import Options
     from lurus_server.models.providers import Provider
 

@@ -5,14 +5,14 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from lurus_protocol import codec
-from lurus_server.conversation import calls_of, text_of
+from lurus_server.core.conversation import calls_of, text_of
 from lurus_server.models import families
 from lurus_server.models.families import Reasoning
 from lurus_server.models.formats.openai_chat_stream import THINKING_FIELDS, Decoder
 from lurus_server.models.transcript import Items, Transcript, data_url, member, merged, opening
 
 if TYPE_CHECKING:
-    from lurus_server.conversation import (
+    from lurus_server.core.conversation import (
         AssistantBlock,
         Epoch,
         Json,

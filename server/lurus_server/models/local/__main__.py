@@ -22,7 +22,7 @@ from lurus_server.models.local.store import model_file
 _SECONDS_BETWEEN_REPORTS = 0.25
 
 
-class Reporter:
+class StatusWriter:
     def __init__(self) -> None:
         # llama.cpp and the hub's library print too, so stdout is taken away from them.
         self._output = os.dup(1)
@@ -50,7 +50,7 @@ def main(name: str, cache: str, context_window: str) -> int:
         return 0
     watcher = threading.Thread(target=exit_with_stdin, daemon=True)
     watcher.start()
-    reporter = Reporter()
+    reporter = StatusWriter()
     try:
         load_library()  # before a download that would be in vain
         path = model_file(source_of(name), Path(cache), reporter.progress)

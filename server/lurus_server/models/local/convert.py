@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from collections.abc import Callable, Iterator
     from pathlib import Path
 
-    from lurus_server.conversation import Json
+    from lurus_server.core.conversation import Json
     from lurus_server.models.local.names import Progress
 
 DESCRIPTIONS = ("config.json", "tokenizer.json")

@@ -12,15 +12,15 @@ import trio
 
 from lurus_server.models.base import ModelError
 from lurus_server.models.local.names import DEFAULT, failure, is_small, source_of
-from lurus_server.system.environment import child_environment
-from lurus_server.system.processes import receive_waiting, spawn
+from lurus_server.process.children import receive_waiting, spawn
+from lurus_server.process.environment import child_environment
 
 if TYPE_CHECKING:
     from pathlib import Path
 
-    from lurus_server.conversation import Json
+    from lurus_server.core.conversation import Json
     from lurus_server.models.local.names import Progress
-    from lurus_server.system.processes import Child
+    from lurus_server.process.children import Child
 
 CONTEXT_WINDOW = 32_768
 SMALL_CONTEXT_WINDOW = 8192

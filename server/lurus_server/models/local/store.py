@@ -12,8 +12,8 @@ from typing import TYPE_CHECKING
 
 from filelock import FileLock, Timeout
 
+from lurus_server.core.files import make_private_folder, storing
 from lurus_server.models.local.names import CHOICES, Repository, failure
-from lurus_server.storage.files import make_private_folder, storing
 
 if TYPE_CHECKING:
     from collections.abc import Callable, Iterator

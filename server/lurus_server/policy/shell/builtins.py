@@ -14,7 +14,7 @@ from lurus_server.policy.shell.state import Outcome, State, assign
 if TYPE_CHECKING:
     from collections.abc import Sequence
 
-    from lurus_server.policy.shell.invocation import Shell
+    from lurus_server.policy.shell.invocation import Walker
 
 DECLARATIONS = ("export", "declare", "typeset", "local", "readonly")
 _MOVES = ("cd", "pushd", "popd")
@@ -38,7 +38,7 @@ def judge(call: Invocation, words: Sequence[str], state: State) -> Outcome:
     return Outcome([state], [state])
 
 
-def check_variable(shell: Shell, assignment: str, state: State) -> None:
+def check_variable(shell: Walker, assignment: str, state: State) -> None:
     """Variables in capitals, such as PATH, may be ones that the next program obeys."""
     name = assignment.partition("=")[0]
     obeyed = name != name.lower() or name.endswith("_proxy") or name.startswith("npm_")

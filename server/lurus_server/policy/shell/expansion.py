@@ -8,8 +8,8 @@ from fnmatch import fnmatchcase
 from itertools import islice
 from typing import TYPE_CHECKING
 
+from lurus_server.core.sensitive import is_secret_name
 from lurus_server.policy.findings import MAX_PATH_CHARS
-from lurus_server.policy.sensitive import is_secret_name
 from lurus_server.policy.shell.syntax import Unclear
 
 if TYPE_CHECKING:
@@ -95,7 +95,7 @@ class Expander:
         matches: list[Match] = []
         counts: dict[str, int] = {}
         for written, path in sorted(found):
-            place = self._places.of(path)
+            place = self._places.classify_path(path)
             counts[place] = counts.get(place, 0) + 1
             names = map(os.path.basename, (written[:-1], path))
             notable = UNKNOWN in path or any(map(is_secret_name, names)) or self._watched(path)

@@ -167,7 +167,10 @@ def _printed(call: Invocation) -> str:
 def test(call: Invocation) -> str:
     # Whether `/.dockerenv` exists is no secret, but what a key store holds is.
     for operand in call.arguments:
-        if "/" in operand and call.shell.places.of(call.path(operand)) in ("store", "state"):
+        if "/" in operand and call.shell.places.classify_path(call.path(operand)) in (
+            "store",
+            "state",
+        ):
             call.use("list", operand)
     pairs = zip(call.words, call.arguments, strict=False)
     call.shell.tested.update(call.path(name) for test, name in pairs if test in ("-e", "-f"))

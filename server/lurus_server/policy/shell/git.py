@@ -136,7 +136,7 @@ def _changed_settings(given: Arguments) -> list[str]:
 
 def _changes(call: Invocation, action: str, given: Arguments) -> None:
     operands = given.operands
-    if call.shell.places.of(call.cwd) not in ("project", "protected"):
+    if call.shell.places.classify_path(call.cwd) not in ("project", "protected"):
         call.use("list" if _only_reads(action, given) else "write", ".")
     if (
         _loses_work(call, action, given)

@@ -5,8 +5,8 @@ from __future__ import annotations
 import os
 from typing import TYPE_CHECKING, Protocol
 
-from lurus_server.policy.findings import MAX_PATH_CHARS, Finding, Part, brief, touch
-from lurus_server.policy.sensitive import is_secret_name
+from lurus_server.core.sensitive import is_secret_name
+from lurus_server.policy.findings import MAX_PATH_CHARS, Finding, Part, excerpt, touch
 from lurus_server.policy.shell.expansion import UNKNOWN, Match, is_known
 
 if TYPE_CHECKING:
@@ -22,7 +22,7 @@ _DEVICES = frozenset(
 )
 
 
-class Shell(Protocol):
+class Walker(Protocol):
     """What the judging of one program needs from the judging of the whole script."""
 
     places: Places
@@ -40,7 +40,7 @@ class Shell(Protocol):
 class Invocation:
     def __init__(
         self,
-        shell: Shell,
+        shell: Walker,
         words: Sequence[str],
         cwd: str,
         stdin: str | None,
@@ -63,7 +63,7 @@ class Invocation:
     def note(self, category: Category | None, problem: str = "") -> None:
         """`problem` completes a sentence that starts with the command."""
         shown = " ".join((*self.part.variables, *self.part.words))
-        reason = f"`{brief(shown)}` {problem}." if category else ""
+        reason = f"`{excerpt(shown)}` {problem}." if category else ""
         self.shell.findings.append(Finding(category, reason, self.part))
 
     def acts(self) -> None:
@@ -93,7 +93,11 @@ class Invocation:
         finding = self._touch(use, text)
         if not finding or self._is_masked(text, finding):
             return
-        if not exists and self.shell.places.of(finding.path) not in ("store", "state", "protected"):
+        if not exists and self.shell.places.classify_path(finding.path) not in (
+            "store",
+            "state",
+            "protected",
+        ):
             # Nothing can be read there, and `/api/users` is more likely a route than a new file.
             folder = os.path.dirname(finding.path)
             plausible = finding.path.startswith(self.shell.places.home) or os.path.isdir(folder)
@@ -133,7 +137,7 @@ class Invocation:
             isinstance(name, Match)
             and name.incidental
             and finding.category == "secret"
-            and self.shell.places.of(finding.path) == "project"
+            and self.shell.places.classify_path(finding.path) == "project"
         )
 
 

@@ -6,7 +6,7 @@ import os
 from itertools import pairwise
 from typing import TYPE_CHECKING
 
-from lurus_server.policy.sensitive import is_env_file
+from lurus_server.core.sensitive import is_env_file
 from lurus_server.policy.shell.expansion import UNKNOWN, is_known
 from lurus_server.policy.shell.files import delete
 from lurus_server.policy.shell.invocation import aims_at_secrets
@@ -70,7 +70,7 @@ def _keeps_env_file(call: Invocation, given: Arguments, target: str) -> bool:
         and careful
         and is_env_file(os.path.basename(path))
         and os.path.isfile(path)
-        and call.shell.places.of(os.path.realpath(path)) == "project"
+        and call.shell.places.classify_path(os.path.realpath(path)) == "project"
     )
 
 
@@ -80,7 +80,7 @@ def _link_to(call: Invocation, given: Arguments, source: str, link: str) -> None
         folder = link if os.path.isdir(call.path(link)) else os.path.dirname(link)
         source = os.path.join(folder, source)
     call.use("search", source)
-    if call.shell.places.of(call.path(source)) == "protected":
+    if call.shell.places.classify_path(call.path(source)) == "protected":
         call.use("write", source)
 
 

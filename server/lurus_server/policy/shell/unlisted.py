@@ -18,7 +18,7 @@ _OWN_OUTPUT_OPTIONS = {("unzip", "-d"), ("wget", "-O"), ("wget", "-P"), ("cmake"
 
 def unlisted(call: Invocation) -> str:
     call.acts()
-    if call.shell.places.of(call.cwd) != "project":
+    if call.shell.places.classify_path(call.cwd) != "project":
         call.use("list", ".")
     # What follows the image or host is a command for another machine, and names that one's paths.
     elsewhere = call.name in ("docker", "podman", "kubectl", "ssh", "adb")
@@ -47,7 +47,10 @@ def unlisted(call: Invocation) -> str:
 
 def _mounted(call: Invocation, source: str) -> None:
     """A container is not in the sandbox, so it can change whatever is mounted in it."""
-    if source.startswith(("/", "..")) and call.shell.places.of(call.path(source)) != "project":
+    if (
+        source.startswith(("/", ".."))
+        and call.shell.places.classify_path(call.path(source)) != "project"
+    ):
         call.use("write", source)
 
 

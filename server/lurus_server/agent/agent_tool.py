@@ -1,0 +1,66 @@
+"""The Agent tool, which hands a task to a subagent."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from lurus_server.core.errors import ToolError
+from lurus_server.core.text import one_line
+from lurus_server.extensions.agents import AgentDefinition
+from lurus_server.policy.access import Access
+from lurus_server.tools.base import Tool, tool_spec
+
+if TYPE_CHECKING:
+    from lurus_server.core.conversation import Json
+    from lurus_server.session.session import Session
+    from lurus_server.tools.base import Call, ToolResult
+
+_GENERAL = AgentDefinition(
+    name="general-purpose",
+    description="default",
+    prompt="You do one task for another coding agent, which sees only your final answer.",
+    tools=None,
+    disallowed_tools=frozenset(),
+    model=None,
+    effort=None,
+    max_turns=None,
+)
+
+
+class AgentTool(Tool):
+    concurrent = True
+    delegable = False
+
+    def __init__(self, session: Session) -> None:
+        self._session = session
+        self._definitions = {each.name: each for each in (_GENERAL, *session.equipment.agents)}
+        listing = "; ".join(
+            f"{name} ({one_line(each.description, 1000)})"
+            for name, each in self._definitions.items()
+        )
+        self.spec = tool_spec(
+            "Agent",
+            "Give a large, separate task to a subagent. It sees only your prompt and returns one "
+            f"answer. Several can run at once. Types: {listing}",
+            {"prompt": {"type": "string"}},
+            {"subagent_type": {"type": "string"}},
+        )
+
+    def access(self, input_: Json) -> Access:
+        return Access("Agent", "agent", self._definition(input_).name)
+
+    async def run(self, call: Call) -> ToolResult:
+        from lurus_server.agent.subagent import run_subagent
+
+        assert self._session.running
+        definition = self._definition(call.input)
+        return await run_subagent(self._session.running, definition, call.input["prompt"], call.id)
+
+    def _definition(self, input_: Json) -> AgentDefinition:
+        name = input_.get("subagent_type") or _GENERAL.name
+        if name not in self._definitions:
+            known = ", ".join(self._definitions)
+            raise ToolError(f"There is no subagent {one_line(name)!r}. Use one of: {known}.")
+        if not input_["prompt"].strip():
+            raise ToolError("The prompt is empty. Describe the whole task in it.")
+        return self._definitions[name]

@@ -1,0 +1,60 @@
+"""What one prompt has used and done, its subagents and compactions included."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from lurus_protocol.errors import LurusError, no_usage
+
+if TYPE_CHECKING:
+    from lurus_protocol.common import Denial, Usage
+    from lurus_server.models.base import Model
+
+
+class PromptTotals:
+    def __init__(self, max_cost: float | None = None) -> None:
+        self.usage = no_usage()
+        self.denials: list[Denial] = []
+        self.changed_files: dict[str, None] = {}
+        self._max_cost = max_cost
+        self._cost = 0.0
+        self._guessed = 0.0  # counts towards the limit, but is never reported as a cost
+        self._charges = 0
+        self._priced = 0
+
+    @property
+    def cost(self) -> float | None:
+        """None unless every request had a known price and reported its usage."""
+        return round(self._cost, 10) if 0 < self._priced == self._charges else None
+
+    async def charge(self, model: Model, usage: Usage) -> float | None:
+        for kind in self.usage:
+            self.usage[kind] += usage[kind]  # type: ignore[literal-required]
+        self._charges += 1
+        # No request is free of tokens: a server that reports none leaves the cost unknown.
+        cost = await model.cost(usage) if usage["totalTokens"] else None
+        if cost is not None:
+            self._cost += cost
+            self._priced += 1
+        return cost
+
+    async def guess(self, model: Model, sent: int, received: int) -> None:
+        """For the tokens of a request that is billed though no usage came."""
+        if self._max_cost is not None:
+            usage = no_usage()
+            usage["inputTokens"], usage["outputTokens"] = sent, received
+            self._guessed += await model.cost(usage) or 0
+
+    async def check_cost(self, model: Model) -> None:
+        """Before each request. One that has started is paid in full, so it may pass the limit."""
+        if self._max_cost is None:
+            return
+        if await model.cost(no_usage()) is None:
+            problem = f"The price of {model.name} is unknown, so a cost limit cannot be kept."
+            raise LurusError("unknown_price", f"{problem} Limit turns or time instead.")
+        if self._cost + self._guessed >= self._max_cost:
+            spent = f"${self._cost:.4f}"
+            if self._guessed:
+                spent += f" plus about ${self._guessed:.4f} for answers without a token count"
+            problem = f"The prompt has cost {spent}, and its limit is ${self._max_cost:g}."
+            raise LurusError("max_cost", f"{problem} Raise the limit, or narrow the task.")

@@ -1,0 +1,54 @@
+"""Where the user's state lives."""
+
+from __future__ import annotations
+
+import os
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from lurus_server.config.documents import Document
+from lurus_server.core.workspace import real
+
+if TYPE_CHECKING:
+    from lurus_server.config.formats import (
+        Credentials,
+        McpFile,
+        ProjectSettings,
+        TrustFile,
+        UserSettings,
+    )
+
+
+class Home:
+    """`LURUS_HOME` holds everything when set; otherwise the platform's folders do."""
+
+    def __init__(self) -> None:
+        self.user_home = real(Path.home())
+        if chosen := os.environ.get("LURUS_HOME"):
+            self.config = self.data = real(os.path.expanduser(chosen))
+            self.cache = self.data / "cache"
+        else:
+            from platformdirs import PlatformDirs
+
+            folders = PlatformDirs("lurus")
+            self.config = real(folders.user_config_dir)
+            self.data = real(folders.user_data_dir)
+            self.cache = real(folders.user_cache_dir)
+        self.sessions = self.data / "sessions"
+        self._locks = self.data / "locks"
+        self.settings: Document[UserSettings] = self._own("settings.json", "user_settings")
+        self.credentials: Document[Credentials] = self._own("credentials.json", "credentials")
+        self.trust: Document[TrustFile] = self._own("trust.json", "trust")
+
+    @property
+    def folders(self) -> tuple[Path, ...]:
+        return tuple({self.config: None, self.data: None, self.cache: None})
+
+    def project_settings(self, root: Path) -> Document[ProjectSettings]:
+        return Document(root / ".lurus/settings.json", "project_settings", self._locks)
+
+    def project_mcp(self, root: Path) -> Document[McpFile]:
+        return Document(root / ".mcp.json", "mcp_file", self._locks, ours=False)
+
+    def _own(self, name: str, shape: str) -> Document[Any]:
+        return Document(self.config / name, shape, self._locks)

@@ -1,0 +1,135 @@
+"""Builds the events of one prompt, request or session."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Protocol
+
+from lurus_protocol.errors import LurusError, empty_outcome
+from lurus_server.core.text import one_line
+
+if TYPE_CHECKING:
+    from lurus_protocol.common import McpState
+    from lurus_protocol.events import Address, Outcome, ToolUseEnd, Voice
+    from lurus_protocol.results import Output
+    from lurus_server.core.conversation import ShownEdit, ToolCallBlock, ToolResultBlock
+
+# Fits in a line even if every character needs a six-byte escape.
+FRAGMENT_CHARS = 8000
+
+
+class Sink(Protocol):
+    def emit(self, event: Output) -> None:
+        """Never waits, so that closing events can be sent from cancelled code."""
+
+    async def drained(self) -> None:
+        """Waits while the client is behind with reading."""
+
+
+class Reporter:
+    def __init__(self, sink: Sink, address: Address) -> None:
+        self._sink = sink
+        self.address = address
+        self.emit = sink.emit
+        self.drained = sink.drained
+
+    def of_subagent(self, tool_use_id: str) -> Reporter:
+        return Reporter(self._sink, {**self.address, "parentToolUseId": tool_use_id})
+
+    def say(self, voice: Voice, text: str) -> None:
+        for fragment in _fragments(text):
+            self.emit({"type": "assistant", "subtype": voice, **self.address, "text": fragment})
+
+    def notice(self, code: str, message: str) -> None:
+        self.emit(
+            {
+                "type": "system",
+                "subtype": "notice",
+                **self.address,
+                "code": code,
+                "message": message,
+            }
+        )
+
+    def progress(self, label: str, completed: int, total: int | None) -> None:
+        self.emit(
+            {
+                "type": "system",
+                "subtype": "progress",
+                **self.address,
+                "label": label,
+                "completed": completed,
+                "total": total,
+            }
+        )
+
+    def mcp_status(self, server: str, state: McpState, message: str) -> None:
+        self.emit(
+            {
+                "type": "system",
+                "subtype": "mcp_status",
+                **self.address,
+                "server": one_line(server),
+                "state": state,
+                "message": message,
+            }
+        )
+
+    def compacted(self, before: int, after: int) -> None:
+        self.emit(
+            {
+                "type": "system",
+                "subtype": "compacted",
+                **self.address,
+                "tokensBefore": before,
+                "tokensAfter": after,
+            }
+        )
+
+    def accepted(self, number: int) -> None:
+        self.emit({"type": "accepted", **self.address, "promptNumber": number})
+
+    def user_message(self, number: int, text: str, *, steer: bool) -> None:
+        self.emit(
+            {
+                "type": "user_message",
+                **self.address,
+                "promptNumber": number,
+                "text": text,
+                "steer": steer,
+            }
+        )
+
+    def tool_begin(self, call: ToolCallBlock) -> None:
+        id_, name = call["id"], one_line(call["name"])
+        self.emit({"type": "tool_use_begin", **self.address, "toolUseId": id_, "name": name})
+        self.emit({"type": "tool_input", **self.address, "toolUseId": id_, "input": call["input"]})
+
+    async def tool_output(self, id_: str, text: str) -> None:
+        for fragment in _fragments(text):
+            self.emit({"type": "tool_output", **self.address, "toolUseId": id_, "text": fragment})
+        await self.drained()
+
+    def tool_end(self, result: ToolResultBlock, edit: ShownEdit | None = None) -> None:
+        event: ToolUseEnd = {
+            "type": "tool_use_end",
+            **self.address,  # type: ignore[typeddict-item]
+            "toolUseId": result["id"],
+            "status": result["status"],
+            "output": result["text"],
+        }
+        if edit:
+            event["path"], event["diff"] = edit["path"], edit["diff"]
+        self.emit(event)
+
+    def refused(self, error: LurusError | None) -> None:
+        """End a prompt that never ran: with `error`, or else as cancelled."""
+        self.done(empty_outcome(error))
+
+    def done(self, outcome: Outcome) -> None:
+        if outcome["error"]:
+            self.emit({"type": "error", **self.address, **outcome["error"]})
+        self.emit({"type": "done", **self.address, **outcome})
+
+
+def _fragments(text: str) -> list[str]:
+    return [text[start : start + FRAGMENT_CHARS] for start in range(0, len(text), FRAGMENT_CHARS)]

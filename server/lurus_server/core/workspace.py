@@ -1,0 +1,51 @@
+"""The folders that a session works in."""
+
+from __future__ import annotations
+
+import os
+from pathlib import Path
+from typing import NamedTuple
+
+
+class Workspace(NamedTuple):
+    """Every path is absolute, with links resolved."""
+
+    cwd: Path
+    root: Path  # the project: the git checkout around `cwd`, or else `cwd`
+    added: tuple[Path, ...]  # `--add-dir`
+    temp: Path  # the session's private TMPDIR; it exists while the session is open
+    user_home: Path
+    state: tuple[Path, ...]  # our settings, credentials and sessions, hidden from tools
+
+    def expand(self, path: str) -> str:
+        """Spells out a leading `~`, or `$TMPDIR`, the only name the model has for that folder."""
+        first, slash, rest = path.partition("/")
+        known = {"~": self.user_home, "$TMPDIR": self.temp, "${TMPDIR}": self.temp}
+        return f"{known.get(first, first)}{slash}{rest}"
+
+    def resolve(self, path: str) -> Path:
+        """Where a path from the model or the user really leads. It need not exist."""
+        return real(self.cwd / self.expand(path))
+
+    def display(self, path: Path) -> str:
+        """Relative to `cwd` where it lies inside it."""
+        return str(path.relative_to(self.cwd) if path.is_relative_to(self.cwd) else path)
+
+
+def real(path: Path | str) -> Path:
+    """Unlike `Path.resolve`, this leaves a loop of links for the caller's `open` to report."""
+    return Path(os.path.realpath(path))
+
+
+def project_root(cwd: Path, user_home: Path) -> Path:
+    for folder in (cwd, *cwd.parents):
+        # A home folder kept in git must not turn everything under it into one project.
+        if folder == user_home:
+            break
+        if os.path.exists(folder / ".git"):
+            return folder
+    return cwd
+
+
+def within(path: str, folder: str) -> bool:
+    return f"{path}/".startswith(folder.rstrip("/") + "/")

@@ -1,0 +1,133 @@
+"""`--record`: a run's answers as JSON lines, after a first line that gives the format."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import re
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from lurus_protocol import codec
+from lurus_protocol.errors import LurusError
+from lurus_server.core.conversation import map_text, text_of
+from lurus_server.models.base import ModelError
+
+if TYPE_CHECKING:
+    from collections.abc import Callable
+
+    from lurus_protocol.common import Usage
+    from lurus_server.core.conversation import Epoch, Json
+    from lurus_server.models.base import Listener, Model, Options, Reply
+
+FORMAT = "lurus-recording"
+FORMAT_VERSION = 1
+_PROJECT_MARK = "${LURUS_PROJECT}"
+
+
+class ProjectPaths:
+    """Keeps the project's path out of a recording, so that it plays in any checkout."""
+
+    def __init__(self, root: str) -> None:
+        self._root = root
+        self._pattern = re.compile(rf"(?<![\w.-]){re.escape(self._root)}(?![\w-]|\.\w)")
+
+    def hide(self, text: str) -> str:
+        return text if self._root == "/" else self._pattern.sub(_PROJECT_MARK, text)
+
+    def show(self, text: str) -> str:
+        return text.replace(_PROJECT_MARK, self._root)
+
+    def opening(self, epoch: Epoch) -> str:
+        """Tells apart conversations that begin side by side, as subagents do."""
+        asked = (m["content"] for m in reversed(epoch.messages) if m["role"] == "user")
+        text = codec.clean(self.hide(text_of(next(asked, []))))
+        return hashlib.sha256(text.encode()).hexdigest()[:16]
+
+
+class Recorder:
+    def __init__(self, path: str, mask: Callable[[str], str]) -> None:
+        self._path = Path(os.path.expanduser(path)).absolute()
+        self._mask = mask
+        self._conversations: dict[str, int] = {}
+        self._begun = False
+        self._write(b"", "ab")  # an old recording stays until there is something to replace it
+        if self._path.is_file():
+            with self._path.open("rb") as file:
+                start = file.read(200)
+            if start.strip() and FORMAT.encode() not in start.lstrip().partition(b"\n")[0]:
+                problem = f"{self._path} is not a recording, and was left as it is."
+                raise LurusError("usage", f"{problem} Give --record a new file.")
+
+    def begin(self, epoch: Epoch, options: Options) -> Json:
+        """The fields that place an answer."""
+        number = self._conversations.setdefault(options.cache_key, len(self._conversations) + 1)
+        return {"conversation": number, "opening": ProjectPaths(options.root).opening(epoch)}
+
+    def add(self, fields: Json, content: list[Any], project: ProjectPaths) -> None:
+        blocks = [{k: v for k, v in block.items() if k != "opaque"} for block in content]
+        hidden = map_text(blocks, lambda text: project.hide(self._mask(text)))
+        if not self._begun:
+            self._write(codec.encode({"format": FORMAT, "version": FORMAT_VERSION}), "wb")
+            self._begun = True
+        self._write(codec.encode(fields | {"content": hidden}), "ab")
+
+    def _write(self, data: bytes, mode: str) -> None:
+        try:
+            self._path.parent.mkdir(parents=True, exist_ok=True)
+            with self._path.open(mode) as file:
+                file.write(data)
+        except OSError as error:
+            problem = f"Cannot write the recording {self._path}: {error.strerror}."
+            raise LurusError("storage_failed", f"{problem} Give --record another file.") from None
+
+
+class RecordedModel:
+    def __init__(self, model: Model, recorder: Recorder) -> None:
+        self.name, self.provider, self.small = model.name, model.provider, model.small
+        self._model = model
+        self._recorder = recorder
+
+    async def stream(self, epoch: Epoch, options: Options, listener: Listener) -> Reply:
+        fields = self._recorder.begin(epoch, options)
+        fields |= {"window": self.context_window(options), "small": self.small}
+        heard, project = _Overheard(listener), ProjectPaths(options.root)
+        try:
+            reply = await self._model.stream(epoch, options, heard)
+        except ModelError as error:
+            # These two change the history, so a replay must meet them too.
+            if heard.fragments or error.code == "context_overflow":
+                fields["error"] = {"code": error.code, "retryable": error.retryable}
+                self._recorder.add(
+                    fields, [{"type": "text", "text": "".join(heard.fragments)}], project
+                )
+            raise
+        self._recorder.add(
+            fields | {"stop": reply.stop, "usage": reply.usage}, reply.content, project
+        )
+        return reply
+
+    def context_window(self, options: Options) -> int:
+        return self._model.context_window(options)
+
+    async def cost(self, usage: Usage) -> float | None:
+        return await self._model.cost(usage)
+
+
+class _Overheard:
+    def __init__(self, listener: Listener) -> None:
+        self.fragments: list[str] = []
+        self._listener = listener
+
+    async def text(self, fragment: str) -> None:
+        self.fragments.append(fragment)
+        await self._listener.text(fragment)
+
+    async def thinking(self, fragment: str) -> None:
+        await self._listener.thinking(fragment)
+
+    def notice(self, code: str, message: str) -> None:
+        self._listener.notice(code, message)
+
+    def progress(self, label: str, completed: int, total: int | None) -> None:
+        self._listener.progress(label, completed, total)

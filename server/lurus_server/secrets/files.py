@@ -1,0 +1,110 @@
+"""Finding a project's secret files, and noticing cheaply when one appears or changes."""
+
+from __future__ import annotations
+
+import os
+import threading
+import time
+from collections import deque
+from typing import TYPE_CHECKING
+
+from lurus_server.core.sensitive import is_secret_name
+
+if TYPE_CHECKING:
+    from collections.abc import Callable, Iterator, Sequence
+
+# What is installed or generated holds no secret of the project's, and most of a tree's files.
+_FOREIGN_FOLDERS = frozenset({
+    ".git", ".hg", "node_modules", ".venv", "venv", "site-packages", "__pycache__", ".tox", ".nox",
+    ".mypy_cache", ".ruff_cache", ".pytest_cache", ".cache", ".gradle", ".next", "target",
+})  # fmt: skip
+MAX_ENTRIES = 2_000_000
+_INLINE_SECONDS = 0.002
+_WATCHED_FOLDERS = 24  # the shallowest; a new file in any other is found by the next walk
+_WALK_EVERY_SECONDS = 30
+_CLOCK_TICK_NS = 20_000_000
+
+_Stamp = tuple[int, int, int] | None
+
+
+class SecretFiles:
+    """Calls `learn` with each secret file under `roots`, and again whenever it has changed."""
+
+    def __init__(self, roots: Sequence[str], learn: Callable[[str], None]) -> None:
+        self._roots = roots
+        self._learn = learn
+        self._files: dict[str, _Stamp] = {}
+        self._folders: dict[str, _Stamp] = {}
+        self._seen: set[str] = set()
+        self._next_walk = 0.0
+        self._thread: threading.Thread | None = None
+
+    def refresh(self) -> threading.Thread | None:
+        """Returns the thread that is finishing the walk of a large tree, if there is one."""
+        for path, stamp in list(self._files.items()):
+            if stamp is None or stamp != _stamp(path):
+                self._found(path)
+        if self._thread and self._thread.is_alive():
+            return self._thread
+        if time.monotonic() >= self._next_walk:
+            self._next_walk = time.monotonic() + _WALK_EVERY_SECONDS
+            self._seen = set(self._roots)
+            return self._start(self._roots)
+        changed = [path for path, was in self._folders.items() if not was or was != _stamp(path)]
+        return self._start(changed) if changed else None
+
+    def _start(self, folders: Sequence[str]) -> threading.Thread | None:
+        walk = self._walk(deque(folders))
+        deadline = time.monotonic() + _INLINE_SECONDS
+        for _ in walk:
+            if time.monotonic() > deadline:
+                self._thread = threading.Thread(target=deque, args=(walk, 0), daemon=True)
+                self._thread.start()
+                return self._thread
+        return None
+
+    def _walk(self, queue: deque[str]) -> Iterator[None]:
+        """Breadth first, pausing now and then so that another thread can take over."""
+        count = 0
+        while queue and count < MAX_ENTRIES:
+            folder = queue.popleft()
+            if folder in self._folders or len(self._folders) < _WATCHED_FOLDERS:
+                self._folders[folder] = _stamp(folder)
+            # The usual name first, since listing a huge folder may outlast the first pause.
+            if folder in self._roots and os.path.isfile(usual := f"{folder}/.env"):
+                self._found(usual)
+            try:
+                with os.scandir(folder) as entries:
+                    for entry in entries:
+                        self._visit(entry, queue)
+                        count += 1
+                        if count % 64 == 0:
+                            yield
+            except OSError:
+                continue
+
+    def _visit(self, entry: os.DirEntry[str], queue: deque[str]) -> None:
+        if entry.is_dir(follow_symlinks=False):
+            if entry.name not in _FOREIGN_FOLDERS and entry.path not in self._seen:
+                self._seen.add(entry.path)
+                queue.append(entry.path)
+        elif (
+            is_secret_name(entry.name) or entry.name == ".npmrc"
+        ) and entry.path not in self._files:
+            self._found(entry.path)
+
+    def _found(self, path: str) -> None:
+        stamp = _stamp(path)
+        self._learn(path)
+        self._files[path] = stamp
+
+
+def _stamp(path: str) -> _Stamp:
+    """None where the file changed so lately that another change might leave the same times."""
+    try:
+        status = os.stat(path)
+    except OSError:
+        return (0, 0, 0)
+    if 0 <= time.time_ns() - status.st_ctime_ns < _CLOCK_TICK_NS:
+        return None
+    return (status.st_ctime_ns, status.st_size, status.st_ino)

@@ -1,0 +1,159 @@
+"""Masking known secret values in text, whole or as it streams."""
+
+from __future__ import annotations
+
+import os
+import threading
+from typing import TYPE_CHECKING
+
+from lurus_server.core.sensitive import REGISTRY_SETTINGS, is_env_file, is_secret_name
+from lurus_server.secrets.files import SecretFiles
+from lurus_server.secrets.matcher import SubstringMatcher
+from lurus_server.secrets.values import (
+    can_mask,
+    parse_env,
+    private_key_lines,
+    secret_values,
+    spellings,
+    values_in_file,
+)
+
+if TYPE_CHECKING:
+    from collections.abc import Iterable, Mapping
+    from pathlib import Path
+
+    from lurus_server.core.workspace import Workspace
+
+MASK = "[masked secret]"
+MAX_FILE_CHARS = 1024 * 1024
+_PIECE_CHARS = 1024
+
+
+class Secrets:
+    """The values to hide. None is ever forgotten: a replaced key may still be valid."""
+
+    def __init__(self) -> None:
+        self._values: set[str] = set()
+        self._new: list[str] = []
+        self._verbatim: list[str] = []
+        self._needles = SubstringMatcher()
+        self._projects: dict[tuple[Path, ...], SecretFiles] = {}
+        self._homes: set[Path] = set()
+        self._lock = threading.Lock()
+
+    def add(self, values: Iterable[str]) -> None:
+        """Mask these, except stand-ins such as `x` or `ollama` that local servers take as a key."""
+        fresh = {
+            piece for value in map(str.strip, values) if can_mask(value) for piece in _pieces(value)
+        }
+        with self._lock:
+            self._new += fresh - self._values
+            self._values |= fresh
+
+    def add_variables(self, variables: Mapping[str, str]) -> None:
+        """Mask those values that are secret by their name or their looks."""
+        self.add(secret_values(variables.items()))
+
+    def learn(self, path: Path | str) -> None:
+        """Mask the secret values of a file, if its name makes it a secret file."""
+        folder, name = os.path.split(path)
+        if is_env_file(name):
+            example = parse_env(_read(os.path.join(folder, ".env.example")))
+            public = {value for _, value in example}
+            self.add(secret_values(list(parse_env(_read(path))), public))
+        elif is_secret_name(name) or name == ".npmrc":
+            self._learn_credentials(path)
+
+    def scan(self, workspace: Workspace) -> threading.Thread | None:
+        """Learn the project's secret files, as far as they are new or changed.
+
+        A large tree is finished by the thread returned; join it to be sure of the deepest files.
+        """
+        if workspace.user_home not in self._homes:
+            self._homes.add(workspace.user_home)
+            for name in REGISTRY_SETTINGS:  # the sandbox leaves these readable
+                self._learn_credentials(f"{workspace.user_home}/{name}")
+        return self.scan_folders(workspace.cwd, workspace.root, *workspace.added)
+
+    def scan_folders(self, *roots: Path) -> threading.Thread | None:
+        if roots not in self._projects:
+            # A batch opens and removes a worktree for each prompt.
+            self._projects = {k: v for k, v in self._projects.items() if os.path.isdir(k[0])}
+            self._projects[roots] = SecretFiles(list(dict.fromkeys(map(str, roots))), self.learn)
+        return self._projects[roots].refresh()
+
+    def mask(self, text: str) -> str:
+        return _cover(text, self._current().spans(text), 0, len(text))
+
+    def stream(self) -> MaskedStream:
+        return MaskedStream(self)
+
+    def _learn_credentials(self, path: Path | str) -> None:
+        text = _read(path)
+        if not text or "\0" in text:
+            return
+        # A project may have hundreds of test keys, whose lines are base64 already.
+        lines = set(private_key_lines(text))
+        with self._lock:
+            self._verbatim += lines - self._values
+            self._values |= lines
+        if not text.lstrip().startswith("-----BEGIN"):
+            self.add(values_in_file(text))
+
+    def _current(self) -> SubstringMatcher:
+        # Spelt out on first use, which a prompt without tool calls never pays for.
+        with self._lock:
+            if self._new or self._verbatim:
+                self._needles.add(self._verbatim)
+                self._needles.add(spelling for value in self._new for spelling in spellings(value))
+                self._new, self._verbatim = [], []
+            return self._needles
+
+
+class MaskedStream:
+    """Joined, what `feed` and `flush` return is what `Secrets.mask` makes of the whole text."""
+
+    def __init__(self, secrets: Secrets) -> None:
+        self._secrets = secrets
+        self._held = ""
+        self._covered = 0  # how much of `_held` lies under a mask that was sent already
+
+    def feed(self, text: str) -> str:
+        text = self._held + text
+        return self._release(text, self._secrets._current().undecided_from(text))
+
+    def flush(self) -> str:
+        return self._release(self._held, len(self._held))
+
+    def _release(self, text: str, end: int) -> str:
+        spans = [span for span in self._secrets._current().spans(text) if span[0] < end]
+        released = _cover(text, spans, self._covered, end)
+        self._covered = max(end, self._covered, *(stop for _, stop in spans)) - end
+        self._held = text[end:]
+        return released
+
+
+def _pieces(value: str) -> list[str]:
+    """Searching for a long value that overlaps itself would take quadratic time."""
+    starts = range(0, len(value) - _PIECE_CHARS, _PIECE_CHARS)
+    return [*(value[start : start + _PIECE_CHARS] for start in starts), value[-_PIECE_CHARS:]]
+
+
+def _cover(text: str, spans: list[tuple[int, int]], start: int, end: int) -> str:
+    """`text[start:end]` with one mask for each run of overlapping spans."""
+    pieces = []
+    for first, stop in spans:
+        if first >= start:
+            pieces += [text[start:first], MASK]
+        start = max(start, stop)
+    return "".join([*pieces, text[start:end]])
+
+
+def _read(path: Path | str) -> str:
+    if not os.path.isfile(path):  # opening a named pipe would wait for ever
+        return ""
+    try:
+        with open(path, encoding="utf-8-sig", errors="replace") as file:
+            return file.read(MAX_FILE_CHARS)
+    except OSError:
+        return ""

@@ -1,0 +1,139 @@
+"""What an answer must pass before its prompt counts as a success."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from lurus_protocol import codec
+from lurus_protocol.errors import LurusError
+from lurus_server.core.text import clip
+
+if TYPE_CHECKING:
+    from lurus_protocol.requests import Prompt
+    from lurus_server.agent.gate import Gate
+    from lurus_server.config.formats import HookEvent
+    from lurus_server.core.reporter import Reporter
+    from lurus_server.extensions.hooks import Hooks
+    from lurus_server.session.equipment import Equipment
+    from lurus_server.session.structured import AnswerSchema
+
+MAX_REPAIRS = 2
+MAX_VERIFY_RETRIES = 3
+MAX_HOOK_OBJECTIONS = 8
+VERIFY_SECONDS = 3600
+
+
+class Checks:
+    def __init__(
+        self,
+        request: Prompt,
+        equipment: Equipment,
+        gate: Gate,
+        reporter: Reporter,
+        *,
+        enforced: bool,
+    ) -> None:
+        """Raises for a schema or command that is not valid."""
+        self.schema: AnswerSchema | None = None
+        self.requirements = ""  # to follow the prompt's text
+        self._verify = request.get("verify")
+        self._equipment = equipment
+        self._gate = gate
+        self._reporter = reporter
+        self._stop_hooks = StopHooks(equipment.hooks, "Stop")
+        self._repairs = self._verify_failures = 0
+        if self._verify:
+            if "\0" in self._verify:
+                raise LurusError("invalid_request", "`verify` holds a NUL character. Remove it.")
+            self.requirements += f"\n\nWhen you finish, this command must pass: {self._verify}"
+        if "jsonSchema" in request:
+            self.requirements += (
+                "\n\nYour final answer must be one JSON value and nothing else, valid against "
+                f"this JSON Schema:\n{codec.dumps(request['jsonSchema']).decode()}"
+            )
+            if enforced:
+                from lurus_server.session.structured import AnswerSchema
+
+                self.schema = AnswerSchema(request["jsonSchema"])
+        elif "schemaMode" in request:
+            raise LurusError(
+                "invalid_request", "`schemaMode` only applies to `jsonSchema`. Add one."
+            )
+
+    async def objection(self, answer: str) -> str | None:
+        """What the model must mend. `verify` comes last, so that nothing changes after it."""
+        return (
+            await self._stop_hooks.objection(answer)
+            or self._schema_objection(answer)
+            or await self._verify_objection()
+        )
+
+    def _schema_objection(self, answer: str) -> str | None:
+        if not self.schema or not (violations := self.schema.violations(answer)):
+            return None
+        if self._repairs == MAX_REPAIRS:
+            raise LurusError(
+                "schema_violation",
+                f"The answer still breaks the schema after {MAX_REPAIRS} repairs. "
+                f"Loosen the schema, or try another model.\n{violations}",
+            )
+        self._repairs += 1
+        self._reporter.notice("schema_repair", f"The answer goes back to the model:\n{violations}")
+        return f"Your answer breaks the schema:\n{violations}\nReply with the corrected JSON only."
+
+    async def _verify_objection(self) -> str | None:
+        if not self._verify:
+            return None
+        await self._equipment.know_secrets()
+        result = await self._equipment.shell.run(
+            self._verify, timeout=VERIFY_SECONDS, output=_ignore
+        )
+        self._gate.report_undone(result.undone, "verify", None)
+        output = self._equipment.mask(result.text)
+        self._reporter.emit(
+            {
+                "type": "system",
+                "subtype": "verified",
+                **self._reporter.address,
+                "passed": not result.failed,
+                "output": output,
+            }
+        )
+        if not result.failed:
+            return None
+        if self._verify_failures == MAX_VERIFY_RETRIES:
+            raise LurusError(
+                "verify_failed",
+                f"`{self._verify}` still fails after {MAX_VERIFY_RETRIES} more tries. "
+                f"Resume the session with a hint.\n{clip(output, 2000)}",
+            )
+        self._verify_failures += 1
+        return f"`{self._verify}` failed:\n{output}\nFix the cause, then answer again."
+
+
+class StopHooks:
+    """Hooks that may send an agent back to work, a bounded number of times."""
+
+    def __init__(self, hooks: Hooks, event: HookEvent, agent: str = "", **payload: str) -> None:
+        self._hooks, self._event, self._agent, self._payload = hooks, event, agent, payload
+        self._objections = 0
+
+    async def objection(self, answer: str) -> str | None:
+        outcome = await self._hooks.run(
+            self._event,
+            self._agent,
+            stop_hook_active=self._objections > 0,
+            last_assistant_message=answer,
+            **self._payload,
+        )
+        if outcome.blocked is None or outcome.stop is not None:
+            return None
+        if self._objections == MAX_HOOK_OBJECTIONS:
+            problem = f"A {self._event} hook still objects after {MAX_HOOK_OBJECTIONS} more tries"
+            raise LurusError("hook_blocked", f"{problem}: {outcome.blocked}")
+        self._objections += 1
+        return f"A hook says that you are not finished: {outcome.blocked}"
+
+
+async def _ignore(output: str) -> None:
+    pass

@@ -1,0 +1,118 @@
+"""A journal as the events that it once was, and as Markdown."""
+
+from __future__ import annotations
+
+import re
+from typing import TYPE_CHECKING, Any
+
+from lurus_protocol import codec
+from lurus_server.core.conversation import text_of
+from lurus_server.core.reporter import Reporter
+from lurus_server.storage.journal import without_rewound
+
+if TYPE_CHECKING:
+    from collections.abc import Iterator
+
+    from lurus_protocol.results import Output
+    from lurus_server.storage.records import MessageRecord, Record
+
+
+def events(records: list[Record], session_id: str) -> Iterator[Output]:
+    replay = _Replay(session_id)
+    for record in without_rewound(records):
+        replay.feed(record)
+        yield from replay.take()
+    replay.finish()
+    yield from replay.take()
+
+
+class _Replay:
+    """Also the `Sink` of its own reporter."""
+
+    def __init__(self, session_id: str) -> None:
+        self._events: list[Output] = []
+        self._reporter = Reporter(self, {"id": None, "sessionId": session_id})
+        self._unshown: dict[int, str] = {}  # a queued prompt is shown when its turn comes
+        self._ids: dict[int, str] = {}
+        self._said: list[str] = []
+
+    def emit(self, event: Output) -> None:
+        self._events.append(event)
+
+    async def drained(self) -> None:
+        pass
+
+    def take(self) -> list[Output]:
+        taken, self._events = self._events, []
+        return taken
+
+    def feed(self, record: Record) -> None:
+        if record["kind"] == "prompt":
+            self._unshown[record["prompt"]] = record["text"]
+            self._ids[record["prompt"]] = record["id"]
+        elif record["kind"] == "partial":
+            self._said.append(record["text"])
+        elif record["kind"] == "compaction":
+            self._reporter.compacted(record["tokensBefore"], record["tokensAfter"])
+        elif record["kind"] == "message":
+            self._show_prompt(record["prompt"])
+            self._message(record)
+        elif record["kind"] == "done":
+            self._show_prompt(record["prompt"])
+            outcome = record["outcome"]
+            if outcome["structuredOutput"] is not None:
+                self._reporter.say("text", outcome["text"])
+            self._reporter.done(outcome)
+
+    def finish(self) -> None:
+        self._reporter.say("text", "".join(self._said))
+        for number in list(self._unshown):
+            self._show_prompt(number)
+
+    def _show_prompt(self, number: int) -> None:
+        self._reporter.address["id"] = self._ids.get(number)
+        if number in self._unshown:
+            self._reporter.accepted(number)
+            self._reporter.user_message(number, self._unshown.pop(number), steer=False)
+
+    def _message(self, record: MessageRecord) -> None:
+        message, reporter = record["message"], self._reporter
+        if message["role"] == "tool":
+            reporter.tool_end(message["result"], record.get("edit"))
+        elif message["role"] == "assistant":
+            self._said.clear()
+            for block in message["content"]:
+                if block["type"] == "tool_call":
+                    reporter.tool_begin(block)
+                elif block["type"] == "thinking":
+                    reporter.say("thinking", block["text"])
+                else:
+                    reporter.say("draft" if record.get("origin") else "text", block["text"])
+        elif record.get("origin") == "steer":
+            reporter.user_message(record["prompt"], text_of(message["content"][-1:]), steer=True)
+
+
+def markdown(records: list[Record], session_id: str) -> str:
+    parts = [f"# Session {session_id}"]
+    event: Any
+    for event in events(records, session_id):
+        match event["type"], event.get("subtype"):
+            case "user_message", _:
+                parts.append(f"\n\n## User\n\n{event['text']}\n\n## Assistant\n\n")
+            case "assistant", "text":
+                parts.append(event["text"])
+            case "tool_use_begin", _:
+                parts.append(f"\n\n**{event['name']}**")
+            case "tool_input", _:
+                parts.append(_fenced(codec.dumps(event["input"]).decode()))
+            case "tool_use_end", _:
+                parts.append(f"Result ({event['status']}):{_fenced(event['output'])}")
+            case "done", _ if event["status"] != "success":
+                why = event["error"]["message"] if event["error"] else "Cancelled."
+                parts.append(f"\n\n*{why}*")
+    return "".join(parts).rstrip() + "\n"
+
+
+def _fenced(text: str) -> str:
+    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
+    return f"\n\n{fence}\n{text.rstrip()}\n{fence}\n\n"

@@ -1,0 +1,171 @@
+"""Trust in a project, and consent to each part of it that can act on the user's behalf."""
+
+from __future__ import annotations
+
+import contextlib
+import hashlib
+import os
+import re
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import orjson
+
+from lurus_protocol.errors import LurusError
+from lurus_server.core.workspace import real
+
+if TYPE_CHECKING:
+    from collections.abc import Iterator, Sequence
+
+    from lurus_protocol.common import Json, ProjectPart
+    from lurus_protocol.results import ProjectEntry
+    from lurus_server.config.formats import HookTable, ProjectSettings, ProjectTrust
+    from lurus_server.config.home import Home
+
+
+class ConfigPart(NamedTuple):
+    name: ProjectPart
+    value: Any
+    content: str  # as shown to the user; the digest covers exactly this
+
+    @property
+    def digest(self) -> str:
+        return hashlib.sha256(f"{self.name}\n{self.content}".encode()).hexdigest()
+
+
+class ProjectConfig(NamedTuple):
+    """The parts that may take effect."""
+
+    settings: ProjectSettings
+    hooks: HookTable
+    mcp_servers: dict[str, Json]
+
+    @classmethod
+    def of(cls, parts: Sequence[ConfigPart]) -> ProjectConfig:
+        values: dict[str, Any] = {part.name: part.value for part in parts}
+        return cls(values.get("settings", {}), values.get("hooks", {}), values.get("mcp", {}))
+
+
+class Project:
+    """Trust covers one root exactly: a clone inside a trusted folder is still a stranger's."""
+
+    def __init__(self, home: Home, root: Path, *, trusted: bool = False) -> None:
+        """`trusted` is trust for this run, whatever is stored."""
+        self.root = root
+        self._home = home
+        self._key = root.as_uri()  # unlike a path, always valid in JSON
+        self._stored = home.trust.read().get("projects", {}).get(self._key, {})
+        self.trusted = trusted or self._stored.get("trusted", False)
+
+    @property
+    def allow_rules(self) -> list[str]:
+        return self._stored.get("allowRules", [])
+
+    def parts(self) -> list[ConfigPart]:
+        document = self._home.project_settings(self.root)
+        # In the home folder, `.lurus/settings.json` can be the user's own file.
+        own = real(document.path) == real(self._home.settings.path)
+        settings: Any = {} if own else document.read()
+        settings.pop("version", None)
+        values: dict[ProjectPart, Any] = {
+            "settings": settings,
+            "hooks": settings.pop("hooks", None),
+            "mcp": self._home.project_mcp(self.root).read().get("mcpServers"),
+        }
+        return [
+            ConfigPart(name, value, self._shown(name, value))
+            for name, value in values.items()
+            if value
+        ]
+
+    def has_consent(self, part: ConfigPart) -> bool:
+        automatic = os.environ.get("LURUS_AUTO_CONSENT") == "1"
+        return automatic or self._stored.get("consents", {}).get(part.name) == part.digest
+
+    def consented(self) -> ProjectConfig:
+        """What takes effect with nobody asked."""
+        parts = self.parts() if self.trusted else []
+        return ProjectConfig.of([part for part in parts if self.has_consent(part)])
+
+    def entry(self, *, lenient: bool = False) -> ProjectEntry:
+        """`lenient` leaves out the parts where a file is broken, instead of failing."""
+        parts = []
+        with contextlib.suppress(*([LurusError] if lenient else [])):
+            parts = self.parts()
+        consents = self._stored.get("consents", {})
+        return {
+            "root": str(self.root),
+            "trusted": self.trusted,
+            "parts": [
+                {
+                    "part": part.name,
+                    "content": part.content,
+                    "digest": part.digest,
+                    "consented": consents.get(part.name) == part.digest,
+                }
+                for part in parts
+            ],
+            "allowRules": self.allow_rules,
+        }
+
+    def grant(self, digests: Sequence[str] = ()) -> None:
+        parts = {part.digest: part for part in self.parts()} if digests else {}
+        if not parts.keys() >= set(digests):
+            problem = "The project's configuration is not the one that was shown."
+            raise LurusError("not_found", f"{problem} Show it again before consenting.")
+        with self._edit() as stored:
+            stored["trusted"] = True
+            stored.setdefault("consents", {}).update({parts[d].name: d for d in digests})
+
+    def consent(self, part: ConfigPart) -> None:
+        with self._edit() as stored:
+            stored.setdefault("consents", {})[part.name] = part.digest
+
+    def allow_always(self, rules: Sequence[str]) -> None:
+        with self._edit() as stored:
+            stored["allowRules"] = list(dict.fromkeys([*stored.get("allowRules", []), *rules]))
+
+    def revoke(self) -> None:
+        with self._home.trust.edit() as content:
+            content.get("projects", {}).pop(self._key, None)
+
+    @contextlib.contextmanager
+    def _edit(self) -> Iterator[ProjectTrust]:
+        with self._home.trust.edit() as content:
+            yield content.setdefault("projects", {}).setdefault(self._key, {})
+
+    def _shown(self, name: ProjectPart, value: Any) -> str:
+        text = orjson.dumps(value, option=orjson.OPT_INDENT_2 | orjson.OPT_SORT_KEYS).decode()
+        if name == "settings":
+            return text
+        lines = [text]
+        if name == "mcp" and (variables := sorted(set(re.findall(r"\$\{(\w+)", text)))):
+            lines.append(f"Passes these variables of yours: {', '.join(variables)}")
+        return "\n".join([*lines, *sorted(set(self._scripts(name, value)))])
+
+    def _scripts(self, name: ProjectPart, value: Any) -> Iterator[str]:
+        """A line for each of the project's scripts that would run, so that consent covers them."""
+        from lurus_server.extensions.mcp import describe
+        from lurus_server.extensions.scripts import run_by
+
+        if name == "mcp":
+            commands = [(describe(each), str(each.get("cwd") or "")) for each in value.values()]
+        else:
+            groups = [group for groups in value.values() for group in groups]
+            commands = [(hook["command"], "") for group in groups for hook in group["hooks"]]
+        for command, cwd in commands:
+            for path in (self.root / cwd / word for word in run_by(command)):
+                if os.path.isfile(path) and path.is_relative_to(self.root):
+                    with contextlib.suppress(OSError), path.open("rb") as file:
+                        digest = hashlib.file_digest(file, "sha256").hexdigest()
+                        yield f"Runs {path.relative_to(self.root)} (SHA-256 {digest})"
+
+
+def all_projects(home: Home) -> list[Project]:
+    from urllib.parse import unquote
+
+    keys = sorted(
+        key for key in home.trust.read().get("projects", {}) if key.startswith("file:///")
+    )
+    paths = [unquote(key.removeprefix("file://"), errors="surrogateescape") for key in keys]
+    return [Project(home, Path(path)) for path in paths]

@@ -1,0 +1,116 @@
+"""One shell command, from its start until all that it started has ended."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import os
+from typing import TYPE_CHECKING
+
+import trio
+
+from lurus_server.process.children import find_program, receive_waiting, send_and_close, spawn
+
+if TYPE_CHECKING:
+    from collections.abc import Mapping
+    from pathlib import Path
+
+    from lurus_server.process.children import Child
+    from lurus_server.sandbox.kinds import Sandbox
+    from lurus_server.sandbox.protected import ProtectedFiles
+    from lurus_server.shell.output import Output
+
+# As an argument, a command could not exceed 128 KiB, and `pkill -f` would match its own shell.
+_READ_AND_RUN = "IFS= read -r -d '' __lurus && exec </dev/null && eval \"$__lurus\""
+_WATCH_SECONDS = 0.5
+# Time for the `tee` in `> >(tee log)`, or a process just told to stop, to follow its shell.
+_STRAGGLER_SECONDS = 0.05
+
+
+class Job:
+    def __init__(self, output: Output, sandbox: Sandbox | None, undone: list[str]) -> None:
+        self.output = output
+        self.sandbox = sandbox
+        self.code: int | None = None  # the shell's; what it started may still be running
+        self.ended = trio.Event()
+        self.news = trio.Event()  # output, the shell's exit or the end; its reader renews it
+        self.left_running = False
+        self._undone = undone
+        self._scope = trio.CancelScope()
+
+    async def run(
+        self,
+        command: str,
+        cwd: Path,
+        env: Mapping[str, str],
+        protected: ProtectedFiles,
+        approved: bool,
+        task_status: trio.TaskStatus[None],
+    ) -> None:
+        bash = _find_bash(env["PATH"])
+        argv = [bash, "-c", _READ_AND_RUN, "bash"] if bash else ["/bin/sh", "-c", command]
+        try:
+            async with (
+                protected.watching(self._undone),
+                spawn(
+                    argv,
+                    cwd=cwd,
+                    env=env,
+                    stdin=bool(bash),
+                    merge_stderr=True,
+                    confine=self.sandbox.confine if self.sandbox else None,
+                    waits_for_input=bool(bash),
+                ) as child,
+            ):
+                task_status.started()
+                with self._scope:
+                    async with trio.open_nursery() as nursery:
+                        nursery.start_soon(self._collect, child)
+                        # An approval does not extend to what the shell leaves running.
+                        async with protected.approving() if approved else contextlib.nullcontext():
+                            if bash:
+                                script = command.encode(errors="replace") + b"\0"
+                                nursery.start_soon(send_and_close, child.stdin, script)
+                            await self._await_shell(child, protected)
+                        await self._await_group(child, protected)
+                        nursery.cancel_scope.cancel()
+                self.output.feed(receive_waiting(child.stdout))
+        finally:
+            self.output.end()
+            self.ended.set()
+            self.news.set()
+
+    async def stop(self) -> None:
+        """Returns once it has ended, even if the caller is cancelled."""
+        self._scope.cancel()
+        with trio.CancelScope(shield=True):
+            await self.ended.wait()
+
+    async def _collect(self, child: Child) -> None:
+        async for chunk in child.stdout:
+            self.output.feed(chunk)
+            self.news.set()
+
+    async def _await_shell(self, child: Child, protected: ProtectedFiles) -> None:
+        while self.code is None:
+            with trio.move_on_after(_WATCH_SECONDS):
+                self.code = await child.wait()
+            if self.code is None:
+                await protected.check(self._undone)
+
+    async def _await_group(self, child: Child, protected: ProtectedFiles) -> None:
+        if child.group_lives():
+            await trio.sleep(_STRAGGLER_SECONDS)
+        while child.group_lives():
+            await protected.check(self._undone)
+            self.left_running = True
+            self.news.set()
+            await trio.sleep(_WATCH_SECONDS)
+
+
+@functools.cache
+def _find_bash(path: str) -> str | None:
+    try:
+        return find_program("bash", "/", {"PATH": f"{path}:{os.defpath}"})
+    except OSError:
+        return None

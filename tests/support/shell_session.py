@@ -1,0 +1,105 @@
+"""The shell tools without the gate, which would stop most of these commands before they ran."""
+
+import os
+import sys
+
+import psutil
+import pytest
+import trio
+
+from lurus_server.core.workspace import Workspace
+from lurus_server.sandbox.kinds import sandbox_kind
+from lurus_server.secrets.masking import Secrets
+from lurus_server.shell.shell import Shell
+from lurus_server.tools.base import Call
+from lurus_server.tools.bash import shell_tools
+
+
+class Session:
+    def __init__(self, scratch, nursery, root=None, state=None, added=(), writable=()):
+        self.root = root or scratch.project
+        self.state = state or scratch.state
+        self.state.mkdir(exist_ok=True)
+        self.temp = scratch.folder / "tmp"
+        self.secrets = Secrets()
+        workspace = Workspace(self.root, self.root, added, self.temp, scratch.home, (self.state,))
+        self.shell = Shell(
+            workspace, self.secrets, nursery, writable=writable, cache=self.state / "cache"
+        )
+        self.tools = {tool.spec["name"]: tool for tool in shell_tools(self.shell)}
+        self.live = []
+        self.printed = trio.Event()
+
+    async def tool_output(self, call_id, text):
+        """As the reporter of its own calls."""
+        self.live.append(text)
+        self.printed.set()
+
+    async def call(self, name, granted=None, **input_):
+        tool = self.tools[name]
+        return await tool.run(Call("t", tool.parse(input_), self, granted=granted))
+
+    async def bash(self, command, **options):
+        return await self.call("Bash", command=command, **options)
+
+    async def ok(self, command, **options):
+        """The output of a command that succeeds, with nothing undone."""
+        result = await self.bash(command, **options)
+        assert (result.failed, result.undone) == (False, ()), result.text
+        return result.text
+
+    async def refused(self, command):
+        result = await self.bash(command)
+        assert result.failed, result.text
+        assert "[The sandbox" in result.text
+        return result.text
+
+
+@pytest.fixture
+def open_session(scratch, nursery, monkeypatch):
+    for name in list(os.environ):
+        if not name.startswith("PYTEST"):
+            monkeypatch.delenv(name)
+    for name, value in scratch.env.items():
+        monkeypatch.setenv(name, value)
+    return lambda **options: Session(scratch, nursery, **options)
+
+
+@pytest.fixture
+def session(open_session):
+    return open_session()
+
+
+@pytest.fixture
+def sandbox():
+    if sandbox_kind() == "none":
+        pytest.skip("no sandbox works on this machine")
+
+
+@pytest.fixture
+def landlock_abi(sandbox):
+    if sys.platform != "linux":
+        pytest.skip("about Landlock")
+    import landlockpy
+
+    return landlockpy.abi_version()
+
+
+@pytest.fixture
+def gone():
+    """Whether a process ends, given a moment for a signal to arrive."""
+
+    def ends(pid):
+        for _ in range(500):
+            try:
+                process = psutil.Process(int(pid))
+                if process.status() == psutil.STATUS_ZOMBIE:
+                    return True
+                process.wait(0.01)
+            except psutil.NoSuchProcess:
+                return True
+            except psutil.TimeoutExpired:
+                pass
+        return False
+
+    return ends
