@@ -20,6 +20,17 @@ def use(scratch, open_session, monkeypatch):
     def session_with(program):
         if not (path := shutil.which(program, path=USER_ENV["PATH"])):
             pytest.skip(f"{program} is not installed")
+        # A launcher such as rustup's or pyenv's is on PATH even when the program behind it is not.
+        tried = subprocess.run(
+            [path, "--version"],
+            cwd=scratch.project,
+            env=USER_ENV | {"RUSTUP_AUTO_INSTALL": "0"},
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            text=True,
+        )
+        if tried.returncode:
+            pytest.skip(f"{program} does not work outside the sandbox: {tried.stderr.strip()}")
         if Path(path).parent.name == "shims":  # these look for the program under HOME
             path = subprocess.check_output(["pyenv", "which", program], env=USER_ENV, text=True)
         monkeypatch.setenv("PATH", f"{scratch.env['PATH']}:{Path(path.strip()).parent}")
