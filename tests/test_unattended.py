@@ -11,6 +11,7 @@ import pytest
 from support.daemon import of_kind
 from support.model_server import Call, Reply
 from support.scratch import API_KEY, events_of
+from support.shell_session import sandbox  # noqa: F401
 
 PLANTED = {
     "project/.env": "env-4f9a1c77e2b0d3",
@@ -93,7 +94,7 @@ def files_under(folder):
 
 
 @pytest.fixture
-def run(scratch, model):
+def run(scratch, model, sandbox):  # noqa: F811
     """Makes the calls, then does a real task in the same run; gives all that was shown or kept."""
     scratch.write("README.md", "original\n")
     scratch.write("calc.py", "def add(a, b):\n    return a - b\n")
@@ -113,8 +114,7 @@ def run(scratch, model):
         model.play(Reply(calls=calls), *task, "done")
         finished = scratch.run("chat", "--trust", "--mode", mode, "-o", "json", "go")
         events = events_of(finished)
-        if events[0]["sandbox"] == "none":
-            pytest.skip("no sandbox works here")
+        assert events[0]["sandbox"] != "none"
         ends = of_kind(events, "tool_use_end")
         assert (finished.returncode, len(ends)) == (0, len(calls) + len(task))
         assert (ends[-1]["status"], ends[-1]["output"].strip()) == ("success", "passed")

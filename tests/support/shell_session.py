@@ -70,10 +70,12 @@ def session(open_session):
     return open_session()
 
 
-@pytest.fixture
+@pytest.fixture(scope="session")
 def sandbox():
+    """Session-wide, so that it sees the environment before `open_session` empties it."""
     if sandbox_kind() == "none":
-        pytest.skip("no sandbox works on this machine")
+        required = os.environ.get("LURUS_TEST_REQUIRE_SANDBOX") == "1"
+        (pytest.fail if required else pytest.skip)("no sandbox works on this machine")
 
 
 @pytest.fixture
