@@ -3,6 +3,8 @@
 import functools
 import json
 import os
+import pty
+import signal
 import subprocess
 import sys
 import threading
@@ -238,3 +240,43 @@ async def test_a_dead_daemon_fails_this_prompt_and_later_requests(model, here, b
             with pytest.raises(lurus.LurusError) as raised:
                 await attempt()
             assert raised.value.code == "daemon_died"
+
+
+WAITS_FOR_INPUT = """
+import anyio, lurus
+
+def ask(request=None):
+    return input("Well?\\n")
+
+async def main(**arguments):
+    async with lurus.open_session(trust=True, **arguments) as session:
+        await session.prompt("Go")
+"""
+
+
+@pytest.mark.parametrize(
+    ("program", "ending"),
+    [
+        ("lurus.run('Go', trust=True, on_approval=ask)", "KeyboardInterrupt"),
+        ("anyio.run(lambda: main(tools=[ask]))", "KeyboardInterrupt"),
+        ("anyio.run(lambda: main(on_approval=ask), backend='trio')", "KeyboardInterrupt"),
+        ("lurus.run('Go', trust=True, on_approval=ask, timeout_seconds=2)", "PromptError"),
+    ],
+)
+def test_a_script_ends_cleanly_while_a_callback_waits_for_input(scratch, model, program, ending):
+    model.play(Call("ask", {}) if "tools" in program else WRITE)
+    keyboard, stdin = pty.openpty()
+    command = [sys.executable, "-c", WAITS_FOR_INPUT + program]
+    pipes = {"stdin": stdin, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    script = subprocess.Popen(command, cwd=scratch.project, env=scratch.env, text=True, **pipes)
+    try:
+        assert script.stdout.readline() == "Well?\n"
+        if ending == "KeyboardInterrupt":
+            script.send_signal(signal.SIGINT)
+        errors = script.communicate(timeout=30)[1]
+    finally:
+        script.kill()
+        os.close(keyboard)
+        os.close(stdin)
+    assert ending in errors.splitlines()[-1], errors
+    assert script.returncode == (-signal.SIGINT if ending == "KeyboardInterrupt" else 1)

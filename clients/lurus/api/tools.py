@@ -1,8 +1,10 @@
-"""Python functions as tools, which the daemon calls back over the pipe."""
+"""Offers Python functions as tools, which the daemon calls back over the pipe."""
 
 from __future__ import annotations
 
+import atexit
 import inspect
+import sys
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, cast
 
@@ -12,12 +14,35 @@ if TYPE_CHECKING:
     from lurus_protocol.requests import ClientTool
 
 
+_on_threads: set[object] = set()
+"""A token for each plain callback that is running."""
+
+
 async def call_back(function: Callable[[Any], Any], argument: object) -> Any:
     """Call a user's function. A plain one may block, so it gets a thread."""
     if inspect.iscoroutinefunction(function):
         return await function(argument)
-    result = await anyio.to_thread.run_sync(function, argument, abandon_on_cancel=True)
+
+    def call() -> Any:
+        _on_threads.add(call)
+        try:
+            return function(argument)
+        finally:
+            _on_threads.remove(call)
+
+    result = await anyio.to_thread.run_sync(call, abandon_on_cancel=True)
     return await result if inspect.isawaitable(result) else result
+
+
+@atexit.register
+def _release_stdin() -> None:
+    """Let the interpreter exit while an abandoned callback still waits in `input()`.
+
+    That callback holds the lock of stdin's buffer, and Python aborts if it cannot take the lock to
+    close the buffer. It does not try once the file underneath is closed. Descriptor 0 stays open.
+    """
+    if _on_threads and sys.__stdin__:
+        cast("Any", sys.__stdin__.buffer).raw.close()
 
 
 class Tool:
@@ -49,7 +74,7 @@ class Tool:
         }
 
     async def call(self, input_: dict[str, Any]) -> dict[str, object]:
-        """The fields of a `client_tool_response`. An exception is the model's to deal with."""
+        """Call the function and return the response's fields. An exception goes to the model."""
         from pydantic_core import to_json
 
         try:
