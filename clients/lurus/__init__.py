@@ -1,5 +1,8 @@
 """lurus from Python: `run` for scripts, and `open_session` or `connect` under trio or asyncio.
 
+The package also holds the `lurus` command. Each layer imports only those below it: `cli`; `chat`;
+the clients `acp`, `api`, `batch`, `single` and `terminal`; `commands`; `shared`; `client`.
+
 Every `lurus` command imports this package first, so each name is loaded on first use.
 """
 

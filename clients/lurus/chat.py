@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 
 from lurus.client.process import Daemon
-from lurus.options import PROMPT_FLAGS, check_prompt_flags, command_parser
+from lurus.shared.options import PROMPT_FLAGS, check_prompt_flags, command_parser
 from lurus_protocol.errors import LurusError
 from lurus_protocol.flags import (
     PIPE_FLAGS,
@@ -91,7 +91,7 @@ def _parser() -> Parser:
 
 
 def _parse(arguments: list[str]) -> Namespace:
-    """The flags, with `prompt` as one text or None, and `wait_for_stdin` for a `-`."""
+    """Parse the flags. `prompt` becomes one text or None, and a `-` sets `wait_for_stdin`."""
     parser = _parser()
     # argparse takes positional arguments from one place only, and leaves later ones over.
     options, rest = parser.parse_known_args(arguments)
@@ -132,7 +132,7 @@ def _first_given(options: Namespace, *flags: str) -> str | None:
 
 
 def _asks_for_json(arguments: list[str]) -> bool:
-    """Whether a program expects events, however wrong the other arguments are."""
+    """Return whether a JSON format was asked for, however wrong the other arguments are."""
     parser = Parser(add_help=False)
     parser.add_argument("-o", "--output-format", nargs="?", action="append", default=[])
     formats = [name for name in parser.parse_known_args(arguments)[0].output_format if name]

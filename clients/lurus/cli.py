@@ -14,7 +14,7 @@ COMMANDS = {
     "models": ("lurus.commands.models", "list a provider's models"),
     "sessions": ("lurus.commands.sessions", "list, show, fork, export, rewind or delete sessions"),
     "mcp": ("lurus.commands.mcp", "add, list or remove MCP servers"),
-    "doctor": ("lurus.doctor", "check the setup and say how to mend it"),
+    "doctor": ("lurus.commands.doctor", "check the setup and say how to mend it"),
 }
 """Each module has `main(arguments: list[str]) -> int`, and may raise LurusError."""
 
@@ -66,7 +66,7 @@ def _run(name: str, arguments: list[str]) -> int:
     except BrokenPipeError:  # whoever read our output has seen enough
         return 1
     except (LurusError, KeyboardInterrupt) as error:
-        from lurus.console import report
+        from lurus.shared.console import report
 
         report(
             error if isinstance(error, LurusError) else LurusError("interrupted", "Interrupted.")
@@ -78,7 +78,7 @@ def _run(name: str, arguments: list[str]) -> int:
 
 
 def _about(word: str) -> int:
-    from lurus.console import out
+    from lurus.shared.console import out
     from lurus_protocol import VERSION
     from lurus_protocol.errors import LurusError
 

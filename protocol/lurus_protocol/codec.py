@@ -1,4 +1,4 @@
-"""Messages to lines and back: UTF-8, one JSON object per line, ended by LF."""
+"""Converts messages to lines and back: UTF-8, one JSON object per line, ended by LF."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ _LINE_BREAKS = [(c.encode(), b"\\u%04x" % ord(c)) for c in "\u2028\u2029\x85"]
 
 
 def clean(text: str) -> str:
-    """`text` with lone surrogates, which UTF-8 cannot hold, replaced by U+FFFD."""
+    """Replace lone surrogates, which UTF-8 cannot hold, by U+FFFD."""
     return text if text.isascii() else re.sub(_SURROGATE, "\ufffd", text)
 
 
@@ -45,7 +45,7 @@ def loads(data: bytes | str) -> Any:
 
 
 def too_deep(value: object, limit: int = MAX_DEPTH) -> bool:
-    """Whether parsed JSON nests beyond `limit`. MAX_DEPTH leaves room to wrap it in a message."""
+    """Return whether parsed JSON nests beyond `limit`. MAX_DEPTH leaves room for a message."""
     for _ in range(_ORJSON_DEPTH - limit):
         value = [value]
     try:
@@ -91,7 +91,7 @@ class LineSplitter:
         self._rest = bytearray()
 
     def feed(self, data: bytes) -> list[bytes]:
-        """The lines that `data` completes. Empty `data` ends the stream and its last line."""
+        """Return the lines that `data` completes. Empty `data` ends the last line."""
         *lines, tail = (data or b"\n").split(b"\n")
         if lines and self._rest:
             lines[0] = bytes(self._rest) + lines[0]

@@ -61,12 +61,12 @@ Large = Annotated[_T, _MayOverflow()]
 
 @with_config(ConfigDict(extra="forbid", use_attribute_docstrings=True))
 class Closed(TypedDict):
-    """What clients write: an unknown field is refused."""
+    """An object that clients write. An unknown field is refused."""
 
 
 @with_config(ConfigDict(use_attribute_docstrings=True))
 class Open(TypedDict):
-    """What the daemon writes: later versions may add fields."""
+    """An object that the daemon writes. Later versions may add fields."""
 
 
 class Line(Open):

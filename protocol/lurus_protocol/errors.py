@@ -1,4 +1,4 @@
-"""The one exception that crosses the pipe, and the `done` that stands for a refused prompt."""
+"""Defines the exception that crosses the pipe, and the `done` of a prompt that never ran."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ class LurusError(Exception):
         self.retryable = retryable
 
     def __reduce__(self) -> tuple[object, ...]:
-        """Lets it cross a process pool, where the default would call `__init__` wrongly."""
+        """Support pickling, as for a process pool. The default would call `__init__` wrongly."""
         return type(self).__new__, (type(self), *self.args), self.__dict__
 
     def failure(self) -> Failure:
@@ -47,7 +47,7 @@ def empty_done(address: Address, error: LurusError | None) -> Done:
 
 
 def empty_outcome(error: LurusError | None) -> Outcome:
-    """Of a prompt that never ran: refused with `error`, or else cancelled."""
+    """Return the outcome of a prompt that never ran: failed with `error`, or cancelled if None."""
     return {
         "status": "error" if error else "cancelled",
         "text": "",

@@ -23,12 +23,12 @@ from lurus_protocol.common import (
 
 
 class Address(Line):
-    """Whom an event concerns."""
+    """The fields that say which request and session an event belongs to."""
 
     id: str | None
     """The prompt or request that caused it; null for the session named by the flags."""
     sessionId: str | None
-    """Null until the session is open."""
+    """The session's id, or null until the session is open."""
     parentToolUseId: NotRequired[str]
     """On a subagent's events: the Agent call that started it."""
 
@@ -38,7 +38,7 @@ class _System(Address):
 
 
 class Ready(Line):
-    """Lines may be sent. Nothing else is promised yet."""
+    """The daemon accepts requests now. A session may not be open yet."""
 
     type: Literal["ready"]
     protocolVersion: int
@@ -48,7 +48,7 @@ class Ready(Line):
 class SessionState(Open):
     cwd: Large[str]
     model: str | None
-    """Null only where a client reports a failed start."""
+    """The model in use. Null only where a client reports a failed start."""
     mode: Mode
     thinkingMode: ThinkingMode
     effort: Effort
@@ -56,12 +56,12 @@ class SessionState(Open):
     tools: Large[list[str]]
     sandbox: SandboxKind
     contextTokens: NotRequired[int]
-    """With `contextWindow`, as in `system/turn_complete`, once the session has a conversation."""
+    """The conversation's size, as in `system/turn_complete`. Absent until there is one."""
     contextWindow: NotRequired[int]
 
 
 class Init(_System, SessionState):
-    """A session is usable."""
+    """A session is open and takes prompts."""
 
     subtype: Literal["init"]
 
@@ -132,7 +132,7 @@ class Verified(_System):
 
 
 class Accepted(Address):
-    """The prompt is in the journal."""
+    """The daemon has accepted the prompt and written it to the journal."""
 
     type: Literal["accepted"]
     promptNumber: int
@@ -208,7 +208,7 @@ class Approval(Open):
     tool: NotRequired[str]
     input: NotRequired[Large[Json]]
     details: NotRequired[Large[str]]
-    """Show it before deciding: why we ask, the plan, or the content that needs consent."""
+    """Text to show before deciding: why we ask, the plan, or the content that needs consent."""
     path: NotRequired[str]
     diff: NotRequired[Large[str]]
     before: NotRequired[str]
@@ -232,7 +232,7 @@ class ApprovalResolved(Address):
 
 
 class QuestionRequest(_OfTool):
-    """Open until it is answered or its tool call ends."""
+    """The model asks the user a question. It is open until answered or its tool call ends."""
 
     type: Literal["question_request"]
     requestId: str
@@ -241,7 +241,7 @@ class QuestionRequest(_OfTool):
 
 
 class ClientToolRequest(_OfTool):
-    """Open until it is answered or its tool call ends."""
+    """The model calls a client's tool. The request is open until answered or the call ends."""
 
     type: Literal["client_tool_request"]
     requestId: str
@@ -258,7 +258,7 @@ class Outcome(Open):
     costUsd: float | None
     deniedActions: Large[list[Denial]]
     changedFiles: Large[list[str]]
-    """What the editing tools changed, relative to the session's folder where inside it."""
+    """The files that the editing tools changed, relative to the session's folder if inside it."""
     structuredOutput: Any
     error: Failure | None
 

@@ -1,4 +1,4 @@
-"""The daemon's flags, which clients accept too and pass on."""
+"""Declares the daemon's flags, which clients accept too and pass on."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ DEFAULT_SETTINGS: Settings = {
 
 
 class Parser(argparse.ArgumentParser):
-    """Raises a `usage` error where argparse would print and exit with 2."""
+    """A parser that raises a `usage` error where argparse would print and exit with 2."""
 
     def __init__(self, *args: Any, **options: Any) -> None:
         # An abbreviation that works today would break when a later flag shares its start.
@@ -90,7 +90,7 @@ def add_flags(
 
 
 def flag_value(options: argparse.Namespace, flag: str) -> Any:
-    """None where the flag was not given."""
+    """Return the value of a flag, or None if it was not given."""
     return getattr(options, flag[2:].replace("-", "_"), None)
 
 
@@ -104,7 +104,7 @@ def check_session_flags(options: argparse.Namespace) -> None:
 
 
 def daemon_arguments(options: argparse.Namespace) -> list[str]:
-    """The SESSION_FLAGS among `options`, as arguments again."""
+    """Convert the SESSION_FLAGS among `options` back to arguments for the daemon."""
     arguments = []
     for flag in SESSION_FLAGS:
         value = flag_value(options, flag)
@@ -119,7 +119,7 @@ def daemon_arguments(options: argparse.Namespace) -> list[str]:
 
 
 def settings_of(options: argparse.Namespace) -> Settings:
-    """Those of the five settings that were given by flag."""
+    """Return the settings that were given by flag."""
     flags = {
         "model": "--model",
         "mode": "--mode",

@@ -24,12 +24,12 @@ Name = Annotated[str, Field(pattern=r"^[A-Za-z0-9_-]{1,64}$")]
 
 class _Answered(Closed):
     id: Id
-    """Chosen by the client; never used twice with one daemon."""
+    """The request's id, chosen by the client and never used twice with one daemon."""
 
 
 class _OfSession(_Answered):
     sessionId: NotRequired[Id]
-    """Default: the session named by the flags."""
+    """The session that the request is for. Default: the session named by the flags."""
 
 
 class _OfProject(_Answered):
@@ -59,7 +59,7 @@ class ImageAttachment(Closed):
     type: Literal["image"]
     mediaType: ImageType
     data: Annotated[str, Field(pattern=r"^[A-Za-z0-9+/]+={0,2}$")]
-    """Base64."""
+    """The image's bytes in Base64."""
 
 
 Attachment = Annotated[
@@ -73,7 +73,7 @@ class PromptOptions(Closed, total=False):
     """Caps the main agent's model requests, retries included."""
     maxCostUsd: Positive
     timeoutSeconds: Positive
-    """Counted from when the prompt starts to run."""
+    """Caps the prompt's running time, counted from when it starts to run."""
     jsonSchema: Json | bool
     schemaMode: Literal["enforce", "guide"]
     """`guide` only shows the schema to the model. Default: `enforce`."""
@@ -106,7 +106,7 @@ class ApprovalResponse(_Signal):
     requestId: Id
     decision: Decision
     message: NotRequired[str]
-    """Passed on to the model."""
+    """A message that is passed on to the model."""
     input: NotRequired[Json]
     """Replaces the tool's input, and is judged afresh."""
 
@@ -142,11 +142,11 @@ class ClientTool(Closed):
     description: str
     inputSchema: Json
     readOnly: NotRequired[bool]
-    """Only read-only tools are offered in `ask` and `plan` modes."""
+    """Whether the tool changes nothing. Only such tools are offered in `ask` and `plan` modes."""
 
 
 class SessionOptions(Closed, total=False):
-    """What is left out is taken from the daemon's flags, except which session to open."""
+    """A session's options. The daemon's flags fill in any left out, but not the session to open."""
 
     cwd: FilePath
     resume: Id
@@ -160,7 +160,7 @@ class SessionOptions(Closed, total=False):
     trust: bool
     """Trust the project for this session only."""
     projectConfig: bool
-    """False loads nothing from the project."""
+    """Whether to load the project's configuration. False loads nothing from the project."""
     configCwd: FilePath
     """Take trust, consent and configuration from this checkout, for work in a copy of it."""
     addDirs: list[FilePath]
@@ -191,7 +191,7 @@ class ToolsUpdate(_OfSession):
 
 
 class SessionList(_OfProject):
-    """Stored sessions that hold a prompt, most recently used first."""
+    """Lists the stored sessions that hold a prompt, most recently used first."""
 
     type: Literal["session_list"]
     allProjects: NotRequired[bool]
@@ -199,7 +199,7 @@ class SessionList(_OfProject):
 
 
 class SessionHistory(_OfSession):
-    """The session need not be open."""
+    """Reads a session's past events. The session need not be open."""
 
     type: Literal["session_history"]
     cursor: NotRequired[Id]
@@ -208,7 +208,7 @@ class SessionHistory(_OfSession):
 class SessionExport(_OfSession):
     type: Literal["session_export"]
     format: NotRequired[Literal["markdown", "jsonl"]]
-    """`jsonl` is the journal itself. Default: `markdown`."""
+    """The export's format; `jsonl` is the journal itself. Default: `markdown`."""
 
 
 class SessionClose(_OfSession):
@@ -230,23 +230,23 @@ class Rewind(_OfSession):
     type: Literal["rewind"]
     promptNumber: Count
     files: NotRequired[bool]
-    """False leaves files as they are. Default: true."""
+    """Whether to restore files as well. Default: true."""
 
 
 class Login(_Answered):
     type: Literal["login"]
     provider: Name
     apiKey: NotRequired[str]
-    """Left out for a provider that needs none."""
+    """The key to store. Left out for a provider that needs none."""
     baseUrl: NotRequired[FilePath]
     model: NotRequired[ModelName]
-    """Saved as the default model, with or without `PROVIDER/`."""
+    """The model to save as the default, with or without `PROVIDER/`."""
 
 
 class Logout(_Answered):
     type: Literal["logout"]
     provider: NotRequired[Name]
-    """Default: every provider."""
+    """The provider whose key to forget. Default: every provider."""
 
 
 class Status(_OfProject):
@@ -256,7 +256,7 @@ class Status(_OfProject):
 class Trust(_OfProject):
     type: Literal["trust"]
     action: NotRequired[Literal["show", "grant", "revoke", "list"]]
-    """Default: `show`."""
+    """What to do. Default: `show`."""
     consents: NotRequired[list[Id]]
     """With `grant`: the digests, from `show`, of the parts that the user agreed to."""
 
@@ -264,7 +264,7 @@ class Trust(_OfProject):
 class Models(_Answered):
     type: Literal["models"]
     provider: NotRequired[Name]
-    """Default: the provider of the default model."""
+    """The provider whose models to list. Default: the provider of the default model."""
     cursor: NotRequired[Id]
 
 
@@ -273,7 +273,7 @@ class McpAdd(_OfProject):
     name: Name
     server: McpServer
     scope: NotRequired[Literal["user", "project"]]
-    """Default: `user`."""
+    """Whose configuration to change. Default: `user`."""
 
 
 class McpRemove(_OfProject):

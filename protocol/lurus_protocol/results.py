@@ -24,7 +24,7 @@ class Receipt(Line):
 
 class _Page(Receipt):
     nextCursor: str | None
-    """Send it back as `cursor` for the next page; null on the last."""
+    """The `cursor` to send for the next page, or null on the last."""
 
 
 class Acknowledged(Receipt):
@@ -38,7 +38,7 @@ class Acknowledged(Receipt):
 class ValuePage(Receipt):
     request: Literal["value_read"]
     text: str
-    """The pages of a handle, joined, are the value as JSON."""
+    """One page of the value. A handle's pages, joined, are the value as JSON."""
     nextOffset: int | None
 
 
@@ -52,7 +52,7 @@ class SessionEntry(Open):
     cwd: str
     title: str
     createdAt: float
-    """Seconds since 1970, like `updatedAt`."""
+    """When the session was created, in seconds since 1970, like `updatedAt`."""
     updatedAt: float
 
 
@@ -79,7 +79,7 @@ class SkippedFile(Open):
 class CompactReport(Receipt):
     request: Literal["compact"]
     usage: Usage
-    """Of the summary, which no prompt's `done` counts."""
+    """The tokens that the summary took, which no prompt's `done` counts."""
     costUsd: float | None
 
 
@@ -128,7 +128,7 @@ class ProjectEntry(Open):
     trusted: bool
     parts: list[PartEntry]
     allowRules: list[str]
-    """Remembered from `allow_always`."""
+    """The rules that were remembered from `allow_always`."""
 
 
 class TrustReport(Receipt):
@@ -139,7 +139,7 @@ class TrustReport(Receipt):
 class ModelPage(_Page):
     request: Literal["models"]
     models: Large[list[str]]
-    """Names as the `model` setting takes them."""
+    """The models' names, as the `model` setting takes them."""
 
 
 class McpEntry(Open):
@@ -148,7 +148,7 @@ class McpEntry(Open):
     target: str
     """The command line or address, with variables unexpanded."""
     state: McpState | None
-    """Null where it was not checked; `skipped` where trust or consent is missing."""
+    """The server's state: null if unchecked, and `skipped` where trust or consent is missing."""
     message: str
     tools: list[str]
 

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from lurus.client.core import Core
 from lurus.client.unattended import unattended
-from lurus.console import safe_text
+from lurus.shared.console import safe_text
 from lurus_protocol.errors import LurusError, empty_done
 from support.schema import check_event
 

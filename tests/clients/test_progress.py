@@ -2,7 +2,7 @@
 
 import os
 
-from lurus.progress import ProgressDisplay
+from lurus.shared.progress import ProgressDisplay
 
 
 def download(display):

@@ -11,7 +11,7 @@ from argparse import ArgumentTypeError
 import psutil
 import pytest
 
-from lurus.options import PROMPT_FLAGS
+from lurus.shared.options import PROMPT_FLAGS
 from support.daemon import kind, of_kind, said
 from support.model_server import Call, HttpError, Reply
 from support.schema import check_event

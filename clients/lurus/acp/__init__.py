@@ -1,13 +1,18 @@
 """`lurus acp`: serves an editor over the Agent Client Protocol (ACP), version 1.
 
-`bridge` moves the bytes, `editor` and `link` are its two ends, `methods` serves the editor's
-requests, and `session` follows one conversation. The rest translate values.
+It owns stdin and stdout, and reaches the daemon only through `lurus.client.asynchronous`. `bridge`
+runs the asyncio loop. `editor` is the JSON-RPC end and starts a task for each request; `link` is
+the daemon's end. `methods` serves the requests, `session` follows one conversation and `opening`
+opens it. `view`, `calls`, `choices` and `content` translate values.
+
+Effects keep the order of the lines that caused them: `editor` and `link` each read in one loop, and
+let the task that a line wakes run before they take the next line.
 """
 
 from __future__ import annotations
 
 from lurus.client.process import Daemon
-from lurus.options import PROMPT_FLAGS, check_prompt_flags, command_parser
+from lurus.shared.options import PROMPT_FLAGS, check_prompt_flags, command_parser
 from lurus_protocol.flags import SESSION_FLAGS, add_flags, check_session_flags, daemon_arguments
 
 _DESCRIPTION = """\

@@ -1,15 +1,18 @@
-"""The one loop that moves bytes between the editor and the daemon."""
+"""Runs the event loop, and moves the editor's bytes through stdin and stdout."""
 
 from __future__ import annotations
 
+import asyncio
 import os
-import select
+import selectors
 from typing import TYPE_CHECKING
+
+import anyio
 
 from lurus.acp.editor import Editor
 from lurus.acp.link import Link
 from lurus.acp.methods import Methods
-from lurus.console import STDOUT
+from lurus.shared.console import STDOUT
 from lurus_protocol.errors import LurusError
 
 if TYPE_CHECKING:
@@ -20,58 +23,63 @@ if TYPE_CHECKING:
 
 _STDIN = 0
 _READ_BYTES = 64 * 1024
-_MAX_UNREAD_BYTES = 256 * 1024  # beyond it we stop reading, which holds back the model's stream
 
 
 def serve(daemon: Daemon, start_daemon: Callable[[], Daemon], options: Namespace) -> int:
-    editor, link = Editor(), Link(daemon, start_daemon)
+    """Serve the editor until it has closed stdin and has every response. Return the exit code."""
     was_blocking = os.get_blocking(STDOUT)
+    # An editor that is busy writing a large prompt must not be waited for.
+    os.set_blocking(STDOUT, os.isatty(STDOUT) and was_blocking)
+    # Stdin may be a file or /dev/null, which epoll refuses.
+    loop = asyncio.SelectorEventLoop(selectors.SelectSelector())
     try:
-        methods = Methods(editor, link, options)
-        # An editor that is busy writing a large prompt must not be waited for.
-        os.set_blocking(STDOUT, os.isatty(STDOUT) and was_blocking)
-        listening = True
-        while listening or editor.serving or editor.outgoing:
-            if _wait(editor, link, listening) and (data := _read()) is not None:
-                editor.receive(data)
-                if not data:
-                    listening = False
-                    methods.leave()
-            if len(editor.outgoing) < _MAX_UNREAD_BYTES:
-                link.transfer()
-            _write(editor.outgoing)
+        with asyncio.Runner(loop_factory=lambda: loop) as runner:
+            runner.run(_serve(daemon, start_daemon, options))
+    except ExceptionGroup as errors:
+        raise errors.exceptions[0] from None
     finally:
         os.set_blocking(STDOUT, was_blocking)
-        link.close()
     return 0
 
 
-def _wait(editor: Editor, link: Link, listening: bool) -> bool:
-    """Until some pipe is ready. Returns whether stdin is."""
-    readers, writers = [_STDIN] * listening, [STDOUT] * bool(editor.outgoing)
-    if link.connection and len(editor.outgoing) < _MAX_UNREAD_BYTES:
-        readers.append(link.connection.daemon.stdout)
-        if link.connection.core.outgoing:
-            writers.append(link.connection.daemon.stdin)
-    return _STDIN in select.select(readers, writers, [])[0]
-
-
-def _read() -> bytes | None:
+async def _serve(daemon: Daemon, start_daemon: Callable[[], Daemon], options: Namespace) -> None:
+    editor, tasks = Editor(), anyio.create_task_group()
+    link = Link(daemon, start_daemon, tasks, editor.wait_for_room)
     try:
-        return os.read(_STDIN, _READ_BYTES)
-    except BlockingIOError:
-        return None
-    except OSError:  # a reset socket, or a terminal that has hung up
-        return b""
+        async with tasks:
+            methods = Methods(editor, link, tasks, options)
+            tasks.start_soon(link.follow)
+            tasks.start_soon(_write, editor)
+            while data := await _read():
+                await editor.receive(data, tasks)
+            await editor.receive(b"", tasks)
+            methods.leave()
+            await editor.wait_until_idle()
+            tasks.cancel_scope.cancel()
+    finally:
+        await link.connection.aclose()
 
 
-def _write(pending: bytearray) -> None:
-    try:
-        if pending:
-            del pending[: os.write(STDOUT, pending)]
-    except BlockingIOError:
-        pass
-    except ConnectionError:
-        raise BrokenPipeError from None
-    except OSError as error:
-        raise LurusError("storage_failed", f"Cannot write to stdout: {error.strerror}.") from None
+async def _read() -> bytes:
+    while True:
+        await anyio.wait_readable(_STDIN)
+        try:
+            return os.read(_STDIN, _READ_BYTES)
+        except BlockingIOError:
+            pass
+        except OSError:  # a reset socket, or a terminal that has hung up
+            return b""
+
+
+async def _write(editor: Editor) -> None:
+    while True:
+        await editor.has_output.wait()
+        try:
+            editor.mark_written(os.write(STDOUT, editor.outgoing))
+        except BlockingIOError:
+            await anyio.wait_writable(STDOUT)
+        except ConnectionError:
+            raise BrokenPipeError from None
+        except OSError as error:
+            problem = f"Cannot write to stdout: {error.strerror}."
+            raise LurusError("storage_failed", problem) from None

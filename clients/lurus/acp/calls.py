@@ -1,4 +1,4 @@
-"""How a tool call is shown: its kind, title, locations and content."""
+"""Describes a tool call for the editor: its kind, title, locations and content."""
 
 from __future__ import annotations
 
@@ -6,8 +6,8 @@ import os
 import re
 from typing import TYPE_CHECKING
 
-from lurus.console import safe_text
-from lurus.progress import describe_call
+from lurus.shared.console import safe_text
+from lurus.shared.progress import describe_call
 
 if TYPE_CHECKING:
     from lurus.acp.editor import Json
@@ -48,7 +48,7 @@ def prose(text: str) -> Json:
 
 
 def verbatim(text: str) -> Json:
-    """Editors render content as Markdown, in which text could hide or load an image."""
+    """Wrap text in a code fence, since in the editor's Markdown it could hide or load an image."""
     fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
     return prose(f"{fence}\n{safe_text(text).rstrip()}\n{fence}")
 
@@ -63,7 +63,7 @@ def first_changed_line(patch: str) -> int | None:
 
 
 def hunks(path: str, patch: str) -> list[Json]:
-    """A diff for each hunk of a unified diff, for an edit whose whole texts we were not given."""
+    """Return a diff for each hunk of a patch, for an edit whose whole texts we were not given."""
     head, *bodies = re.split(r"^@@ .*\n", patch, flags=re.MULTILINE)
     is_new = head.startswith(("--- /dev/null", "diff --git"))
     diffs = []

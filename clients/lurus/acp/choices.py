@@ -1,4 +1,4 @@
-"""A session's settings as the editor's modes and configuration options."""
+"""Presents a session's settings as the editor's modes and configuration options."""
 
 from __future__ import annotations
 
@@ -47,7 +47,7 @@ def config_options(settings: Json, models: list[str]) -> list[Json]:
 
 
 def check_choice(name: str, value: str) -> None:
-    """Any model may be named, since providers do not list all that they serve."""
+    """Refuse an unknown option or value. Any model passes, since providers' lists have gaps."""
     if name not in _SELECTS:
         raise LurusError("invalid_request", f"No option {name!r}. Use: {', '.join(_SELECTS)}.")
     if name in _VALUES and value not in _VALUES[name]:

@@ -1,4 +1,4 @@
-"""What the editor sends, as fields of the daemon's requests."""
+"""Converts what the editor sends into fields of the daemon's requests."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 
 def prompt_content(blocks: list[Any]) -> Json:
-    """A resource is named where it stood in the text, and its content is attached."""
+    """Convert content blocks to a prompt. A resource is named in the text, and attached."""
     words: list[str] = []
     attachments: list[Json] = []
     for block in blocks:
@@ -60,7 +60,7 @@ def _image(media_type: str, data: str) -> Json:
 
 
 def _local(uri: str) -> tuple[str | None, str]:
-    """The path in a file URI, and the part that names lines, such as `#L3:9`."""
+    """Split a file URI into its path and the part that names lines, such as `#L3:9`."""
     from urllib.parse import unquote
 
     found = re.fullmatch(r"file:(?://(?:localhost)?|(?!//))(/[^?#]*)(?:\?[^#]*)?(#.*)?", uri)

@@ -1,20 +1,25 @@
-"""The editor's end: JSON-RPC 2.0, one message on each line, without I/O."""
+"""Speaks JSON-RPC 2.0 with the editor, one message on each line. `bridge` does the I/O."""
 
 from __future__ import annotations
 
+import asyncio
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from lurus import console
-from lurus.acp.tasks import Promise, advance
+from lurus.shared import console
 from lurus_protocol import codec
 from lurus_protocol.errors import LurusError
 
 if TYPE_CHECKING:
     from collections.abc import Awaitable, Callable, Mapping
 
+    from anyio.abc import TaskGroup
+
 Json = dict[str, Any]
+Answer = asyncio.Future[Any]
+"""The editor's result for a request of ours. Whoever sets it first withdraws the request."""
 _T = TypeVar("_T")
 
+_MAX_UNREAD_BYTES = 256 * 1024
 _INVALID_REQUEST = -32600
 _INTERNAL_ERROR = -32603
 _RPC_CODES = {
@@ -28,7 +33,7 @@ _KINDS = {str: "a string", int: "an integer", list: "an array", dict: "an object
 
 
 def field(holder: object, name: str, kind: type[_T], default: _T | None = None) -> _T:
-    """A field of the editor's parameters. With a `default`, it may be missing or null."""
+    """Return a field of the editor's parameters. With a `default`, it may be missing or null."""
     value = holder.get(name) if isinstance(holder, dict) else None
     value = default if value is None else value
     if not isinstance(value, kind):
@@ -36,19 +41,28 @@ def field(holder: object, name: str, kind: type[_T], default: _T | None = None) 
     return value
 
 
+def resolve(answer: Answer | None, result: object = None) -> None:
+    """Set the result of a request to the editor, unless it has one."""
+    if answer and not answer.done():
+        answer.set_result(result)
+
+
 class Editor:
     def __init__(self) -> None:
         self.outgoing = bytearray()
+        self.has_output = asyncio.Event()
+        self._all_written = asyncio.Event()
         self.requests: Mapping[str, Callable[[Json], Awaitable[Json]]] = {}
         self.on_notification: Callable[[str, Json], None] = lambda *_: None
         self.serving: dict[object, tuple[str, Json]] = {}
         """The method and parameters of each request that has no response yet, by its id."""
         self.shows_notices = False
         self._lines = codec.LineSplitter()
-        self._asked: dict[int, Promise] = {}
+        self._asked: dict[int, Answer] = {}
         self._count = 0
 
-    def receive(self, data: bytes) -> None:
+    async def receive(self, data: bytes, tasks: TaskGroup) -> None:
+        """Act on bytes from the editor, serving each request in a task of its own."""
         for line in self._lines.feed(data):
             try:
                 message = codec.decode(line)
@@ -58,14 +72,31 @@ class Editor:
                 else:
                     self._fail(None, error)
             else:
-                self._take(message)
+                self._take(message, tasks)
+                await asyncio.sleep(0)  # a prompt's task starts before the cancel on the next line
+
+    def mark_written(self, size: int) -> None:
+        del self.outgoing[:size]
+        if not self.outgoing:
+            self.has_output.clear()
+            self._all_written.set()
+
+    async def wait_for_room(self) -> None:
+        """Wait for an editor that is slow to read, which holds back the model's stream."""
+        if len(self.outgoing) >= _MAX_UNREAD_BYTES:
+            await self._next_flush()
+
+    async def wait_until_idle(self) -> None:
+        """Wait until every request has its response, and all is written."""
+        while self.serving or self.outgoing:
+            await self._next_flush()
 
     def update(self, session_id: str, kind: str, fields: Json) -> None:
         params = {"sessionId": session_id, "update": {"sessionUpdate": kind, **fields}}
         self._send({"method": "session/update", "params": params})
 
-    async def ask(self, method: str, params: Json, answer: Promise) -> Any:
-        """The result, or None for an error. Settling `answer` first withdraws the request."""
+    async def ask(self, method: str, params: Json, answer: Answer) -> Any:
+        """Send a request, and return its result, or None if it fails or is withdrawn."""
         id_ = self._count = self._count + 1
         self._asked[id_] = answer
         self._send({"id": id_, "method": method, "params": params})
@@ -74,14 +105,18 @@ class Editor:
             self._send({"method": "$/cancel_request", "params": {"requestId": id_}})
         return result
 
-    def _take(self, message: Json) -> None:
+    async def _next_flush(self) -> None:
+        self._all_written.clear()
+        await self._all_written.wait()
+
+    def _take(self, message: Json, tasks: TaskGroup) -> None:
         id_, method = message.get("id"), message.get("method")
         params = {} if message.get("params") is None else message["params"]
         if not (id_ is None or type(id_) in (str, int)):
             self._refuse(None, "`id` must be a string or an integer.")
         elif method is None and ("result" in message or "error" in message):
             if isinstance(id_, int) and (answer := self._asked.pop(id_, None)):
-                answer.settle(message.get("result"))
+                resolve(answer, message.get("result"))
         elif message.get("jsonrpc") != "2.0" or not isinstance(method, str):
             self._refuse(id_, 'A request needs "jsonrpc":"2.0" and a `method`.')
         elif "id" not in message:
@@ -92,10 +127,10 @@ class Editor:
         elif id_ in self.serving:
             self._refuse(None, "This `id` belongs to a request that is still open. Use a new one.")
         else:
-            advance(self._serve(id_, method, params))
+            self.serving[id_] = method, params
+            tasks.start_soon(self._serve, id_, method, params)
 
     async def _serve(self, id_: object, method: str, params: Json) -> None:
-        self.serving[id_] = method, params
         try:
             if method not in self.requests:
                 known = ", ".join(self.requests)
@@ -116,3 +151,4 @@ class Editor:
 
     def _send(self, message: Json) -> None:
         self.outgoing += codec.encode({"jsonrpc": "2.0", **message})
+        self.has_output.set()

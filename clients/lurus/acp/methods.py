@@ -1,4 +1,4 @@
-"""The requests and notifications that an editor may send."""
+"""Serves the requests and notifications that an editor may send."""
 
 from __future__ import annotations
 
@@ -6,21 +6,22 @@ import os
 import time
 from typing import TYPE_CHECKING, Any
 
-from lurus import console
 from lurus.acp import content
 from lurus.acp.editor import Editor, Json, field
 from lurus.acp.opening import attempt, reserve_id, settings_in
 from lurus.acp.session import Session
-from lurus.acp.tasks import advance
 from lurus.client.core import error_of
-from lurus.options import prompt_options
-from lurus.progress import warning_of
+from lurus.shared import console
+from lurus.shared.options import prompt_options
+from lurus.shared.progress import warning_of
 from lurus_protocol import VERSION
 from lurus_protocol.errors import LurusError
 from lurus_protocol.flags import flag_value
 
 if TYPE_CHECKING:
     from argparse import Namespace
+
+    from anyio.abc import TaskGroup
 
     from lurus.acp.link import Link
 
@@ -35,9 +36,10 @@ _CAPABILITIES = {
 
 
 class Methods:
-    def __init__(self, editor: Editor, link: Link, flags: Namespace) -> None:
+    def __init__(self, editor: Editor, link: Link, tasks: TaskGroup, flags: Namespace) -> None:
         self._editor = editor
         self._link = link
+        self._tasks = tasks
         self._flags = flags
         self._prompt_fields = prompt_options(flags, lambda text: console.note(f"lurus: {text}"))
         self._sessions: dict[str, Session] = {}
@@ -62,7 +64,7 @@ class Methods:
         }
 
     def leave(self) -> None:
-        """The editor has closed our stdin, so nobody watches any more."""
+        """Cancel every prompt, because the editor has closed our stdin."""
         self._has_left = True
         for session in list(self._sessions.values()):
             session.cancel()
@@ -212,7 +214,7 @@ class Methods:
         link, cwd = self._link, options["cwd"]
         tried = await attempt(link, options | ({"resume": resumed} if resumed else {}), {})
         id_ = tried.session_id or resumed or await reserve_id(link, cwd)
-        session = Session(self._editor, link, id_, options, self._models)
+        session = Session(self._editor, link, self._tasks, id_, options, self._models)
         session.settings = tried.settings or settings_in(
             (await link.request({"type": "status", "cwd": cwd}))["settings"]
         )
@@ -221,11 +223,12 @@ class Methods:
             history = await link.request({"type": "session_history", "sessionId": id_})
             session.is_reserved = not history["events"]
         self._sessions[id_] = session
-        advance(self._list_models(session.settings.get("model", "").partition("/")[0]))
+        provider = session.settings.get("model", "").partition("/")[0]
+        self._tasks.start_soon(self._list_models, provider)
         return session
 
     async def _list_models(self, provider: str) -> None:
-        """Aside, since it waits on the network. Until then the current model is the one option."""
+        """Fetch a provider's models and offer them. This may be slow, so nobody awaits it."""
         if provider in self._listed or self._has_left:
             return
         self._listed.add(provider)

@@ -9,7 +9,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, NamedTuple
 
-from lurus.progress import warning_of
+from lurus.shared.progress import warning_of
 from lurus_protocol.errors import LurusError
 
 if TYPE_CHECKING:
@@ -26,15 +26,15 @@ SETTINGS = ("model", "mode", "thinkingMode", "effort", "maxMode")
 
 class Attempt(NamedTuple):
     session_id: str | None
-    """None where the project is not trusted."""
+    """The session's id, or None where the project is not trusted."""
     settings: Json
     undecided: list[ApprovalRequest]
-    """If there are any, the session is closed again."""
+    """The requests that the user has yet to decide. With any, the session is closed again."""
     warnings: list[str]
 
 
 def subject(request: ApprovalRequest) -> tuple[str, str]:
-    """A decision holds only for the content that was shown."""
+    """Return the key of a decision, which holds only for the content that was shown."""
     return request["summary"], request.get("details", "")
 
 

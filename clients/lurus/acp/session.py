@@ -1,4 +1,4 @@
-"""A conversation in the editor.
+"""Follows one conversation in the editor: its prompts, approvals and settings.
 
 Its side in the daemon may be closed, for lack of trust or because the daemon has died. The next
 prompt then opens it.
@@ -6,17 +6,20 @@ prompt then opens it.
 
 from __future__ import annotations
 
+import asyncio
 from typing import TYPE_CHECKING, Any
 
 from lurus.acp import calls, choices
+from lurus.acp.editor import Answer, resolve
 from lurus.acp.opening import Attempt, attempt, respond, settings_in, subject
-from lurus.acp.tasks import Promise, advance
 from lurus.acp.view import View
 from lurus.client.core import error_of
-from lurus.progress import warning_of
+from lurus.shared.progress import warning_of
 from lurus_protocol.errors import LurusError
 
 if TYPE_CHECKING:
+    from anyio.abc import TaskGroup
+
     from lurus.acp.editor import Editor, Json
     from lurus.acp.link import Link
     from lurus.acp.opening import Decisions
@@ -27,24 +30,32 @@ _STOP_REASONS = {"output_limit": "max_tokens", "max_turns": "max_turn_requests"}
 
 class Session:
     def __init__(
-        self, editor: Editor, link: Link, id_: str, options: Json, models: list[str]
+        self,
+        editor: Editor,
+        link: Link,
+        tasks: TaskGroup,
+        id_: str,
+        options: Json,
+        models: list[str],
     ) -> None:
-        """`options` are those of `session_start`. `models` is filled in once it is known."""
+        """Keep `options` for `session_start`. The caller fills in `models` once they are known."""
         self.id = id_
         self.view = View(editor, id_, options["cwd"])
         self.options = options
         self.settings: Json = {}
         self.warnings: list[str] = []
-        """Kept for the next prompt, since editors show little outside one."""
+        """Warnings kept for the next prompt, since editors show little outside one."""
         self.is_reserved = False
         """Whether it is only an id so far, with settings that nobody chose."""
         self.prompts = 0
         self._link = link
+        self._tasks = tasks
         self._models = models
         self._picked: Json = {}  # passed on each opening, or the flags would override it
         self._decisions: Decisions = {}
-        self._asking: dict[str, Promise] = {}
-        self._opening: Promise | None = None
+        self._asking: dict[str, Answer] = {}
+        self._opening = asyncio.Lock()  # held while the daemon's side opens or closes
+        self._open_failure: LurusError | None = None
         self._cancels = 0
 
     def state(self) -> Json:
@@ -58,14 +69,14 @@ class Session:
 
     async def choose(self, name: str, value: str) -> None:
         choices.check_choice(name, value)
-        if self._link.is_open(self.id) and not self._opening:
+        if self._link.is_open(self.id) and not self._opening.locked():
             await self._request("settings_update", settings={name: value})
         else:
             self._picked[name] = value
             self._adopt(self.settings | self._picked)
 
     async def prompt(self, fields: Json) -> str:
-        """The stop reason."""
+        """Run a prompt to its end, and return ACP's stop reason."""
         cancels, seen = self._cancels, {}
 
         def listen(event: Any) -> None:
@@ -74,7 +85,7 @@ class Session:
 
         self.prompts += 1
         try:
-            await self._ready(cancels)
+            await self._ensure_open(cancels)
             if self._cancels == cancels:
                 self._show_warnings()
                 self.options.pop("fromPr", None)
@@ -89,6 +100,7 @@ class Session:
             self.prompts -= 1
             if not (self.prompts and self._link.is_open(self.id)):
                 self._withdraw()
+                await asyncio.sleep(0)  # the withdrawals go out before the prompt's response
                 self.view.end_prompt()
         return "cancelled"
 
@@ -100,17 +112,17 @@ class Session:
 
     async def close(self) -> None:
         self.cancel()
-        if self._opening:
-            await self._opening
-        if self._link.is_open(self.id):
-            await self._request("session_close")
+        async with self._opening:
+            if self._link.is_open(self.id):
+                await self._request("session_close")
 
     def take(self, event: Any) -> None:
         if event["type"] == "approval_request":
-            advance(self._approve(event))
+            answer = self._asking[event["requestId"]] = Answer()
+            self._tasks.start_soon(self._approve, event, answer)
         elif event["type"] == "approval_resolved":
-            self._asking.pop(event["requestId"], Promise()).settle()
-        elif event.get("subtype") == "settings_changed" and not self._opening:
+            resolve(self._asking.pop(event["requestId"], None))
+        elif event.get("subtype") == "settings_changed" and not self._opening.locked():
             settings = settings_in(event)
             self._picked |= {k: v for k, v in settings.items() if v != self.settings.get(k)}
             self._adopt(settings)
@@ -137,7 +149,7 @@ class Session:
     def _withdraw(self) -> None:
         asking, self._asking = self._asking, {}
         for answer in asking.values():
-            answer.settle()
+            resolve(answer)
 
     async def _stop_reason(self, done: Done, seen: Json, *, cancelled: bool) -> str:
         if cancelled or done["status"] == "cancelled":
@@ -153,9 +165,8 @@ class Session:
             return "refusal"
         raise error_of(error)
 
-    async def _approve(self, request: ApprovalRequest) -> None:
+    async def _approve(self, request: ApprovalRequest, answer: Answer) -> None:
         id_, diff = request["requestId"], None
-        answer = self._asking[id_] = Promise()
         if "after" in request:
             try:
                 before = await self._link.value(request["before"]) if "before" in request else None
@@ -167,27 +178,18 @@ class Session:
             if self._asking.get(id_) is answer:
                 respond(self._link, request, decision or "deny")
 
-    async def _ready(self, cancels: int) -> None:
-        """Wait until it is open. Prompts that wait together leave in their order."""
-        if self._opening:
-            failure = await self._opening
-        elif self._link.is_open(self.id):
-            return
-        else:
-            opening = self._opening = Promise()
-            advance(self._open(opening, cancels))
-            failure = await opening
-        if failure:
-            raise failure
-
-    async def _open(self, opening: Promise, cancels: int) -> None:
-        failure = None
-        try:
-            await self._resume(cancels)
-        except LurusError as error:
-            failure = error
-        self._opening = None
-        opening.settle(failure)
+    async def _ensure_open(self, cancels: int) -> None:
+        """Open the daemon's side. Prompts that wait together keep their order, or fail together."""
+        earlier_failure = self._open_failure
+        async with self._opening:
+            if self._open_failure and self._open_failure is not earlier_failure:
+                raise self._open_failure
+            try:
+                if not self._link.is_open(self.id):
+                    await self._resume(cancels)
+            except LurusError as error:
+                self._open_failure = error
+                raise
 
     async def _resume(self, cancels: int) -> None:
         settings: Json = {}
@@ -208,7 +210,7 @@ class Session:
         self._adopt(settings)
 
     async def _negotiate(self, options: Json, cancels: int, *, keep: bool) -> Attempt:
-        """Try until the user has decided all that the daemon asks."""
+        """Try to open the session until the user has decided all that the daemon asks."""
         while True:
             tried = await attempt(self._link, options, self._decisions)
             if tried.session_id and not keep:
@@ -221,7 +223,7 @@ class Session:
     async def _decide(self, request: ApprovalRequest, cancels: int) -> None:
         decision = None
         if self._cancels == cancels:
-            answer = self._asking[request["requestId"]] = Promise()
+            answer = self._asking[request["requestId"]] = Answer()
             decision = await self.view.ask(request, answer)
             self._asking.pop(request["requestId"], None)
         if request["category"] == "trust" and decision in (None, "deny"):

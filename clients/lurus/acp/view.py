@@ -1,4 +1,4 @@
-"""One session's events, live or from its history, as what the editor shows."""
+"""Turns one session's events, live or from its history, into updates for the editor."""
 
 from __future__ import annotations
 
@@ -6,13 +6,12 @@ import os
 from typing import TYPE_CHECKING, Any
 
 from lurus.acp import calls
-from lurus.acp.editor import Editor, Json
-from lurus.console import safe_text
-from lurus.progress import warning_of
+from lurus.acp.editor import Answer, Editor, Json
+from lurus.shared.console import safe_text
+from lurus.shared.progress import warning_of
 from lurus_protocol import codec
 
 if TYPE_CHECKING:
-    from lurus.acp.tasks import Promise
     from lurus_protocol import events
     from lurus_protocol.common import Decision
 
@@ -51,8 +50,8 @@ class View:
         match event["type"], event.get("subtype"):
             case "assistant", "subagent_text":
                 self._show_output(event["parentToolUseId"], event["text"])
-            case "assistant", voice if voice in _CHUNKS and "parentToolUseId" not in event:
-                self._say(_CHUNKS[voice], event["text"])
+            case "assistant", subtype if subtype in _CHUNKS and "parentToolUseId" not in event:
+                self._say(_CHUNKS[subtype], event["text"])
             case "user_message", _:
                 self._say("user_message_chunk", event["text"])
             case "tool_use_begin", _:
@@ -74,9 +73,9 @@ class View:
         self._progress.clear()
 
     async def ask(
-        self, request: events.ApprovalRequest, answer: Promise, diff: Json | None = None
+        self, request: events.ApprovalRequest, answer: Answer, diff: Json | None = None
     ) -> Decision | None:
-        """What the user decides, or None where the request was cancelled, refused or withdrawn."""
+        """Ask the user for approval. Return None if the request fails or is withdrawn."""
         call = self._calls.get(request["toolUseId"] or "")
         id_ = request["toolUseId"] if call and request["toolUseId"] else _new_id()
         shown = _asking(request, diff)
@@ -166,7 +165,7 @@ def _new_id() -> str:
 
 
 def _asking(request: events.ApprovalRequest, diff: Json | None) -> Json:
-    """All that the user must see before deciding."""
+    """Return the tool call fields that the user must see before deciding."""
     input_, details = request.get("input", {}), request.get("details")
     content = [diff] if diff else []
     if request.get("tool") == "Bash" and "command" in input_:  # the summary may be cut short

@@ -1,4 +1,4 @@
-"""Serves what the daemon asks of a client, by the user's callbacks and tools."""
+"""Answers the daemon's approvals, questions and tool calls with the user's functions."""
 
 from __future__ import annotations
 
@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING, Any
 import anyio
 
 from lurus.api.tools import Tool, call_back
-from lurus.console import safe_text
-from lurus.progress import warning_of
+from lurus.shared.console import safe_text
+from lurus.shared.progress import warning_of
 from lurus_protocol.errors import LurusError
 
 if TYPE_CHECKING:
@@ -26,7 +26,7 @@ _log = logging.getLogger("lurus")
 
 
 class Callbacks:
-    """One session's callbacks and tools."""
+    """Holds one session's callbacks and tools, and runs them."""
 
     def __init__(self, connection: Connection, arguments: SessionArguments) -> None:
         self._connection = connection
@@ -37,7 +37,7 @@ class Callbacks:
 
     @asynccontextmanager
     async def serving(self) -> AsyncIterator[Callable[[Any], Awaitable[None]]]:
-        """Gives the function to pass each event to. Callbacks run beside the block that does."""
+        """Yield the function to pass each event to. Callbacks run in tasks until the block ends."""
 
         async def handle(event: Event) -> None:
             await self._observe(event)
@@ -74,7 +74,7 @@ class Callbacks:
         return self._waits[key]
 
     def _end_wait(self, key: str) -> None:
-        """The daemon has stopped waiting, so a callback that is still running can stop too."""
+        """Cancel the callback of a request for which the daemon has stopped waiting."""
         if scope := self._waits.pop(key, None):
             scope.cancel()
 

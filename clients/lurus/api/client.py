@@ -1,4 +1,4 @@
-"""One daemon, with any number of sessions."""
+"""Starts a daemon, and opens sessions in it."""
 
 from __future__ import annotations
 
@@ -45,21 +45,21 @@ async def connect(**arguments: Unpack[DaemonArguments]) -> AsyncIterator[Client]
 
 @asynccontextmanager
 async def open_session(**arguments: Unpack[OpenArguments]) -> AsyncIterator[Session]:
-    """`connect` and `Client.start_session` in one."""
+    """Start a daemon and one session in it, which both end with the block."""
     check(arguments, OpenArguments)
     async with connect(**pick(arguments, DaemonArguments)) as client:
         yield await client.start_session(**pick(arguments, SessionArguments))
 
 
 class Client:
-    """Made by `connect`. Its sessions run side by side."""
+    """A connection to one daemon, made by `connect`. Its sessions run side by side."""
 
     def __init__(self, connection: Connection) -> None:
         self.connection = connection
         self._background: defaultdict[str, list[Event]] = defaultdict(list)
 
     async def start_session(self, **arguments: Unpack[SessionArguments]) -> Session:
-        """A new session, or with `resume`, `resume_latest` or `fork` an earlier one."""
+        """Start a new session, or open an earlier one with `resume`, `resume_latest` or `fork`."""
         check(arguments, SessionArguments)
         given = pick(arguments, SessionArguments)
         callbacks = Callbacks(self.connection, given)
@@ -75,12 +75,12 @@ class Client:
         return Session(self, started["sessionId"], callbacks)
 
     async def sessions(self, cwd: Path = ".", *, all_projects: bool = False) -> list[SessionEntry]:
-        """The saved sessions of the project around `cwd`, most recently used first."""
+        """List the saved sessions of the project around `cwd`, most recently used first."""
         request = {"type": "session_list", **fields_of({"cwd": cwd, "all_projects": all_projects})}
         return await self.connection.paged(request, "sessions")
 
     async def history(self, session_id: str) -> list[Event]:
-        """A saved session's events, in their live form."""
+        """Return a saved session's events, in their live form."""
         request = {"type": "session_history", "sessionId": session_id}
         return await self.connection.paged(request, "events")
 
@@ -89,15 +89,15 @@ class Client:
         return await self.connection.paged(request, "models")
 
     async def value(self, handle: str) -> Any:
-        """The value behind a handle, such as an approval's `before` and `after`."""
+        """Read the value behind a handle, such as an approval's `before` and `after`."""
         return await self.connection.value(handle)
 
     async def request(self, type_: str, /, **fields: object) -> Any:
-        """The `result` of any other protocol request. Field names may be in snake_case."""
+        """Send any other request and return its `result`. Field names may be in snake_case."""
         return await self.connection.request({"type": type_, **fields_of(fields)})
 
     def take_background(self, session_id: str) -> list[Event]:
-        """A session's waiting events that belong to no open request, such as an MCP status."""
+        """Take a session's events that belong to no open request, such as an MCP status."""
         unclaimed: Any = self.connection.core.unclaimed
         while unclaimed:
             event = unclaimed.popleft()

@@ -1,4 +1,4 @@
-"""The API's keyword arguments, and the protocol fields that they become."""
+"""Declares the API's keyword arguments, and converts them to protocol fields."""
 
 from __future__ import annotations
 
@@ -86,12 +86,12 @@ def check(arguments: Mapping[str, object], shape: type) -> None:
 
 
 def pick(arguments: Mapping[str, object], shape: type) -> Any:
-    """The arguments that belong to `shape`. None stands for one that was left out."""
+    """Return the arguments that belong to `shape`, leaving out those that are None."""
     return {k: v for k, v in arguments.items() if k in shape.__annotations__ and v is not None}
 
 
 def fields_of(arguments: Mapping[str, object]) -> dict[str, Any]:
-    """With camelCase names, and paths as strings."""
+    """Convert arguments to protocol fields: camelCase names, and paths as strings."""
     return {_camel_case(name): _plain(value) for name, value in arguments.items()}
 
 

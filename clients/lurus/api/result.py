@@ -1,4 +1,4 @@
-"""How a prompt ended."""
+"""The outcomes of a prompt: `Result` for a success, and `PromptError` for anything else."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""The one blocking call."""
+"""Provides `lurus.run`, which runs one prompt and blocks until it ends."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""One conversation with the agent."""
+"""Runs prompts and other requests in one conversation with the agent."""
 
 from __future__ import annotations
 
@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 
 
 class Session:
-    """Made by `open_session` or `Client.start_session`. Its prompts run one after another."""
+    """A conversation, made by `open_session` or `Client.start_session`. Its prompts run in turn."""
 
     def __init__(self, client: Client, session_id: str, callbacks: Callbacks) -> None:
         self.client = client
@@ -35,7 +35,7 @@ class Session:
 
     @property
     def state(self) -> SessionState:
-        """Its folder, model, mode, other settings, tools and sandbox."""
+        """The session's folder, model, mode, other settings, tools and sandbox."""
         if state := self._connection.core.sessions.get(self.id):
             return state
         raise LurusError("session_not_found", "The session is closed. Start one with `resume`.")
@@ -75,7 +75,7 @@ class Session:
     async def stream(
         self, text: str, **arguments: Unpack[PromptArguments]
     ) -> AsyncIterator[AsyncIterator[Event]]:
-        """A prompt's events up to `done`, failure included. Leaving the block early cancels it."""
+        """Run a prompt and yield its events up to `done`. Leaving the block early cancels it."""
         check(arguments, PromptArguments)
         fields = fields_of(pick(arguments, PromptArguments))
         attachments = fields.get("attachments", [])
@@ -149,7 +149,7 @@ class Session:
 
 
 class _Events:
-    """A prompt's events, among those of its session that belong to no request."""
+    """Iterates over a prompt's events, and those of its session that belong to no request."""
 
     def __init__(
         self,

@@ -1,4 +1,10 @@
-"""`lurus batch`: a file of prompts, each in a session of its own, in one daemon."""
+"""`lurus batch`: runs a file of prompts, each in a session of its own, in one daemon.
+
+`command` parses `arguments`, reads the `prompts` and makes a `plan`. `runner` runs an `attempt` for
+each job within the `budget`, and records it in `state` and `results`, which `output` and `junit`
+present. Jobs that need a copy of the checkout get `worktrees` made from a `snapshot`, and their
+changes come back as `patches`.
+"""
 
 from __future__ import annotations
 

@@ -1,11 +1,11 @@
-"""The flags of `lurus batch`."""
+"""Declares and checks the flags of `lurus batch`."""
 
 from __future__ import annotations
 
 import argparse
 import os
 
-from lurus.options import PROMPT_FLAGS, check_prompt_flags, command_parser
+from lurus.shared.options import PROMPT_FLAGS, check_prompt_flags, command_parser
 from lurus_protocol.flags import (
     SESSION_FLAGS,
     Parser,

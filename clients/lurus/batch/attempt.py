@@ -1,4 +1,4 @@
-"""One prompt, from `session_start` to `session_close`."""
+"""Runs one prompt of a batch, from `session_start` to `session_close`."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 
 class Attempt:
-    """Fills in `result`, and gives `show` the events that are no part of it."""
+    """One run of a prompt. It fills in `result`, and passes the other events to `show`."""
 
     def __init__(
         self, connection: Connection, budget: Budget, result: Result, show: Callable[[Output], None]
@@ -34,7 +34,7 @@ class Attempt:
         self._over_budget = False
 
     async def run(self, session: dict[str, Any], request: dict[str, Any]) -> Done:
-        """Raises LurusError if the prompt could not be sent."""
+        """Run the prompt in a session of its own. Raises LurusError if it could not be sent."""
         connection = self._connection
         id_ = self._result["sessionId"] = (await connection.request(session))["sessionId"]
         try:
@@ -80,7 +80,10 @@ class Attempt:
             self._show(event)
 
     def _keep_to_budget(self) -> None:
-        """Called where another request would follow. An answer that is paid for is kept."""
+        """Stop the prompt if the budget is spent.
+
+        It is called only where another request would follow, so an answer that is paid for is kept.
+        """
         if not self._over_budget and self._budget.left <= 0:
             self._over_budget = True
             self._connection.send({"type": "cancel", "sessionId": self._result["sessionId"]})

@@ -1,4 +1,4 @@
-"""`--max-total-cost`, for prompts that run side by side.
+"""Enforces `--max-total-cost` for prompts that run side by side.
 
 A request's cost is known only once it is paid. So each running prompt is expected to cost as much
 as the dearest so far, and another starts only while that leaves something over.
@@ -20,12 +20,12 @@ class Budget:
 
     @property
     def left(self) -> float:
-        """Infinite without a limit."""
+        """Return the money that is left, which is infinite without a limit."""
         return round(self._limit - self._finished - sum(self._running.values()), 10)
 
     @property
     def has_room(self) -> bool:
-        """Whether another prompt may start beside those that run."""
+        """Return whether another prompt may start beside those that run."""
         if not self._running or self._limit == math.inf:
             return True
         if self._dearest is None:
@@ -40,7 +40,7 @@ class Budget:
         self._dearest = max(self._dearest or 0, self._running[number])
 
     def finish(self, number: int, total: float | None) -> None:
-        """`total` also covers what no turn reported, such as a compaction."""
+        """Record a prompt's final cost, which covers what no turn reported, like a compaction."""
         if total is not None:
             self.charge(number, total - self._running[number])
         self._finished += self._running.pop(number)

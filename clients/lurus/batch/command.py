@@ -1,4 +1,4 @@
-"""From flags to an exit code, with a report on every path."""
+"""Runs a batch from its flags to its exit code, and reports however it ends."""
 
 from __future__ import annotations
 
@@ -6,7 +6,6 @@ import contextlib
 from argparse import Namespace
 from typing import TYPE_CHECKING
 
-from lurus import console
 from lurus.batch.files import open_output, writing
 from lurus.batch.output import Output
 from lurus.batch.prompts import read_prompts
@@ -14,7 +13,8 @@ from lurus.batch.results import Report
 from lurus.batch.signals import Signals
 from lurus.batch.state import State
 from lurus.client.process import Daemon
-from lurus.options import prompt_options
+from lurus.shared import console
+from lurus.shared.options import prompt_options
 from lurus_protocol.errors import LurusError
 from lurus_protocol.flags import daemon_arguments
 

@@ -1,4 +1,4 @@
-"""The files that a batch writes."""
+"""Opens the files that a batch writes."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ def writing(path: Path | str) -> Iterator[None]:
 
 
 def open_output(path: str, *, keep: bool) -> BinaryIO:
-    """Unbuffered, in a folder that is made if need be."""
+    """Open a file for unbuffered writing, and make its folder if need be."""
     with writing(path):
         Path(path).parent.mkdir(parents=True, exist_ok=True)
         return open(path, "a+b" if keep else "wb", buffering=0)

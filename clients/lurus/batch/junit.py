@@ -1,4 +1,4 @@
-"""The report as JUnit XML: one test case for each prompt."""
+"""Formats the report as JUnit XML, with one test case for each prompt."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from xml.etree import ElementTree
 from xml.etree.ElementTree import Element, SubElement
 
 from lurus.batch.results import title
-from lurus.progress import describe_denial
+from lurus.shared.progress import describe_denial
 
 if TYPE_CHECKING:
     from lurus.batch.results import Report, Result

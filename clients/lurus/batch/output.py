@@ -1,13 +1,13 @@
-"""What a person sees: answers in file order on stdout, and all else on stderr."""
+"""Shows a batch to a person: answers in file order on stdout, and all else on stderr."""
 
 from __future__ import annotations
 
 import shlex
 from typing import TYPE_CHECKING
 
-from lurus import console
 from lurus.batch.results import title
-from lurus.progress import ProgressDisplay, describe_denial, warning_of
+from lurus.shared import console
+from lurus.shared.progress import ProgressDisplay, describe_denial, warning_of
 
 if TYPE_CHECKING:
     from lurus.batch.results import Report, Result
@@ -25,7 +25,7 @@ class Output:
         self._running = False
 
     def warn(self, text: str) -> None:
-        """Once, however many sessions say it."""
+        """Print a warning once, however many sessions raise it."""
         if text not in self._warned:
             self._warned.add(text)
             self._display.line(f"lurus: {text}")
@@ -43,7 +43,7 @@ class Output:
         self._draw_bar()
 
     def finished(self, result: Result) -> None:
-        """Raises if stdout cannot be written."""
+        """Show the result of a finished prompt. Raises if stdout cannot be written."""
         for text in (*result["attachmentNotices"], *map(describe_denial, result["deniedActions"])):
             self._display.line(f"lurus: prompt {result['index']}: {text}")
         self.failure(result)

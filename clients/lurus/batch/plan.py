@@ -1,4 +1,4 @@
-"""Settles how each prompt will run, and finds what would stop it, before anything is paid for."""
+"""Decides how each prompt will run, and finds what would stop it, before anything is paid for."""
 
 from __future__ import annotations
 
@@ -36,7 +36,7 @@ class _Place(NamedTuple):
 async def plan(
     connection: Connection, options: Namespace, prompts: list[Prompt], fields: dict[str, Any]
 ) -> list[Job]:
-    """`fields` are those of every `prompt` request."""
+    """Plan a job for each prompt. `fields` go into every `prompt` request."""
     places: dict[str, _Place] = {}
     jobs = []
     for prompt in prompts:
@@ -89,7 +89,7 @@ async def _place(connection: Connection, options: Namespace, prompt: Prompt) -> 
 
 
 async def private_folders(connection: Connection) -> list[Path]:
-    """Those that hold keys. In CI they are sometimes put inside the checkout."""
+    """Return the folders that hold keys. In CI they are sometimes put inside the checkout."""
     status = await connection.request({"type": "status", "cwd": "/"})
     return [Path(status["settingsPath"]).parent.resolve(), _home()]
 

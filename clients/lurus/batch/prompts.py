@@ -1,4 +1,4 @@
-"""Reading a prompt file."""
+"""Reads and checks a prompt file."""
 
 from __future__ import annotations
 
@@ -72,7 +72,7 @@ def read_prompts(path: str) -> list[Prompt]:
 
 
 def task_of(fields: dict[str, Any]) -> dict[str, Any]:
-    """The fields that say what a success is. Limits only say when to give up."""
+    """Return the fields that define a success. Limits only say when to give up."""
     return {name: fields[name] for name in ("verify", "jsonSchema", "schemaMode") if name in fields}
 
 
@@ -139,7 +139,7 @@ def _entry(line: str) -> dict[str, Any]:
 
 
 def _checked(given: dict[str, Any], checks: dict[str, _Check]) -> dict[str, Any]:
-    """Without the nulls, which programs write for what is not set."""
+    """Check the given fields and drop the nulls, which programs write for what is not set."""
     for name, value in given.items():
         if name not in checks:
             raise ValueError(f"{name!r} is not one of {', '.join(checks)}")

@@ -1,4 +1,4 @@
-"""What a batch reports."""
+"""Holds the result of each prompt, and the report of the whole batch."""
 
 from __future__ import annotations
 
@@ -63,13 +63,13 @@ def fail(result: Result, error: LurusError) -> None:
 
 
 def title(text: str) -> str:
-    """The start of a prompt, on one line."""
+    """Return the start of a prompt, on one line."""
     words = " ".join(text[: 10 * _TITLE_CHARS].split())
     return words if len(words) <= _TITLE_CHARS else f"{words[: _TITLE_CHARS - 1]}…"
 
 
 class Report:
-    """Filled in as the batch runs, so that it can be given however the batch ends."""
+    """The batch's report. It is filled in along the way, so it is ready however the batch ends."""
 
     def __init__(self, file: str) -> None:
         self.file = file
@@ -90,7 +90,7 @@ class Report:
 
     @property
     def cost(self) -> float | None:
-        """None if the cost of any answer is unknown."""
+        """Return the total cost, or None if the cost of any answer is unknown."""
         costs = [r["costUsd"] for r in self.results.values() if r["tokens"] or r["response"]]
         return None if None in costs else round(sum(cost or 0 for cost in costs), 10)
 

@@ -55,7 +55,7 @@ class Runner:
         self._stopped = False
 
     async def run(self, fields: dict[str, Any], signals: Signals) -> None:
-        """`fields` are those of every `prompt` request."""
+        """Run the batch. `fields` go into every `prompt` request."""
         async with self._worktrees, self._connection, trio.open_nursery() as nursery:
             nursery.start_soon(self._await_signal, signals, nursery.cancel_scope)
             nursery.start_soon(self._show_other_events)
@@ -125,7 +125,7 @@ class Runner:
             self._output.finished(result)
 
     async def _attempt(self, session: dict[str, Any], job: Job, result: Result) -> list[str]:
-        """The files that the editing tools changed."""
+        """Run a job's prompt, and return the files that the editing tools changed."""
         attempt = Attempt(self._connection, self._budget, result, self._output.event)
         return (await attempt.run(session, job.request))["changedFiles"]
 
@@ -148,7 +148,7 @@ class Runner:
             self._output.warn(f"{error.message} The patch is only in the output.")
 
     def _judge(self, result: Result) -> None:
-        """Settle the result's error, and whether the batch goes on."""
+        """Decide the result's error, and whether the batch goes on."""
         if result["deniedActions"] and self._options.fail_on_denied and not result["error"]:
             fail(result, denied_error(result["deniedActions"]))
         if not (error := result["error"]):
@@ -163,7 +163,7 @@ class Runner:
             self._stopped = True
 
     def _is_refusal(self, job: Job, error: Failure) -> bool:
-        """Whether it is the batch that cannot start, and not this prompt that has failed."""
+        """Return whether the error stops the whole batch from starting, not just one prompt."""
         if error["code"] == "unknown_price":
             return bool(self._options.max_cost or self._options.max_total_cost)
         if error["code"] == "invalid_schema":
@@ -197,7 +197,7 @@ class Runner:
 
     @contextlib.contextmanager
     def _interruptible(self) -> Iterator[None]:
-        """For work of our own that an interruption makes pointless."""
+        """Let an interruption cancel the block, for work of our own that it makes pointless."""
         with trio.CancelScope() as scope:
             self._preparing.add(scope)
             if self._interruption:
@@ -210,7 +210,7 @@ class Runner:
             raise self._interruption
 
     def _interrupt(self, error: LurusError) -> None:
-        """The daemon cancels its prompts and sends their `done`; failing that, the core does."""
+        """Stop the daemon, which cancels its prompts. If it sends no `done`, the core does."""
         self._interruption = self._connection.core.cause = self._interruption or error
         self._stop(error)
         self._connection.daemon.stop()

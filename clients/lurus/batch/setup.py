@@ -1,4 +1,4 @@
-"""`--setup`: the user's own command, run in a new worktree before the model has touched it."""
+"""Runs the user's `--setup` command in a new worktree, before the model has touched it."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""The signals that interrupt a batch."""
+"""Catches the signals that interrupt a batch."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ import os
 import signal
 from collections.abc import Callable
 
-from lurus.interruption import on_first_signal
+from lurus.shared.interruption import on_first_signal
 from lurus_protocol.errors import LurusError
 
 # If we are still here after that, it is our own stdout that nobody reads.

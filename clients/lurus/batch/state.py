@@ -1,4 +1,6 @@
-"""The state file: a header, then a line for each result. The last line with a key counts.
+"""Reads and writes the state file: a header, then a line for each result.
+
+The last line with a key counts.
 
 Lines are only appended, so a kill can damage no more than the one being written.
 """
@@ -9,9 +11,9 @@ import fcntl
 import functools
 from typing import TYPE_CHECKING, Any
 
-from lurus import console
 from lurus.batch.files import open_output, writing
 from lurus.batch.results import Result
+from lurus.shared import console
 from lurus_protocol import codec
 from lurus_protocol.errors import LurusError
 
@@ -25,7 +27,7 @@ _HEADER = codec.encode({"format": _FORMAT, "version": _VERSION})
 
 
 class State:
-    """With no path, it remembers nothing."""
+    """The results that `--state` keeps between runs. With no path, it keeps nothing."""
 
     def __init__(self, path: str | None) -> None:
         self._path = path or ""
@@ -108,7 +110,7 @@ def _is_result(value: dict[str, Any]) -> bool:
 
 @functools.cache
 def _result_type() -> TypeAdapter[Result]:
-    """Built on first use, since a batch that starts afresh needs no pydantic."""
+    """Build the validator of results on first use, since a fresh batch needs no pydantic."""
     from pydantic import TypeAdapter
 
     from lurus_protocol import common

@@ -1,4 +1,4 @@
-"""The anyio driver, for trio and asyncio. Any number of tasks may share one connection.
+"""Drives a connection under trio or asyncio. Any number of tasks may share it.
 
     async with Connection(Daemon(["--no-session"])) as connection:
         started = await connection.request({"type": "session_start"})
@@ -32,7 +32,7 @@ if TYPE_CHECKING:
 
 
 class Connection(PageReader):
-    """Owns `daemon`. Leaving `async with` ends it: at once, if a request is still open."""
+    """A connection that owns `daemon`. Leaving `async with` ends it, at once if it is busy."""
 
     def __init__(self, daemon: Daemon) -> None:
         self.daemon = daemon
@@ -54,14 +54,14 @@ class Connection(PageReader):
         return id_
 
     def events(self) -> AsyncIterator[Output]:
-        """The messages that no `stream` or `request` claims, until the daemon is gone.
+        """Iterate over the messages that no `stream` or `request` claims, until the daemon ends.
 
         They are kept until read, so a long-lived client reads them or clears `core.unclaimed`.
         """
         return _Messages(self, self.core.unclaimed, lambda: self.core.ended is not None)
 
     def stream(self, request: Request) -> AsyncIterator[Output]:
-        """Send now; then the request's own messages, up to its `done`, `result` or `error`."""
+        """Send a request now, and iterate over its messages up to `done`, `result` or `error`."""
         exchange = self.core.open(request)
         self._flush()
         return _Messages(self, exchange.messages, lambda: exchange.finished)
@@ -69,7 +69,7 @@ class Connection(PageReader):
     async def request(
         self, request: Request, on_event: Callable[[Output], Awaitable[None]] | None = None
     ) -> Any:
-        """The `result` of any request but a prompt. Raises LurusError.
+        """Send any request but a prompt, and return its `result`. Raises LurusError.
 
         `on_event` gets the events on the way and must answer approvals. Without it, they are
         answered as unattended and the events are left for `events`.
@@ -144,7 +144,7 @@ class Connection(PageReader):
 
 
 class _Messages:
-    """Not a generator, so that a loop over it may be left or cancelled and taken up again."""
+    """Iterates over a queue of messages. Unlike a generator, it survives a cancelled loop."""
 
     def __init__(
         self, connection: Connection, messages: deque[Output], finished: Callable[[], bool]

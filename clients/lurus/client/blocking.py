@@ -1,4 +1,4 @@
-"""The blocking driver, for commands that do one thing at a time.
+"""Drives a connection by blocking calls, for commands that do one thing at a time.
 
 with Connection(Daemon(["--no-session"])) as connection:
     report = connection.request({"type": "status"})
@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 
 class Connection:
-    """Owns `daemon`. Leaving a `with` block ends it: at once, if a request is still open."""
+    """A connection that owns `daemon`. Leaving `with` ends it, at once if it is busy."""
 
     def __init__(self, daemon: Daemon) -> None:
         self.daemon = daemon
@@ -50,7 +50,7 @@ class Connection:
         return messages
 
     def request(self, request: Request) -> Any:
-        """The request's `result`. Raises LurusError.
+        """Send a request, and return its `result`. Raises LurusError.
 
         Approvals on the way are answered as unattended; other events are left for `receive`.
         """
@@ -68,7 +68,7 @@ class Connection:
             self.core.unclaimed.append(message)
 
     def paged(self, request: Request, field: str) -> Iterator[Any]:
-        """The items under `field` on every page of the result."""
+        """Yield the items under `field` on every page of the result."""
         while True:
             page = self.request(request)
             yield from page[field]

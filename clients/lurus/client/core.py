@@ -1,4 +1,4 @@
-"""The client's side of the protocol, without I/O.
+"""Implements the client's side of the protocol, without I/O.
 
 A driver moves `outgoing` to the daemon and gives `receive` what comes back. The core numbers the
 requests, refills overflowed fields before anyone sees their message, and sorts the messages: those
@@ -35,7 +35,7 @@ _UNREAD_LINE = {"invalid_json", "invalid_utf8", "line_too_long", "invalid_id", "
 
 
 def error_of(failure: Failure) -> LurusError:
-    """An `error` event, or the `error` of a `done`, as an exception."""
+    """Convert an `error` event, or the `error` of a `done`, to an exception."""
     return LurusError(failure["code"], failure["message"], retryable=failure["retryable"])
 
 
@@ -59,9 +59,9 @@ class Core:
         self.sessions: dict[str | None, SessionState] = {}
         """The latest `system/init` or `system/settings_changed` of each open session."""
         self.ended: LurusError | None = None
-        """Why no more will arrive, once that is so."""
+        """The error that ended the connection, or None while it lasts."""
         self.cause: LurusError | None = None
-        """What open requests are told if the daemon goes, where more is known than that it died."""
+        """The error for open requests if the daemon goes, where more is known than that it died."""
         self._open: dict[str, Exchange] = {}
         self._count = 0
         self._started = False
@@ -89,7 +89,7 @@ class Core:
         return self._start(request, self.unclaimed).id
 
     def unattended(self, request: ApprovalRequest) -> ApprovalResponse:
-        """The response of a client with nobody to ask, given the session's present mode."""
+        """Decide an approval with nobody to ask, given the session's present mode."""
         session = self.sessions.get(request["sessionId"])
         return unattended(request, session["mode"] if session else None)
 

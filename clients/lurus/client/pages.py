@@ -1,4 +1,4 @@
-"""Results that come in pages, for any driver whose requests are awaited."""
+"""Reads results that come in pages, for any driver whose requests are awaited."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ class PageReader:
         raise NotImplementedError
 
     async def paged(self, request: Request, field: str) -> list[Any]:
-        """The items under `field` on every page of the result."""
+        """Return the items under `field` on every page of the result."""
         items: list[Any] = []
         while True:
             page = await self.request(request)
@@ -25,7 +25,7 @@ class PageReader:
             request = {**request, "cursor": page["nextCursor"]}
 
     async def value(self, handle: str) -> Any:
-        """The value behind a handle, such as an approval's `before` and `after`."""
+        """Read the value behind a handle, such as an approval's `before` and `after`."""
         pages, offset = [], 0
         while offset is not None:
             page = await self.request({"type": "value_read", "handle": handle, "offset": offset})

@@ -1,4 +1,4 @@
-"""The daemon as a child process. It starts while we load the rest, so this imports very little."""
+"""Runs the daemon as a child process. It starts while we load the rest, so this imports little."""
 
 from __future__ import annotations
 
@@ -28,7 +28,7 @@ def start_early() -> None:
 
 
 def stop_unused() -> None:
-    """It has had no flags, so it has done nothing yet."""
+    """Kill an early daemon that no command took. It has had no flags, so it has done nothing."""
     while _early:
         pid, *pipes = _early.pop()
         os.kill(pid, 9)  # SIGKILL; importing `signal` would cost more than this
@@ -45,7 +45,7 @@ def _reap(pid: int) -> None:
 
 
 def _spawn(env: Mapping[str, str]) -> tuple[int, int, int, int]:
-    """Its pid, and our ends of its stdin, its stdout and the pipe for its flags."""
+    """Start a daemon. Return its pid, and our ends of its stdin, stdout and flags pipes."""
     # Without -P, a module in the user's repository could be imported in place of ours.
     command = [sys.executable, "-P", "-m", "lurus_server", FLAGS_FOLLOW]
     (its_stdin, stdin), (stdout, its_stdout), (its_flags, flags) = os.pipe(), os.pipe(), os.pipe()
@@ -65,7 +65,7 @@ def _spawn(env: Mapping[str, str]) -> tuple[int, int, int, int]:
 
 
 class Daemon:
-    """`lurus chat --pipe ARGUMENTS`, with non-blocking pipes to it and our own stderr."""
+    """A running `lurus chat --pipe ARGUMENTS`, with non-blocking pipes to it and our stderr."""
 
     def __init__(self, arguments: Sequence[str] = (), env: Mapping[str, str] | None = None) -> None:
         if any("\0" in argument for argument in arguments):
@@ -85,7 +85,7 @@ class Daemon:
         self._reaped = False
 
     def read(self) -> bytes | None:
-        """What has arrived: None if nothing has, and empty once the daemon is gone."""
+        """Read without waiting. Return None if nothing has arrived, and b"" once it is gone."""
         try:
             return os.read(self.stdout, _READ_BYTES)
         except BlockingIOError:

@@ -1,4 +1,4 @@
-"""What a client decides when nobody is there to ask."""
+"""Decides approvals when nobody is there to ask."""
 
 from __future__ import annotations
 

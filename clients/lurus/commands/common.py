@@ -1,4 +1,4 @@
-"""What the managing commands share: their daemon, their output and their questions."""
+"""Gives the managing commands their daemon, and helpers to print and to ask."""
 
 from __future__ import annotations
 
@@ -6,9 +6,9 @@ import os
 import sys
 from typing import TYPE_CHECKING
 
-from lurus import console
 from lurus.client.blocking import Connection
 from lurus.client.process import Daemon
+from lurus.shared import console
 from lurus_protocol.errors import LurusError
 
 if TYPE_CHECKING:
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 
 def connect(*arguments: str) -> Connection:
-    """A daemon with no session, which needs neither login nor trust."""
+    """Start a daemon with no session, which needs neither login nor trust."""
     return Connection(Daemon(["--no-session", *arguments]))
 
 
@@ -26,12 +26,12 @@ def add_json_flag(parser: ArgumentParser) -> None:
 
 
 def print_result(result: Mapping[str, object]) -> None:
-    """A `result` as JSON, without the fields that only route it."""
+    """Print a `result` as JSON, without the fields that only route it."""
     console.out_json({k: v for k, v in result.items() if k not in ("type", "id", "request")})
 
 
 def table(rows: Sequence[Sequence[str]]) -> str:
-    """Aligned columns, with each row on one line whatever its cells hold."""
+    """Format rows as aligned columns, each row on one line whatever its cells hold."""
     cells = [[console.safe_text(cell, one_line=True) for cell in row] for row in rows]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in cells)
@@ -42,7 +42,7 @@ def can_ask() -> bool:
 
 
 def ask(question: str, default: str = "") -> str:
-    """A line typed at the terminal, or `default` for an empty one."""
+    """Ask at the terminal, and return the typed line, or `default` for an empty one."""
     console.write_stderr(console.safe_text(f"{question} [{default}]: " if default else question))
     if not (line := sys.stdin.buffer.readline()):
         console.write_stderr("\n")

@@ -1,4 +1,4 @@
-"""`lurus login`, and the dialogue that a first terminal chat shares with it."""
+"""`lurus login`: stores a key and a default model. A first terminal chat shares its dialogue."""
 
 from __future__ import annotations
 
@@ -6,10 +6,10 @@ import getpass
 import os
 from typing import TYPE_CHECKING
 
-from lurus import console
 from lurus.commands.common import ask, can_ask, confirm, connect, table
-from lurus.options import command_parser
-from lurus.single.stdin import WAIT_SECONDS, arrives, read_stdin
+from lurus.shared import console
+from lurus.shared.options import command_parser
+from lurus.shared.stdin import WAIT_SECONDS, arrives, read_stdin
 from lurus_protocol.errors import LurusError
 
 if TYPE_CHECKING:

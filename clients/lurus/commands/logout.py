@@ -1,10 +1,10 @@
-"""`lurus logout`."""
+"""`lurus logout`: forgets stored keys."""
 
 import os
 
-from lurus import console
 from lurus.commands.common import connect
-from lurus.options import command_parser
+from lurus.shared import console
+from lurus.shared.options import command_parser
 
 _EXAMPLES = """
     lurus logout

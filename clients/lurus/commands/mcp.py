@@ -1,12 +1,12 @@
-"""`lurus mcp`."""
+"""`lurus mcp`: adds, lists and removes MCP servers."""
 
 from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from lurus import console
 from lurus.commands.common import add_json_flag, connect, print_result, table
-from lurus.options import add_actions, command_parser, with_action
+from lurus.shared import console
+from lurus.shared.options import add_actions, command_parser, with_action
 from lurus_protocol.errors import LurusError
 
 if TYPE_CHECKING:

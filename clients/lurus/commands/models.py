@@ -1,8 +1,8 @@
-"""`lurus models`."""
+"""`lurus models`: lists a provider's models."""
 
-from lurus import console
 from lurus.commands.common import add_json_flag, connect, table
-from lurus.options import command_parser
+from lurus.shared import console
+from lurus.shared.options import command_parser
 
 _EXAMPLES = """
     lurus models

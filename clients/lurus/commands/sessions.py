@@ -1,4 +1,4 @@
-"""`lurus sessions`."""
+"""`lurus sessions`: lists, shows, forks, exports, rewinds and deletes sessions."""
 
 from __future__ import annotations
 
@@ -6,10 +6,10 @@ import itertools
 import time
 from typing import TYPE_CHECKING
 
-from lurus import console
 from lurus.commands.common import add_json_flag, connect, print_result, table
-from lurus.options import add_actions, command_parser, with_action
-from lurus.progress import ProgressDisplay, describe_call
+from lurus.shared import console
+from lurus.shared.options import add_actions, command_parser, with_action
+from lurus.shared.progress import ProgressDisplay, describe_call
 from lurus_protocol.flags import SESSION_FLAGS, Parser, count, daemon_arguments
 
 if TYPE_CHECKING:

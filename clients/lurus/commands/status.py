@@ -1,13 +1,13 @@
-"""`lurus status`."""
+"""`lurus status`: shows the model, login, trust and sandbox in effect."""
 
 from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from lurus import console
 from lurus.client.core import error_of
 from lurus.commands.common import add_json_flag, connect, print_result, table
-from lurus.options import command_parser
+from lurus.shared import console
+from lurus.shared.options import command_parser
 from lurus_protocol.flags import DEFAULT_SETTINGS, SESSION_FLAGS, daemon_arguments
 
 if TYPE_CHECKING:

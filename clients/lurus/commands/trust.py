@@ -1,13 +1,13 @@
-"""`lurus trust`, and the dialogue that a first terminal chat shares with it."""
+"""`lurus trust`: lets lurus work in a project. A first terminal chat shares its dialogue."""
 
 from __future__ import annotations
 
 import textwrap
 from typing import TYPE_CHECKING
 
-from lurus import console
 from lurus.commands.common import add_json_flag, can_ask, confirm, connect, print_result, table
-from lurus.options import command_parser
+from lurus.shared import console
+from lurus.shared.options import command_parser
 from lurus_protocol.errors import LurusError
 
 if TYPE_CHECKING:
@@ -74,7 +74,7 @@ def main(arguments: list[str]) -> int:
 
 
 def describe_project(project: ProjectEntry) -> str:
-    """The project's standing and all of it that would run, safe for a terminal."""
+    """Describe the project's trust and all of it that would run, safely for a terminal."""
     lines = [f"{console.safe_text(project['root'], one_line=True)}: {_standing(project)}"]
     lines += map(_describe_part, project["parts"])
     if project["allowRules"]:

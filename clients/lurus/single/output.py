@@ -1,10 +1,10 @@
-"""A single prompt's stdout, in each format."""
+"""Writes a single prompt's stdout, as text or as JSON events."""
 
 from __future__ import annotations
 
 import os
 
-from lurus import console
+from lurus.shared import console
 from lurus_protocol.errors import LurusError, empty_done
 from lurus_protocol.flags import DEFAULT_SETTINGS
 
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 
 class TextOutput:
-    """The answer, and nothing else. What an unfinished run said last goes to stderr."""
+    """Prints only the answer. What an unfinished run said last goes to stderr."""
 
     def write(self, events: Sequence[Output]) -> None:
         if events and (done := events[-1])["type"] == "done" and done["text"]:
@@ -28,7 +28,7 @@ class TextOutput:
 
 
 class JsonOutput:
-    """Every event, with `system/init` first whether or not a session ever opened."""
+    """Prints every event, with `system/init` first whether or not a session ever opened."""
 
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
@@ -49,7 +49,7 @@ class JsonOutput:
             console.out_json(self._init_of_failed_start(), *held)
 
     def fail(self, error: LurusError) -> None:
-        """The whole stream of a run that never sent its prompt."""
+        """Print the whole event stream of a run that failed before it sent its prompt."""
         self.write(failure_events(error))
 
     def _init_of_failed_start(self) -> dict[str, object]:

@@ -5,16 +5,16 @@ from __future__ import annotations
 import os
 import signal
 
-from lurus import console
 from lurus.client.blocking import Connection
 from lurus.client.core import error_of
 from lurus.client.process import STOP_SECONDS, Daemon
 from lurus.client.unattended import denied_error
-from lurus.interruption import on_first_signal
-from lurus.options import prompt_options
-from lurus.progress import ProgressDisplay, describe_denial
+from lurus.shared import console
+from lurus.shared.interruption import on_first_signal
+from lurus.shared.options import prompt_options
+from lurus.shared.progress import ProgressDisplay, describe_denial
+from lurus.shared.stdin import prompt_content
 from lurus.single.output import JsonOutput, TextOutput, failure_events
-from lurus.single.stdin import prompt_content
 from lurus_protocol.errors import LurusError
 from lurus_protocol.flags import settings_of
 

@@ -1,4 +1,4 @@
-"""A tool call: a few rows while it runs, and fewer once it is over."""
+"""Draws a tool call: a few rows while it runs, and fewer once it is over."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from rich.text import Text
 
-from lurus.progress import describe_call
+from lurus.shared.progress import describe_call
 from lurus.terminal import paint
 from lurus.terminal.code import diff_lines, diff_rows
 
@@ -90,7 +90,7 @@ class Call:
 
 
 def output_lines(output: str) -> list[str]:
-    """Without a program's own colours, and with only the last state of a progress bar."""
+    """Split output into lines, dropping colours and all but the last state of a progress bar."""
     text = _COLOUR_CODE.sub("", output).rstrip()
     return [line.rstrip("\r").rpartition("\r")[2] for line in text.split("\n")] if text else []
 

@@ -1,4 +1,4 @@
-"""One terminal chat from start to end. It serves what the user submits, one thing at a time."""
+"""Runs one terminal chat, serving what the user submits one thing at a time."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
     from lurus.client.asynchronous import Connection
 
-    Errand = Callable[[], Coroutine[None, None, None]]
+    Action = Callable[[], Coroutine[None, None, None]]
 
 
 class Chat:
@@ -26,28 +26,28 @@ class Chat:
         self.conversation = Conversation(connection)
         self.commands = Commands(self.conversation)
         self.failure: LurusError | None = None
-        self._submit, self._submitted = anyio.create_memory_object_stream["Errand"](math.inf)
+        self._submit, self._submitted = anyio.create_memory_object_stream["Action"](math.inf)
         self._whole = anyio.CancelScope()
-        self._errand = anyio.CancelScope()
+        self._action_scope = anyio.CancelScope()
 
     @property
     def is_busy(self) -> bool:
-        return self.conversation.is_running or bool(self.conversation.errand)
+        return self.conversation.is_running or bool(self.conversation.activity)
 
     @property
     def is_waiting(self) -> bool:
-        """For the user, with nothing left to serve."""
+        """Return whether the chat waits for the user, with nothing left to serve."""
         return not self.is_busy and self._submitted.statistics().tasks_waiting_receive > 0
 
-    async def run(self, opening: dict[str, object], *beside: Errand) -> None:
-        """Until the user leaves, or there is a `failure`."""
+    async def run(self, opening: dict[str, object], *beside: Action) -> None:
+        """Run the chat until the user leaves, or there is a `failure`."""
         with self._whole, self._submit, self._submitted:
             async with anyio.create_task_group() as group:
                 for task in (*beside, self._follow, self._watch_signals):
                     group.start_soon(task)
                 await self._open(opening)
-                async for errand in self._submitted:
-                    await self._attempt(errand)
+                async for action in self._submitted:
+                    await self._attempt(action)
 
     def submit(self, text: str) -> None:
         command = parse(text)
@@ -76,8 +76,8 @@ class Chat:
             self.leave(LurusError("interrupted", "Interrupted."))
             return
         self.conversation.cancel()
-        if self.conversation.errand == "Listing models":  # which `cancel` does not reach
-            self._errand.cancel()
+        if self.conversation.activity == "Listing models":  # which `cancel` does not reach
+            self._action_scope.cancel()
 
     def leave(self, failure: LurusError | None = None) -> None:
         if not self._whole.cancel_called:
@@ -86,7 +86,7 @@ class Chat:
 
     async def _open(self, opening: dict[str, object]) -> None:
         conversation = self.conversation
-        conversation.errand, conversation.busy_since = "Starting", time.monotonic()
+        conversation.activity, conversation.busy_since = "Starting", time.monotonic()
         try:
             await conversation.open(**opening)
         except LurusError as error:
@@ -94,20 +94,20 @@ class Chat:
         if conversation.state and conversation.state["sandbox"] == "none":
             warning = "No sandbox works here, so commands run unconfined. See `lurus doctor`."
             conversation.transcript.note(warning, "yellow")
-        conversation.errand = ""
+        conversation.activity = ""
         conversation.changed()
 
-    async def _attempt(self, errand: Errand) -> None:
+    async def _attempt(self, action: Action) -> None:
         conversation = self.conversation
         if not conversation.is_running:
             conversation.busy_since = time.monotonic()
         try:
-            with anyio.CancelScope() as self._errand:
-                await errand()
+            with anyio.CancelScope() as self._action_scope:
+                await action()
         except LurusError as error:
             if not conversation.connection.core.ended:
                 conversation.transcript.error(error.message)
-        conversation.errand = ""
+        conversation.activity = ""
         conversation.changed()
 
     async def _follow(self) -> None:

@@ -1,4 +1,4 @@
-"""Colours for fenced code and for diffs."""
+"""Colours fenced code and diffs."""
 
 from __future__ import annotations
 
@@ -23,7 +23,7 @@ _SIGN_STYLES = {"+": "green", "-": "red"}
 
 
 class CodeBlock:
-    """Its lines get no margin and are left to the terminal to wrap, so that they copy exactly."""
+    """Colours a fenced block. Its lines get no margin or wrapping, so that they copy exactly."""
 
     def __init__(self, indent: int, fence: str, language: str) -> None:
         self._indent = indent
@@ -77,7 +77,7 @@ def _syntax(language: str) -> Syntax | None:
 
 
 def diff_lines(diff: str) -> list[str]:
-    """The hunks of a unified diff, without the file's names."""
+    """Return the lines of a unified diff's hunks, without the file's names."""
     lines = diff.removesuffix("\n").split("\n")
     return lines[2:] if lines[0].startswith("--- ") else lines
 

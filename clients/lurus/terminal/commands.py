@@ -1,4 +1,4 @@
-"""The /commands. Each is a request or two."""
+"""Runs the /commands, each of which is a request or two."""
 
 from __future__ import annotations
 
@@ -58,7 +58,7 @@ COMMANDS = {
 
 
 def parse(text: str) -> tuple[str, str] | None:
-    """A command's name and argument. A path such as `/etc/hosts` is no command."""
+    """Split a /command into its name and argument. Return None for a path such as `/etc/hosts`."""
     match = _COMMAND.fullmatch(text.rstrip())
     return (match[1], match[2] or "") if match else None
 
@@ -129,7 +129,7 @@ class Commands:
         assert self._conversation.state
         current = self._conversation.state["model"] or ""
         request = {"type": "models", "provider": current.partition("/")[0]}
-        self._conversation.errand = "Listing models"
+        self._conversation.activity = "Listing models"
         try:
             names = await self._conversation.connection.paged(request, "models")
         except LurusError as error:
@@ -141,7 +141,7 @@ class Commands:
         if not self._conversation.has_history:
             self._transcript.note("There is nothing to compact yet.")
             return
-        self._conversation.errand = "Compacting"
+        self._conversation.activity = "Compacting"
         await self._conversation.request("compact", instructions=focus)
 
     async def _clear(self, _: str) -> None:

@@ -1,4 +1,4 @@
-"""The draft, and what each key does to it.
+"""Holds the draft, and decides what each key does to it.
 
 Every printable key goes into the draft, even while a dialog is open. A draft answers the dialog
 only if it was begun after the dialog had stood for a moment with the keyboard quiet, and is one
@@ -59,12 +59,12 @@ class Composer:
 
     @property
     def text(self) -> str:
-        """The draft, with its pastes unfolded."""
+        """Return the draft, with its pastes unfolded."""
         return _FOLDED.sub(lambda mark: self._pastes.get(mark[0], mark[0]), self.buffer.text)
 
     @property
     def is_ready(self) -> bool:
-        """Whether a key would now answer the dialog."""
+        """Return whether a key would now answer the dialog."""
         dialog = self._conversation.dialog
         if dialog and self.buffer.text:
             return self._begun_for is dialog and dialog.choice(self.buffer.text) is not None
@@ -72,7 +72,7 @@ class Composer:
 
     @property
     def takes_words(self) -> bool:
-        """Whether Enter would give the draft to the dialog."""
+        """Return whether Enter would give the draft to the dialog."""
         dialog = self._conversation.dialog
         return dialog is not None and (
             self._words_for is dialog or (dialog.is_question and self._begun_for is dialog)
@@ -146,7 +146,7 @@ class Composer:
             self.suggest()
 
     def _on_first_key(self, event: KeyPressEvent) -> None:
-        """Only a typed character can be a choice: not one that is pasted, or fetched by Up."""
+        """Handle a draft's first key. Only a typed one can be a choice, not a paste or Up."""
         dialog = self._conversation.dialog if self.is_ready else None
         if event.data.isprintable():
             self.buffer.insert_text(event.data)
@@ -186,7 +186,10 @@ class Composer:
             self._send()
 
     def _is_complete(self) -> bool:
-        """Take the selected suggestion. A path that this completes is not sent yet."""
+        """Take the selected suggestion, and return whether to send the draft.
+
+        A path that this completes is not sent yet.
+        """
         if not self.suggestions:
             return True
         suggestion, before = self.suggestions[self.selected], self.buffer.text

@@ -1,4 +1,4 @@
-"""The chat without its screen: turns what the user submits into requests, and follows events."""
+"""Turns what the user submits into requests, and follows the events. It knows no screen."""
 
 from __future__ import annotations
 
@@ -30,7 +30,7 @@ class Conversation:
         self.has_history = False
         self.dialogs: list[Dialog] = []  # the first is on the screen
         self.steering: list[str] = []  # sent, and not yet seen by the model
-        self.errand = ""  # what a command is waiting for
+        self.activity = ""  # what a command is waiting for
         self.progress: Progress | None = None
         self.busy_since = 0.0
         self.changed: Callable[[], None] = lambda: None
@@ -51,12 +51,12 @@ class Conversation:
         return self.dialogs[0] if self.dialogs else None
 
     async def follow(self) -> None:
-        """Returns when the daemon is gone."""
+        """Handle the daemon's events until it is gone."""
         async for event in self.connection.events():
             await self._handle(event)
 
     async def request(self, type_: str, **fields: object) -> Any:
-        """The result of a request about this session."""
+        """Send a request about this session, and return its result."""
         request = {"type": type_, "sessionId": self.session_id, **fields}
         result = await self.connection.request(request, self._handle)
         self.meter.count(result)
@@ -67,7 +67,7 @@ class Conversation:
         return await self.connection.paged(request, "events")
 
     async def open(self, **options: object) -> None:
-        """Go over to another session. If that fails, the present one stays."""
+        """Switch to another session. If that fails, the present one stays."""
         request = {"type": "session_start", "canAnswer": True, **options}
         started = await self.connection.request(request, self._handle)
         if self.session_id:

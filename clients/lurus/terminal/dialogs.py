@@ -1,4 +1,4 @@
-"""Approvals and the model's questions: what is shown, and the responses on offer."""
+"""Builds the dialogs for approvals and questions: what is shown, and the responses on offer."""
 
 from __future__ import annotations
 
@@ -70,7 +70,7 @@ class Dialog:
         return next((choice for choice in self.choices if choice.key == key), None)
 
     def with_words(self, text: str) -> Request:
-        """A question's answer, or a denial with a message."""
+        """Return the response for typed text: a question's answer, or a denial with a message."""
         if self.request["type"] == "approval_request":
             return {**_response(self.request, "deny"), "message": text}
         return {"type": "question_response", "requestId": self.request["requestId"], "answer": text}
@@ -86,11 +86,11 @@ class Dialog:
             transcript.block(rows)  # the screen will have to abridge them
 
     def choice_rows(self, style: str = "", most: int | None = None) -> list[Text]:
-        """With at most `most` rows for each choice."""
+        """Draw the choices, with at most `most` rows for each."""
         return [row for c in self.choices for row in choice_row(c.key, c.label, style, most)]
 
     def record(self, response: Request, transcript: Transcript) -> None:
-        """Leave a trace of an answer that the end of the call will not show."""
+        """Add the user's answer to the transcript, where the end of the call will not show it."""
         if message := response.get("message"):
             transcript.message(str(message))
         elif not self.words_label or response.get("decision") in _SCOPE_KEYS:
@@ -137,7 +137,7 @@ def _heading(request: ApprovalRequest) -> str:
 
 
 def _title(request: ApprovalRequest) -> str:
-    """Stays beside the choices when a long request has scrolled away."""
+    """Return the title, which stays beside the choices when a long request has scrolled away."""
     command = _command(request) or ""
     if "\n" in command.strip() or len(request["summary"]) >= paint.width():
         lines = paint.counted(command.strip().count("\n") + 1, "line")
@@ -171,7 +171,7 @@ def _reason(request: ApprovalRequest) -> list[Text]:
 
 
 def _rules(request: ApprovalRequest) -> list[Text]:
-    """Spelled out where a scope's description abridges them."""
+    """List the rules in full, where a scope's description abridges them."""
     rules = {
         rule: None
         for scope in request["scopes"]

@@ -1,4 +1,4 @@
-"""How the rows below the scrollback reach the terminal, and are erased again."""
+"""Sends the rows below the scrollback to the terminal, and erases them again."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ _BEGIN_FRAME, _END_FRAME = "\x1b[?2026h", "\x1b[?2026l"
 
 
 class Frames(io.StringIO):
-    """Stdout. A frame goes out in one write, so that nobody sees it erased and not yet drawn."""
+    """Buffers stdout and sends each frame in one write, so that nobody sees it half drawn."""
 
     is_held = False
 
@@ -35,14 +35,14 @@ class Frames(io.StringIO):
 
 
 class ReflowRenderer(Renderer):
-    """A window that narrows breaks our rows into more than were drawn. This erases those too."""
+    """A renderer that also erases the extra rows into which a narrowed window breaks ours."""
 
     def erase(self, leave_alternate_screen: bool = True) -> None:
         self.output.cursor_up(self.added_rows())
         super().erase(leave_alternate_screen)
 
     def added_rows(self) -> int:
-        """Above the cursor, since the last frame."""
+        """Count the rows that narrowing has added above the cursor since the last frame."""
         screen, columns = self.last_rendered_screen, paint.size().columns
         cuts_rows = "XTERM_VERSION" in os.environ and "TMUX" not in os.environ
         if screen is None or cuts_rows:

@@ -1,4 +1,4 @@
-"""Earlier prompts, by project.
+"""Stores the user's earlier prompts, by project.
 
 They are kept beside the user's settings, in a folder that the agent's tools and commands cannot
 read, and in a file that only the user can.
@@ -25,7 +25,7 @@ MAX_ENTRY_CHARS = 10_000
 
 
 class PromptHistory(History):
-    """Chat goes on without it where the file cannot be used."""
+    """One project's prompt history. Chat goes on without it where the file cannot be used."""
 
     def __init__(self, settings_path: str, project: str) -> None:
         super().__init__()
@@ -33,7 +33,7 @@ class PromptHistory(History):
         self._project = project
 
     def load_history_strings(self) -> Iterator[str]:
-        """The newest first."""
+        """Yield the stored prompts, newest first."""
         lines: list[bytes] = []
         with contextlib.suppress(OSError):
             lines = self._path.read_bytes().splitlines(keepends=True)

@@ -1,4 +1,4 @@
-"""The chat at a terminal that cannot move its cursor: whole lines in, whole lines out."""
+"""Shows the chat at a terminal that cannot move its cursor: whole lines in, whole lines out."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Markdown as it streams. A line is final once it has ended, so it is rendered only once.
+"""Renders Markdown as it streams. A line is final once it has ended, so it is rendered once.
 
 Only a table waits, for the widths of its columns. HTML stays text, and a link shows its address.
 """
@@ -69,7 +69,7 @@ class MarkdownStream:
         self._end_table()
 
     def tail(self, rows: int) -> list[Text]:
-        """The last of what is not final yet, as it looks for now."""
+        """Draw the last rows of the text that is not final yet."""
         line = self._unfinished.removesuffix("\r").expandtabs(4)
         shown = [paint.cropped(paint.label(row, "dim")) for row in self._table[-rows:]]
         if line.strip(" `") and not _FENCE.match(line):

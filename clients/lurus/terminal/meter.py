@@ -1,4 +1,4 @@
-"""What a session has used, and the status line that shows it."""
+"""Counts what a session has used, and shows it in the status line."""
 
 from __future__ import annotations
 
@@ -27,7 +27,7 @@ class Meter:
         self._unpriced = False
 
     def count(self, message: Mapping[str, Any]) -> None:
-        """Takes any event or result."""
+        """Update the counts from any event or result."""
         if "contextWindow" in message and "parentToolUseId" not in message:
             self._tokens, self._window = message["contextTokens"], message["contextWindow"]
         elif "tokensAfter" in message and "parentToolUseId" not in message:
@@ -42,7 +42,7 @@ class Meter:
             self._unpriced |= message["costUsd"] is None
 
     def status_line(self, state: SessionState) -> Text:
-        """In a narrow window the effort goes first, then words, then part of the model's name."""
+        """Draw the status line, in a shorter form where the window is narrow."""
         share = self._tokens / self._window
         used = f"{share:.0%}"
         spent = self._settled + self._running

@@ -1,4 +1,4 @@
-"""Styled lines. Text from outside becomes one only through `prose` or `label`.
+"""Makes styled lines. Text from outside becomes one only through `prose` or `label`.
 
 Rich is never given a bare string, so it reads no markup, and no style here holds a link.
 """
@@ -13,7 +13,7 @@ from rich.color import ColorSystem
 from rich.console import Console
 from rich.text import Text
 
-from lurus.console import STDOUT, safe_text, write
+from lurus.shared.console import STDOUT, safe_text, write
 
 if TYPE_CHECKING:
     from collections.abc import Iterable
@@ -37,7 +37,7 @@ def size() -> os.terminal_size:
 
 
 def width() -> int:
-    """The last column stays free, since terminals differ in what filling it does."""
+    """Return the usable width. The last column stays free, since terminals differ on filling it."""
     return max(size().columns - 1, _NARROWEST)
 
 
@@ -46,12 +46,12 @@ def prose(text: str, style: str = "") -> Text:
 
 
 def label(text: str, style: str = "") -> Text:
-    """On one line, whatever it holds."""
+    """Make a styled line of `text`, escaping line ends as well as control characters."""
     return Text.assemble((safe_text(text, one_line=True), style))
 
 
 def wrapped(text: Text, first: Text | None = None, rest: Text | None = None) -> list[Text]:
-    """Rows that fit the window, each behind a margin: `first`, then `rest` or else spaces."""
+    """Wrap text to the window, each row behind a margin: `first`, then `rest` or else spaces."""
     first = Text() if first is None else first
     rest = Text(" " * first.cell_len) if rest is None else rest
     room = max(width() - first.cell_len, _NARROWEST)
@@ -72,7 +72,7 @@ def rendered(renderable: RenderableType) -> list[Text]:
 
 
 def ansi(line: Text) -> str:
-    """In the sixteen standard colours, which follow the user's theme."""
+    """Encode a line for the terminal in the sixteen standard colours, which follow its theme."""
     if is_dumb() or not line.spans:
         return line.plain
     colourless = bool(os.environ.get("NO_COLOR"))
@@ -105,7 +105,7 @@ class Scrollback:
             self._at_gap = not line.plain
 
     def gap(self) -> None:
-        """One blank line, however often it is asked for."""
+        """Add a blank line, unless the last one is blank."""
         if not self._at_gap:
             self.add([Text()])
 

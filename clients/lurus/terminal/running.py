@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 def converse(
     owner: blocking.Connection, log: int, status: StatusReport, opening: dict[str, object]
 ) -> Chat:
-    """Returns the chat once it is over. The daemon is still `owner`'s to end."""
+    """Run a chat, and return it once it is over. The daemon is still `owner`'s to end."""
     connection = Connection(owner.daemon)
     connection.core = owner.core
 

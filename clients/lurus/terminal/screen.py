@@ -1,4 +1,4 @@
-"""The chat at an ordinary terminal.
+"""Shows the chat at an ordinary terminal.
 
 What is final is printed once, into the terminal's own scrollback. Below it stand a few rows that
 are drawn again: what is still streaming, the dialog, the draft and the status line.
@@ -88,7 +88,7 @@ class Screen:
                 self._composer.remember()
 
     async def _tick(self) -> None:
-        """Time alone moves the spinner, makes a dialog ready and ends a hint."""
+        """Redraw at intervals, since time moves the spinner, readies a dialog and ends a hint."""
         while True:
             await anyio.sleep(_TICK_SECONDS)
             hinting = time.monotonic() < self._composer.leave_until + 1
@@ -162,7 +162,7 @@ class Screen:
     def _spinner(self) -> Text:
         conversation, now = self._conversation, time.monotonic()
         thinking = conversation.transcript.is_thinking
-        doing = conversation.errand or ("Thinking" if thinking else "Working")
+        doing = conversation.activity or ("Thinking" if thinking else "Working")
         if progress := conversation.progress:
             total = progress["total"]
             doing = progress["label"] + (f" {progress['completed'] / total:.0%}" if total else "")

@@ -1,4 +1,4 @@
-"""What comes before and after the chat: the daemon, a first login, and the way back in."""
+"""Starts the daemon and a first login before the chat, and says afterwards how to resume."""
 
 from __future__ import annotations
 
@@ -8,9 +8,9 @@ import os
 import shlex
 from typing import TYPE_CHECKING
 
-from lurus import console
 from lurus.client.blocking import Connection
 from lurus.client.process import Daemon, stop_unused
+from lurus.shared import console
 from lurus_protocol.errors import LurusError
 from lurus_protocol.flags import daemon_arguments, flag_value
 
@@ -60,7 +60,7 @@ def run(options: argparse.Namespace) -> int:
 
 @contextlib.contextmanager
 def _daemon(flags: list[str]) -> Iterator[tuple[Connection, int]]:
-    """A connection, and a pipe with what the daemon would have logged over our screen."""
+    """Start the daemon. Yield its connection, and a pipe that keeps its log off our screen."""
     log, its_end = os.pipe()
     ours = os.dup(console.STDERR)
     try:

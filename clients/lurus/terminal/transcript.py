@@ -1,10 +1,10 @@
-"""Events as the conversation that a person reads. Live and replayed events take the same way."""
+"""Turns events, live or replayed, into the conversation that a person reads."""
 
 from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from lurus.progress import warning_of
+from lurus.shared.progress import warning_of
 from lurus.terminal import paint
 from lurus.terminal.calls import Call, output_lines
 from lurus.terminal.code import diff_lines, diff_rows
@@ -68,7 +68,7 @@ class Transcript:
         self.block(paint.wrapped(paint.prose(text, "red"), paint.label("✗ ", "red")))
 
     def message(self, text: str) -> None:
-        """What the user said."""
+        """Print a message of the user's."""
         lines = text.strip("\n").split("\n")
         if len(lines) > MESSAGE_LINES + 1:
             lines[MESSAGE_LINES:] = [f"… {len(lines) - MESSAGE_LINES:,} more lines"]
@@ -83,13 +83,13 @@ class Transcript:
             self.block(map(paint.prose, output_lines(self._last_end["output"]) or ["(no output)"]))
 
     def take(self) -> str:
-        """What has become final since the last time, ready to print."""
+        """Take the text that has become final since the last call, ready to print."""
         if self._answer:
             self._answer.advance()
         return self.scrollback.take()
 
     def tail(self, rows: int) -> list[Text]:
-        """What is still changing, to stand below the scrollback."""
+        """Draw what is still changing, to stand below the scrollback."""
         if self._answer:
             return self._answer.tail(rows)
         shown = [row for call in self.calls.values() for row in call.running()]
@@ -136,7 +136,7 @@ class Transcript:
         self._after_call = len(rows) == 1
 
     def _show_subagent(self, event: Output, parent_id: str) -> None:
-        """Its calls show while they run. Only its edits and failures stay."""
+        """Show a subagent's event. Its calls show while they run; only edits and failures stay."""
         if event["type"] == "tool_use_end" and event["status"] == "success" and "diff" not in event:
             call, parent = self.calls.pop(event["toolUseId"], None), self.calls.get(parent_id)
             if call and parent:

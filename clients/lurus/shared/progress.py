@@ -1,11 +1,11 @@
-"""What a person is told on stderr while the agent works."""
+"""Tells a person on stderr what the agent is doing."""
 
 from __future__ import annotations
 
 import os
 import time
 
-from lurus import console
+from lurus.shared import console
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -22,7 +22,7 @@ _SUBJECT_KEYS = ("command", "pattern", "file_path", "path", "subagent_type")
 
 
 def describe_call(name: str, input_: Mapping[str, object]) -> str:
-    """A tool call in a few words, such as `Bash pytest -q`. Not yet safe for a terminal."""
+    """Describe a tool call in a few words, such as `Bash pytest -q`. The text is not escaped."""
     subject = next((input_[key] for key in _SUBJECT_KEYS if key in input_), "")
     return " ".join(f"{name} {subject}"[:1000].split())
 
@@ -32,7 +32,7 @@ def describe_denial(denial: Denial) -> str:
 
 
 def warning_of(event: Output) -> str | None:
-    """What every client should tell its user about a `system` event, if anything."""
+    """Return the warning that every client should show for an event, if there is one."""
     if event["type"] != "system":
         return None
     if event["subtype"] == "notice":
@@ -46,7 +46,7 @@ def warning_of(event: Output) -> str | None:
 
 
 class ProgressDisplay:
-    """Warnings and downloads anywhere; at a terminal also a bar and, with `activity`, tool calls.
+    """Shows warnings and downloads, and at a terminal a bar and, with `activity`, tool calls.
 
     Call `clear` before anything else is printed.
     """
@@ -79,7 +79,7 @@ class ProgressDisplay:
             self._status_shown = True
 
     def bar(self, label: str, completed: int, total: int) -> None:
-        """A `status` with a bar."""
+        """Show a progress bar as the status line."""
         filled = min(_BAR_CELLS, _BAR_CELLS * completed // max(total, 1))
         self.status(f"{'█' * filled}{'░' * (_BAR_CELLS - filled)} {label}")
 

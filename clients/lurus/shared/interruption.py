@@ -1,4 +1,4 @@
-"""The signals that interrupt an unattended run."""
+"""Catches the signals that interrupt an unattended run."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 
 
 def on_first_signal(react: Callable[[LurusError], None]) -> None:
-    """Later ones change nothing, so that a second Ctrl-C loses no work."""
+    """Call `react` on the first signal only, so that a second Ctrl-C loses no work."""
     arrived = False
 
     def handle(number: int, _frame: object) -> None:

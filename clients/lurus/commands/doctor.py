@@ -1,4 +1,4 @@
-"""`lurus doctor`."""
+"""`lurus doctor`: checks the setup, and says how to mend it."""
 
 from __future__ import annotations
 
@@ -7,9 +7,9 @@ import sys
 import textwrap
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
-from lurus import console
 from lurus.commands.common import add_json_flag, connect
-from lurus.options import command_parser
+from lurus.shared import console
+from lurus.shared.options import command_parser
 from lurus_protocol.errors import LurusError
 from lurus_protocol.flags import SESSION_FLAGS, daemon_arguments
 
@@ -86,7 +86,7 @@ def _examine(connection: Connection) -> Iterator[Finding]:
 
 
 def _model(connection: Connection, status: StatusReport) -> Iterator[Finding]:
-    """The login as well, since one request tries both."""
+    """Check the model and the login, since one request tries both."""
     model, problem = status["settings"].get("model", ""), status["problem"]
     name = model.partition("/")[0]
     if problem and problem["code"] == "not_logged_in":

@@ -1,4 +1,4 @@
-"""Writing to stdout and stderr: UTF-8 whatever the locale, and never a control sequence."""
+"""Writes to stdout and stderr: UTF-8 whatever the locale, and never a control sequence."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ _ESCAPES_IN_PROSE = {code: text for code, text in _ESCAPES.items() if chr(code) 
 
 
 def safe_text(text: str, *, one_line: bool = False) -> str:
-    """`text` with whatever a terminal would act on spelled out, as in `\\x1b`.
+    """Spell out whatever in `text` a terminal would act on, as in `\\x1b`.
 
     Line ends and tabs stay, unless it is `one_line`: use that for names, paths and table cells.
     """
@@ -26,7 +26,7 @@ def safe_text(text: str, *, one_line: bool = False) -> str:
 
 
 def write(descriptor: int, data: bytes) -> None:
-    """All of `data`, unbuffered. Raises OSError."""
+    """Write all of `data`, unbuffered. Raises OSError."""
     rest = memoryview(data)
     while rest:
         try:
@@ -36,7 +36,7 @@ def write(descriptor: int, data: bytes) -> None:
 
 
 def write_stdout(data: bytes) -> None:
-    """Raises BrokenPipeError where the reader has left, which `cli` ends quietly."""
+    """Write to stdout. Raises BrokenPipeError if the reader has left, which `cli` ends quietly."""
     try:
         write(STDOUT, data)
     except BrokenPipeError:
@@ -46,7 +46,7 @@ def write_stdout(data: bytes) -> None:
 
 
 def write_stderr(text: str) -> None:
-    """`text` as it is. Work goes on where stderr is closed or full."""
+    """Write `text` to stderr unescaped, ignoring a stderr that is closed or full."""
     try:  # noqa: SIM105 (`contextlib` is too slow for the start-up path)
         write(STDERR, text.encode(errors="replace"))
     except OSError:
@@ -54,13 +54,13 @@ def write_stderr(text: str) -> None:
 
 
 def out(text: str) -> None:
-    """A result on stdout, ended by a newline: safe at a terminal, and exact anywhere else."""
+    """Print a result and a newline on stdout: escaped at a terminal, and exact anywhere else."""
     text = safe_text(text) if os.isatty(STDOUT) else text
     write_stdout((text if text.endswith("\n") else f"{text}\n").encode(errors="replace"))
 
 
 def out_json(*values: object) -> None:
-    """Each value as a line of JSON on stdout."""
+    """Print each value as a line of JSON on stdout."""
     if os.isatty(STDOUT):
         import json
 
@@ -74,7 +74,7 @@ def out_json(*values: object) -> None:
 
 
 def note(text: str) -> None:
-    """A line for a person, on stderr."""
+    """Print a line for a person on stderr."""
     write_stderr(f"{safe_text(text)}\n")
 
 

@@ -1,4 +1,4 @@
-"""What the commands' parsers share, and the flags that become a prompt's options."""
+"""Builds the commands' parsers, and converts flags to a prompt's options."""
 
 from __future__ import annotations
 
@@ -45,7 +45,7 @@ class _Formatter(argparse.RawDescriptionHelpFormatter):
 
 
 def command_parser(name: str, description: str, examples: str, **options: Any) -> Parser:
-    """The parser of `lurus NAME`. `examples` has one command on each line."""
+    """Make the parser of `lurus NAME`. `examples` has one command on each line."""
     lines = "".join(f"\n  {line.strip()}" for line in examples.strip().splitlines())
     return Parser(
         prog=f"lurus {name}",
@@ -57,7 +57,7 @@ def command_parser(name: str, description: str, examples: str, **options: Any) -
 
 
 def add_actions(parser: Parser) -> Callable[..., Parser]:
-    """A function that adds `lurus COMMAND ACTION`; the chosen one's function is `options.run`."""
+    """Return a function that adds a `lurus COMMAND ACTION`, whose handler becomes `options.run`."""
     actions = parser.add_subparsers(title="actions", metavar="ACTION", required=True)
 
     def add(name: str, run: Callable[..., int], purpose: str, *aliases: str) -> Parser:
@@ -71,7 +71,7 @@ def add_actions(parser: Parser) -> Callable[..., Parser]:
 
 
 def with_action(arguments: list[str], default: str) -> list[str]:
-    """`arguments`, led by the `default` action if they name none and do not ask for help."""
+    """Put the `default` action first, unless the arguments name one or ask for help."""
     if arguments and (not arguments[0].startswith("-") or arguments[0] in ("-h", "--help")):
         return arguments
     return [default, *arguments]
@@ -86,7 +86,7 @@ def check_prompt_flags(options: argparse.Namespace) -> None:
 
 
 def prompt_options(options: argparse.Namespace, warn: Callable[[str], None]) -> PromptOptions:
-    """The PROMPT_FLAGS among `options` as fields of a prompt. Reads the schema file."""
+    """Convert the PROMPT_FLAGS among `options` to fields of a prompt. Reads the schema file."""
     given = {field: flag_value(options, flag) for flag, field in _PLAIN_FIELDS.items()}
     fields: Any = {field: value for field, value in given.items() if value is not None}
     if options.json_schema is not None:
@@ -101,7 +101,7 @@ def prompt_options(options: argparse.Namespace, warn: Callable[[str], None]) -> 
 
 
 def read_schema(path: str) -> dict[str, Any] | bool:
-    """The JSON in a schema file. The daemon judges whether it is a valid schema."""
+    """Read the JSON in a schema file. The daemon judges whether it is a valid schema."""
     from lurus_protocol import codec
 
     def unusable(cause: str) -> LurusError:

@@ -1,4 +1,4 @@
-"""Stdin as the prompt, or as an attachment beside one."""
+"""Reads stdin as the prompt, or as an attachment beside one."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ _LONGEST_WAIT = 10**8  # three years; `select` refuses much more
 
 
 def prompt_content(options: Namespace, warn: Callable[[str], None]) -> dict[str, object]:
-    """The prompt's `text` and `attachments`."""
+    """Return the prompt's `text` and `attachments`, from the arguments and stdin."""
     seconds = None if options.wait_for_stdin else options.timeout
     if options.prompt is None:
         return {"text": _as_prompt(read_stdin(seconds))}
@@ -41,12 +41,12 @@ def _has_attachment(options: Namespace, warn: Callable[[str], None]) -> bool:
 
 
 def arrives(seconds: float | None) -> bool:
-    """Whether stdin has a byte, or its end, within that time."""
+    """Return whether stdin has a byte, or ends, within `seconds`."""
     return bool(select.select([0], [], [], seconds and min(seconds, _LONGEST_WAIT))[0])
 
 
 def read_stdin(seconds: float | None = None) -> bytearray:
-    """To its end, which must come within that time."""
+    """Read stdin to its end, which must come within `seconds`."""
     data, began = bytearray(), time.monotonic()
     while len(data) <= MAX_BYTES:
         try:
