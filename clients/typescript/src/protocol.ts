@@ -127,7 +127,7 @@ export type Output =
   | ModelPage
   | McpReport;
 
-/** The prompt is in the journal. */
+/** The daemon has accepted the prompt and written it to the journal. */
 export interface Accepted {
   type: "accepted";
   id: string | null;
@@ -176,7 +176,7 @@ export interface ApprovalResponse {
   id?: string;
   requestId: string;
   decision: "allow_once" | "allow_session" | "allow_always" | "deny";
-  /** Passed on to the model. */
+  /** A message that is passed on to the model. */
   message?: string;
   /** Replaces the tool's input, and is judged afresh. */
   input?: Record<string, unknown>;
@@ -204,11 +204,11 @@ export interface ClientTool {
   name: string;
   description: string;
   inputSchema: Record<string, unknown>;
-  /** Only read-only tools are offered in `ask` and `plan` modes. */
+  /** Whether the tool changes nothing. Only such tools are offered in `ask` and `plan` modes. */
   readOnly?: boolean;
 }
 
-/** Open until it is answered or its tool call ends. */
+/** The model calls a client's tool. The request is open until answered or the call ends. */
 export interface ClientToolRequest {
   type: "client_tool_request";
   id: string | null;
@@ -239,7 +239,7 @@ export interface CompactReport {
   type: "result";
   id: string;
   request: "compact";
-  /** Of the summary, which no prompt's `done` counts. */
+  /** The tokens that the summary took, which no prompt's `done` counts. */
   usage: Usage;
   costUsd: number | null;
 }
@@ -313,11 +313,11 @@ export interface HistoryPage {
 export interface ImageAttachment {
   type: "image";
   mediaType: "image/png" | "image/jpeg" | "image/gif" | "image/webp";
-  /** Base64. */
+  /** The image's bytes in Base64. */
   data: string;
 }
 
-/** A session is usable. */
+/** A session is open and takes prompts. */
 export interface Init {
   type: "system";
   subtype: "init";
@@ -340,17 +340,17 @@ export interface Login {
   type: "login";
   id: string;
   provider: string;
-  /** Left out for a provider that needs none. */
+  /** The key to store. Left out for a provider that needs none. */
   apiKey?: string;
   baseUrl?: string;
-  /** Saved as the default model, with or without `PROVIDER/`. */
+  /** The model to save as the default, with or without `PROVIDER/`. */
   model?: string;
 }
 
 export interface Logout {
   type: "logout";
   id: string;
-  /** Default: every provider. */
+  /** The provider whose key to forget. Default: every provider. */
   provider?: string;
 }
 
@@ -360,7 +360,7 @@ export interface McpAdd {
   cwd?: string;
   name: string;
   server: McpServer;
-  /** Default: `user`. */
+  /** Whose configuration to change. Default: `user`. */
   scope?: "user" | "project";
 }
 
@@ -369,7 +369,7 @@ export interface McpEntry {
   scope: "user" | "project";
   /** The command line or address, with variables unexpanded. */
   target: string;
-  /** Null where it was not checked; `skipped` where trust or consent is missing. */
+  /** The server's state: null if unchecked, and `skipped` where trust or consent is missing. */
   state: "starting" | "ready" | "failed" | "skipped" | null;
   message: string;
   tools: string[];
@@ -425,14 +425,14 @@ export interface ModelPage {
   id: string;
   nextCursor: string | null;
   request: "models";
-  /** Names as the `model` setting takes them. */
+  /** The models' names, as the `model` setting takes them. */
   models: string[];
 }
 
 export interface Models {
   type: "models";
   id: string;
-  /** Default: the provider of the default model. */
+  /** The provider whose models to list. Default: the provider of the default model. */
   provider?: string;
   cursor?: string;
 }
@@ -472,7 +472,7 @@ export interface ProjectEntry {
   root: string;
   trusted: boolean;
   parts: PartEntry[];
-  /** Remembered from `allow_always`. */
+  /** The rules that were remembered from `allow_always`. */
   allowRules: string[];
 }
 
@@ -500,7 +500,7 @@ export interface ProviderEntry {
   suggestedModel: string | null;
 }
 
-/** Open until it is answered or its tool call ends. */
+/** The model asks the user a question. It is open until answered or its tool call ends. */
 export interface QuestionRequest {
   type: "question_request";
   id: string | null;
@@ -519,7 +519,7 @@ export interface QuestionResponse {
   answer: string;
 }
 
-/** Lines may be sent. Nothing else is promised yet. */
+/** The daemon accepts requests now. A session may not be open yet. */
 export interface Ready {
   type: "ready";
   protocolVersion: number;
@@ -544,7 +544,7 @@ export interface Rewind {
   id: string;
   sessionId?: string;
   promptNumber: number;
-  /** False leaves files as they are. Default: true. */
+  /** Whether to restore files as well. Default: true. */
   files?: boolean;
 }
 
@@ -583,7 +583,7 @@ export interface SessionEntry {
   sessionId: string;
   cwd: string;
   title: string;
-  /** Seconds since 1970, like `updatedAt`. */
+  /** When the session was created, in seconds since 1970, like `updatedAt`. */
   createdAt: number;
   updatedAt: number;
 }
@@ -592,7 +592,7 @@ export interface SessionExport {
   type: "session_export";
   id: string;
   sessionId?: string;
-  /** `jsonl` is the journal itself. Default: `markdown`. */
+  /** The export's format; `jsonl` is the journal itself. Default: `markdown`. */
   format?: "markdown" | "jsonl";
 }
 
@@ -603,7 +603,7 @@ export interface SessionExported {
   text: string;
 }
 
-/** The session need not be open. */
+/** Reads a session's past events. The session need not be open. */
 export interface SessionHistory {
   type: "session_history";
   id: string;
@@ -611,7 +611,7 @@ export interface SessionHistory {
   cursor?: string;
 }
 
-/** Stored sessions that hold a prompt, most recently used first. */
+/** Lists the stored sessions that hold a prompt, most recently used first. */
 export interface SessionList {
   type: "session_list";
   id: string;
@@ -802,7 +802,7 @@ export interface Trust {
   type: "trust";
   id: string;
   cwd?: string;
-  /** Default: `show`. */
+  /** What to do. Default: `show`. */
   action?: "show" | "grant" | "revoke" | "list";
   /** With `grant`: the digests, from `show`, of the parts that the user agreed to. */
   consents?: string[];
@@ -852,7 +852,7 @@ export interface ValuePage {
   type: "result";
   id: string;
   request: "value_read";
-  /** The pages of a handle, joined, are the value as JSON. */
+  /** One page of the value. A handle's pages, joined, are the value as JSON. */
   text: string;
   nextOffset: number | null;
 }
