@@ -62,7 +62,7 @@ def _run(name: str, arguments: list[str]) -> int:
         if name not in COMMANDS:
             return _about(name)
         start_early()
-        code: int = __import__(COMMANDS[name][0], fromlist=["main"]).main(arguments)
+        return int(__import__(COMMANDS[name][0], fromlist=["main"]).main(arguments))
     except BrokenPipeError:  # whoever read our output has seen enough
         return 1
     except (LurusError, KeyboardInterrupt) as error:
@@ -74,7 +74,6 @@ def _run(name: str, arguments: list[str]) -> int:
         return 1
     finally:
         stop_unused()
-    return code
 
 
 def _about(word: str) -> int:

@@ -2,7 +2,9 @@
 
 import base64
 import functools
+import itertools
 import json
+import subprocess
 
 import psutil
 import pytest
@@ -10,7 +12,7 @@ import pytest
 from support.editor import MODULES, PERMISSION, Editors, needs_node_modules
 from support.model_server import Call, HttpError, ModelServer, Reply
 from support.processes import all_gone, descendants
-from support.scratch import API_KEY
+from support.scratch import API_KEY, LURUS
 
 pytestmark = needs_node_modules
 
@@ -316,3 +318,26 @@ def test_nothing_outlives_the_editor(start, model, signal):
     else:
         assert (editor.close(), editor.response(id_)) == (0, {"stopReason": "cancelled"})
     assert all_gone(children)
+
+
+def test_an_editor_may_write_much_while_a_long_answer_waits_unread(scratch, model):
+    model.play(answer := "a long line\n" * 100_000)
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    command = [LURUS, "acp", "--trust"]
+    with subprocess.Popen(command, cwd=scratch.project, env=scratch.env, **pipes) as process:
+
+        def send(method, **params):
+            request = {"jsonrpc": "2.0", "id": method, "method": method, "params": params}
+            process.stdin.write(json.dumps(request).encode() + b"\n")
+            process.stdin.flush()
+
+        messages = map(json.loads, process.stdout)
+        send("session/new", cwd=str(scratch.project))
+        session = next(messages)["result"]["sessionId"]
+        send("session/prompt", sessionId=session, prompt=[{"type": "text", "text": "Go"}])
+        model.wait_for(1)
+        send("unknown", text="x" * 20_000_000)
+        seen = itertools.takewhile(lambda m: m.get("id") != "session/prompt", messages)
+        updates = [message["params"]["update"] for message in seen if "params" in message]
+        process.stdin.close()
+    assert "".join(u["content"]["text"] for u in updates if "content" in u) == answer

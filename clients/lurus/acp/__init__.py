@@ -11,6 +11,8 @@ let the task that a line wakes run before they take the next line.
 
 from __future__ import annotations
 
+import os
+
 from lurus.client.process import Daemon
 from lurus.shared.options import PROMPT_FLAGS, check_prompt_flags, command_parser
 from lurus_protocol.flags import SESSION_FLAGS, add_flags, check_session_flags, daemon_arguments
@@ -44,12 +46,9 @@ def main(arguments: list[str]) -> int:
 
         return login.main([])
     passed = [a for a in daemon_arguments(options) if a.partition("=")[0] not in _OF_FIRST_SESSION]
-
-    def start_daemon() -> Daemon:
-        return Daemon(["--no-session", *passed])
-
-    daemon = start_daemon()
+    daemon = Daemon(flags := ["--no-session", *passed])
     # Only now, so that these imports run beside the daemon's.
     from lurus.acp.bridge import serve
 
-    return serve(daemon, start_daemon, options)
+    serve(daemon, flags, options)
+    os._exit(0)  # nothing is buffered, and tearing the interpreter down takes longer than the rest

@@ -17,7 +17,6 @@ from lurus_protocol.errors import LurusError
 
 if TYPE_CHECKING:
     from argparse import Namespace
-    from collections.abc import Callable
 
     from lurus.client.process import Daemon
 
@@ -25,8 +24,8 @@ _STDIN = 0
 _READ_BYTES = 64 * 1024
 
 
-def serve(daemon: Daemon, start_daemon: Callable[[], Daemon], options: Namespace) -> int:
-    """Serve the editor until it has closed stdin and has every response. Return the exit code."""
+def serve(daemon: Daemon, daemon_flags: list[str], options: Namespace) -> None:
+    """Serve the editor until it has closed stdin and has every response."""
     was_blocking = os.get_blocking(STDOUT)
     # An editor that is busy writing a large prompt must not be waited for.
     os.set_blocking(STDOUT, os.isatty(STDOUT) and was_blocking)
@@ -34,20 +33,19 @@ def serve(daemon: Daemon, start_daemon: Callable[[], Daemon], options: Namespace
     loop = asyncio.SelectorEventLoop(selectors.SelectSelector())
     try:
         with asyncio.Runner(loop_factory=lambda: loop) as runner:
-            runner.run(_serve(daemon, start_daemon, options))
+            runner.run(_serve(daemon, daemon_flags, options))
     except ExceptionGroup as errors:
         raise errors.exceptions[0] from None
     finally:
         os.set_blocking(STDOUT, was_blocking)
-    return 0
 
 
-async def _serve(daemon: Daemon, start_daemon: Callable[[], Daemon], options: Namespace) -> None:
-    editor, tasks = Editor(), anyio.create_task_group()
-    link = Link(daemon, start_daemon, tasks, editor.wait_for_room)
+async def _serve(daemon: Daemon, daemon_flags: list[str], options: Namespace) -> None:
+    editor = Editor()
+    link = Link(daemon, daemon_flags, editor)
     try:
-        async with tasks:
-            methods = Methods(editor, link, tasks, options)
+        async with link.tasks as tasks:
+            methods = Methods(editor, link, options)
             tasks.start_soon(link.follow)
             tasks.start_soon(_write, editor)
             while data := await _read():

@@ -38,9 +38,8 @@ def describe(name: str, input_: Json, cwd: str) -> Json:
 
 
 def location(path: str, line: object) -> Json:
-    return (
-        {"path": path, "line": line} if type(line) is int and 0 < line < 2**32 else {"path": path}
-    )
+    is_line = type(line) is int and 0 < line < 2**32
+    return {"path": path, "line": line} if is_line else {"path": path}
 
 
 def prose(text: str) -> Json:

@@ -51,6 +51,5 @@ def check_choice(name: str, value: str) -> None:
     if name not in _SELECTS:
         raise LurusError("invalid_request", f"No option {name!r}. Use: {', '.join(_SELECTS)}.")
     if name in _VALUES and value not in _VALUES[name]:
-        raise LurusError(
-            "invalid_request", f"No {name} {value!r}. Use: {', '.join(_VALUES[name])}."
-        )
+        known = ", ".join(_VALUES[name])
+        raise LurusError("invalid_request", f"No {name} {value!r}. Use: {known}.")

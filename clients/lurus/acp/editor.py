@@ -42,7 +42,7 @@ def field(holder: object, name: str, kind: type[_T], default: _T | None = None) 
 
 
 def resolve(answer: Answer | None, result: object = None) -> None:
-    """Set the result of a request to the editor, unless it has one."""
+    """Set the result of a request, unless it has one or was cancelled."""
     if answer and not answer.done():
         answer.set_result(result)
 

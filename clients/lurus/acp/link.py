@@ -8,17 +8,18 @@ from __future__ import annotations
 import asyncio
 from typing import TYPE_CHECKING, Any
 
+import anyio
+
+from lurus.acp.editor import Editor, resolve
 from lurus.client.asynchronous import Connection
 from lurus.client.core import error_of
 from lurus.client.pages import PageReader
+from lurus.client.process import Daemon
 
 if TYPE_CHECKING:
-    from collections.abc import Awaitable, Callable
-
-    from anyio.abc import TaskGroup
+    from collections.abc import Callable
 
     from lurus.client.core import Request
-    from lurus.client.process import Daemon
     from lurus_protocol.results import Output
 
     Listener = Callable[[Output], None]
@@ -27,33 +28,24 @@ if TYPE_CHECKING:
 
 
 class Link(PageReader):
-    def __init__(
-        self,
-        daemon: Daemon,
-        start_daemon: Callable[[], Daemon],
-        tasks: TaskGroup,
-        wait_for_room: Callable[[], Awaitable[None]],
-    ) -> None:
+    def __init__(self, daemon: Daemon, daemon_flags: list[str], editor: Editor) -> None:
+        self.tasks = anyio.create_task_group()
+        """Owns every task of the process. `bridge` enters it."""
         self.connection = Connection(daemon)
         self.on_event: Listener = lambda _: None
         """Gets the events of requests that have no listener of their own."""
-        self._start_daemon = start_daemon
-        self._tasks = tasks
-        self._wait_for_room = wait_for_room
+        self._daemon_flags = daemon_flags
+        self._editor = editor
         self._open: OpenRequests = {}
 
     def is_open(self, session_id: str) -> bool:
         return not self.connection.core.ended and session_id in self.connection.core.sessions
 
-    def signal(self, request: Request) -> None:
-        """Send a cancel or a response. It is dropped if the daemon has died."""
-        self.connection.send(request)
-
     async def request(self, request: Request, listener: Listener | None = None) -> Any:
         """Return a prompt's `done`, or any other request's `result`. Raises LurusError."""
         if self.connection.core.ended:
-            self.connection, self._open = Connection(self._start_daemon()), {}
-            self._tasks.start_soon(self.follow)
+            self.connection, self._open = Connection(Daemon(self._daemon_flags)), {}
+            self.tasks.start_soon(self.follow)
         endings = ("done",) if request["type"] == "prompt" else ("result", "error")
         last = asyncio.Future[Any]()
         self._open[self.connection.send(request)] = endings, last, listener
@@ -72,8 +64,7 @@ class Link(PageReader):
             if last and message["type"] in endings:
                 del open_[message["id"]]
                 starting.pop(message.get("sessionId"), None)
-                if not last.cancelled():
-                    last.set_result(message)
+                resolve(last, message)
             else:
                 if listener and message.get("subtype") == "init":
                     # An MCP server may fail before anyone else knows the session.
@@ -81,5 +72,5 @@ class Link(PageReader):
                 (listener or starting.get(message.get("sessionId"), self.on_event))(message)
             if message["type"] != "assistant":  # the many text fragments wake no task
                 await asyncio.sleep(0)  # the task that this woke acts before the next message
-            await self._wait_for_room()
+            await self._editor.wait_for_room()
         await connection.aclose()

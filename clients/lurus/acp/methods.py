@@ -21,8 +21,6 @@ from lurus_protocol.flags import flag_value
 if TYPE_CHECKING:
     from argparse import Namespace
 
-    from anyio.abc import TaskGroup
-
     from lurus.acp.link import Link
 
 _CAPABILITIES = {
@@ -36,10 +34,9 @@ _CAPABILITIES = {
 
 
 class Methods:
-    def __init__(self, editor: Editor, link: Link, tasks: TaskGroup, flags: Namespace) -> None:
+    def __init__(self, editor: Editor, link: Link, flags: Namespace) -> None:
         self._editor = editor
         self._link = link
-        self._tasks = tasks
         self._flags = flags
         self._prompt_fields = prompt_options(flags, lambda text: console.note(f"lurus: {text}"))
         self._sessions: dict[str, Session] = {}
@@ -72,9 +69,8 @@ class Methods:
     async def _initialize(self, params: Json) -> Json:
         field(params, "protocolVersion", int)
         abilities = field(params, "clientCapabilities", dict, {})
-        self._editor.shows_notices = (
-            field(abilities, "session", dict, {}).get("notices") is not None
-        )
+        notices = field(abilities, "session", dict, {}).get("notices")
+        self._editor.shows_notices = notices is not None
         login: Json = {"id": "login", "name": "Log in to a model provider"}
         if field(abilities, "auth", dict, {}).get("terminal") is True:
             login |= {"type": "terminal", "args": ["--login"]}
@@ -195,13 +191,10 @@ class Methods:
     def _options(self, params: Json, warnings: list[str]) -> Json:
         name = "additionalDirectories"
         added = [content.folder(path, name) for path in field(params, name, list, [])]
-        return {
-            "cwd": content.folder(field(params, "cwd", str), "cwd"),
-            "addDirs": [*(self._flags.add_dir or ()), *added],
-            "mcpServers": content.mcp_servers(
-                field(params, "mcpServers", list, []), warnings.append
-            ),
-        }
+        cwd = content.folder(field(params, "cwd", str), "cwd")
+        servers = content.mcp_servers(field(params, "mcpServers", list, []), warnings.append)
+        folders = [*(self._flags.add_dir or ()), *added]
+        return {"cwd": cwd, "addDirs": folders, "mcpServers": servers}
 
     async def _named_by_flags(self, cwd: str) -> str | None:
         id_: str | None = self._flags.resume
@@ -214,7 +207,7 @@ class Methods:
         link, cwd = self._link, options["cwd"]
         tried = await attempt(link, options | ({"resume": resumed} if resumed else {}), {})
         id_ = tried.session_id or resumed or await reserve_id(link, cwd)
-        session = Session(self._editor, link, self._tasks, id_, options, self._models)
+        session = Session(self._editor, link, id_, options, self._models)
         session.settings = tried.settings or settings_in(
             (await link.request({"type": "status", "cwd": cwd}))["settings"]
         )
@@ -224,7 +217,7 @@ class Methods:
             session.is_reserved = not history["events"]
         self._sessions[id_] = session
         provider = session.settings.get("model", "").partition("/")[0]
-        self._tasks.start_soon(self._list_models, provider)
+        link.tasks.start_soon(self._list_models, provider)
         return session
 
     async def _list_models(self, provider: str) -> None:

@@ -75,6 +75,5 @@ async def reserve_id(link: Link, cwd: str) -> str:
 
 
 def respond(link: Link, request: ApprovalRequest, decision: Decision) -> None:
-    link.signal(
-        {"type": "approval_response", "requestId": request["requestId"], "decision": decision}
-    )
+    response = {"type": "approval_response", "requestId": request["requestId"]}
+    link.connection.send(response | {"decision": decision})

@@ -18,8 +18,6 @@ from lurus.shared.progress import warning_of
 from lurus_protocol.errors import LurusError
 
 if TYPE_CHECKING:
-    from anyio.abc import TaskGroup
-
     from lurus.acp.editor import Editor, Json
     from lurus.acp.link import Link
     from lurus.acp.opening import Decisions
@@ -30,13 +28,7 @@ _STOP_REASONS = {"output_limit": "max_tokens", "max_turns": "max_turn_requests"}
 
 class Session:
     def __init__(
-        self,
-        editor: Editor,
-        link: Link,
-        tasks: TaskGroup,
-        id_: str,
-        options: Json,
-        models: list[str],
+        self, editor: Editor, link: Link, id_: str, options: Json, models: list[str]
     ) -> None:
         """Keep `options` for `session_start`. The caller fills in `models` once they are known."""
         self.id = id_
@@ -49,7 +41,6 @@ class Session:
         """Whether it is only an id so far, with settings that nobody chose."""
         self.prompts = 0
         self._link = link
-        self._tasks = tasks
         self._models = models
         self._picked: Json = {}  # passed on each opening, or the flags would override it
         self._decisions: Decisions = {}
@@ -107,7 +98,7 @@ class Session:
     def cancel(self) -> None:
         self._cancels += 1
         if self._link.is_open(self.id):
-            self._link.signal({"type": "cancel", "sessionId": self.id})
+            self._link.connection.send({"type": "cancel", "sessionId": self.id})
         self._withdraw()
 
     async def close(self) -> None:
@@ -119,7 +110,7 @@ class Session:
     def take(self, event: Any) -> None:
         if event["type"] == "approval_request":
             answer = self._asking[event["requestId"]] = Answer()
-            self._tasks.start_soon(self._approve, event, answer)
+            self._link.tasks.start_soon(self._approve, event, answer)
         elif event["type"] == "approval_resolved":
             resolve(self._asking.pop(event["requestId"], None))
         elif event.get("subtype") == "settings_changed" and not self._opening.locked():
