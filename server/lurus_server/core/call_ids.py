@@ -28,3 +28,12 @@ def mend_call_ids(calls: Iterable[ToolCallBlock], used: set[str]) -> None:
         if call["id"] in used or not _PORTABLE.fullmatch(call["id"]):
             call["id"] = new_call_id()
         used.add(call["id"])
+
+
+def short_call_id(call_id: str) -> str:
+    """Returns the nine letters and digits that stand for `call_id` at Mistral, which wants that."""
+    if len(call_id) == 9 and call_id.isalnum():
+        return call_id
+    from hashlib import sha256
+
+    return sha256(call_id.encode()).hexdigest()[:9]

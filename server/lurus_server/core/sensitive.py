@@ -67,7 +67,7 @@ _PUBLIC_MARKS = ("pub", "cert", "chain", "bundle", "crt", "csr", "dhparam")
 
 
 def credential_stores(home: str) -> list[str]:
-    """`CREDENTIAL_STORES` as absolute paths, and also where variables have moved them."""
+    """Returns `CREDENTIAL_STORES` as absolute paths, and where variables have moved them."""
     paths = [f"{home}/{name}" for name in CREDENTIAL_STORES]
     for variable, usual in _MOVABLE.items():
         if os.path.isabs(moved := os.environ.get(variable, "")):
@@ -77,7 +77,10 @@ def credential_stores(home: str) -> list[str]:
 
 
 def is_env_file(name: str) -> bool:
-    """`.env`, `.env.local` and `prod.env`, but not `.env.example` or `env.py`."""
+    """Tells whether a name is like `.env`, `.env.local` or `prod.env`.
+
+    `.env.example` and `env.py` are not.
+    """
     name = name.lower()
     if not (name.startswith((".env.", ".env-", ".env_", ".envrc")) or name.endswith(".env")):
         return name in (".dev.vars", ".env~")
@@ -86,7 +89,7 @@ def is_env_file(name: str) -> bool:
 
 
 def is_secret_name(name: str) -> bool:
-    """Whether a file of this name holds secrets, wherever it lies."""
+    """Tells whether a file of this name holds secrets, wherever it lies."""
     name = name.lower()
     if name in _SECRET_NAMES or is_env_file(name):
         return True

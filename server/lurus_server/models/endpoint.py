@@ -43,23 +43,26 @@ class Endpoint:
         return self._pools[origin]
 
     async def request(self, path: str, body: list[bytes] | None, query: str = "") -> HttpConnection:
-        """A connection with a successful response to read, which the caller releases."""
+        """Sends a request, and returns a connection with a successful response to read.
+
+        The caller releases it.
+        """
         connection = await self.pool.request(self.address.target(path, query), self._headers, body)
         response = connection.response
         if response.status < 300:
             return connection
-        said = bytearray()
+        received = bytearray()
         try:
             with trio.move_on_after(_ERROR_BODY_SECONDS), contextlib.suppress(Broken):
-                while len(said) < MAX_ERROR_BYTES and (data := await connection.read()):
-                    said += data
+                while len(received) < MAX_ERROR_BYTES and (data := await connection.read()):
+                    received += data
         finally:
             self.pool.release(connection)
-        text = said[:MAX_ERROR_BYTES].decode(errors="replace")
+        text = received[:MAX_ERROR_BYTES].decode(errors="replace")
         raise self.without_secrets(http_failure(response.status, response.headers, text))
 
     def without_secrets(self, error: ModelError) -> ModelError:
-        """Servers quote the key that they refuse."""
+        """Removes credentials from an error, since servers quote the key that they refuse."""
         for secret in self._secrets:
             # Keyless servers get stand-ins such as "x", which are part of any message.
             if len(secret) >= 6:

@@ -49,10 +49,10 @@ class Refusal(ModelError):
     """An error that the provider sent."""
 
     detail = ""  # its message for people
-    said = ""  # all of it, in lower case
+    text = ""  # all of it, in lower case
 
     def mentions(self, words: tuple[str, ...]) -> bool:
-        return any(word in self.said for word in words)
+        return any(word in self.text for word in words)
 
 
 def broken(cause: str) -> ModelError:
@@ -82,7 +82,7 @@ def http_failure(status: int, headers: dict[str, str], body: str) -> ModelError:
 
 
 def stream_failure(error: Any) -> ModelError:
-    """For the `error` object of an event."""
+    """Converts the `error` object of an event to a ModelError."""
     whole = codec.dumps(error).decode()
     code = error.get("code") if isinstance(error, dict) else None
     named = (status for name, status in _STATUS_BY_NAME.items() if name in whole)
@@ -91,8 +91,8 @@ def stream_failure(error: Any) -> ModelError:
 
 
 def _refusal(status: int, label: str, detail: str, whole: str) -> Refusal:
-    said = whole.lower()
-    code = _code(status, said)
+    text = whole.lower()
+    code = _code(status, text)
     detail = _plain(detail)
     if len(detail) > _QUOTED_CHARS:
         # At a space, since part of a key would escape masking.
@@ -104,31 +104,31 @@ def _refusal(status: int, label: str, detail: str, whole: str) -> Refusal:
         retryable=code in ("rate_limited", "model_unavailable"),
     )
     # A gateway's error page speaks of images and signatures for its own reasons.
-    error.detail, error.said = detail, "" if said.lstrip().startswith("<") else said
+    error.detail, error.text = detail, "" if text.lstrip().startswith("<") else text
     return error
 
 
 def _plain(text: str) -> str:
-    """On one line, with nothing that a terminal would obey."""
+    """Returns `text` on one line, with nothing that a terminal would obey."""
     return re.sub(r"[\x00-\x1f\x7f-\x9f]", "", " ".join(codec.clean(text).split()))
 
 
-def _code(status: int, said: str) -> ErrorCode:
-    if status == 402 or any(words in said for words in _BILLING):
+def _code(status: int, text: str) -> ErrorCode:
+    if status == 402 or any(words in text for words in _BILLING):
         return "billing"
     if status == 429:
         return "rate_limited"
-    if status == 413 or any(words in said for words in _OVERFLOW):
+    if status == 413 or any(words in text for words in _OVERFLOW):
         return "context_overflow"
-    if status in (401, 403) or any(words in said for words in _BAD_KEY):
+    if status in (401, 403) or any(words in text for words in _BAD_KEY):
         return "auth_failed"
-    if status == 404 or "model_not_found" in said:
+    if status == 404 or "model_not_found" in text:
         return "model_not_found"
     return "model_unavailable" if status in (408, 409) or status >= 500 else "model_rejected"
 
 
 def _detail(body: Any) -> str:
-    """The message for people, from wherever this server keeps it."""
+    """Returns the message for people, from wherever this server keeps it."""
     for _ in range(4):
         if isinstance(body, list) and body:
             body = body[0]

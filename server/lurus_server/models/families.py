@@ -27,7 +27,10 @@ class Claude(NamedTuple):
 
 @functools.cache
 def claude(model: str) -> Claude | None:
-    """Reads `claude-opus-4-5-20251101`, `claude-3-7-sonnet` and `anthropic/claude-sonnet-4.5`."""
+    """Parses the name of a Claude model.
+
+    It reads `claude-opus-4-5-20251101`, `claude-3-7-sonnet` and `anthropic/claude-sonnet-4.5`.
+    """
     if "claude" not in model:
         return None
     found = re.search(r"claude-(?:([a-z]+)-)?(\d)(?:[-.](\d\d?)(?!\d))?(?:-([a-z]+))?", model)
@@ -36,7 +39,10 @@ def claude(model: str) -> Claude | None:
 
 @functools.cache
 def gpt_version(model: str) -> tuple[int, int] | None:
-    """The o-series counts as 4.9: it reasons, and came before GPT-5."""
+    """Returns the version in the name of an OpenAI model.
+
+    The o-series counts as 4.9: it reasons, and came before GPT-5.
+    """
     name = model.rpartition("/")[2]
     if name[:1] == "o" and name[1:2].isdigit():
         return (4, 9)
@@ -45,7 +51,10 @@ def gpt_version(model: str) -> tuple[int, int] | None:
 
 
 def gpt_efforts(model: str) -> tuple[str, ...] | None:
-    """From least to most. Empty for a model that does not reason, None for an unknown one."""
+    """Returns the efforts that a model takes, from least to most.
+
+    They are empty for a model that does not reason, and None for an unknown one.
+    """
     if (version := gpt_version(model)) is None:
         return None
     if version < (4, 9) or "chat" in model:
@@ -61,7 +70,7 @@ def gpt_efforts(model: str) -> tuple[str, ...] | None:
 
 
 def nearest_effort(options: Options, efforts: tuple[str, ...]) -> tuple[str | None, dict[str, str]]:
-    """Which of `efforts` to ask for, and the settings that this leaves unmet."""
+    """Returns which of `efforts` to ask for, and the settings that this leaves unmet."""
     if not efforts:
         unmet = {"effort": "it has no levels of effort"}
         return None, unmet | ({"thinkingMode": "it cannot think"} if options.thinking else {})
@@ -78,7 +87,7 @@ def nearest_effort(options: Options, efforts: tuple[str, ...]) -> tuple[str | No
 
 
 def output_limit(model: str) -> int | None:
-    """The most tokens in one answer."""
+    """Returns the most tokens in one answer."""
     if family := claude(model):
         if family.version < (3, 7):
             return 8192 if family.version == (3, 5) else 4096

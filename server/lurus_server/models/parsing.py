@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import json
-import os
-import re
 from typing import TYPE_CHECKING, Any, Literal
 
 import orjson
 
 from lurus_protocol import codec
 from lurus_protocol.errors import no_usage
+from lurus_server.core.call_ids import mend_call_ids
 from lurus_server.models.base import ModelError, Reply
 from lurus_server.models.failures import broken
 
@@ -21,7 +20,6 @@ if TYPE_CHECKING:
 MAX_EVENT_BYTES = 32 * 1024 * 1024
 MAX_ANSWER_CHARS = 32 * 1024 * 1024
 MAX_BLOCKS = 2000
-_MAX_ID_CHARS = 40  # Chat Completions takes no more
 
 Kind = Literal["text", "thinking", "tool_call"]
 # What handling an event of the wrong shape can raise.
@@ -29,23 +27,23 @@ _GARBLED = (ValueError, TypeError, LookupError, AttributeError, RecursionError)
 
 
 class Draft:
-    """A block under way. For a call, the text is its arguments."""
+    """A block of the answer that is still arriving. For a call, the text is its arguments."""
 
     def __init__(self, kind: Kind) -> None:
         self.kind = kind
-        self.fresh: list[str] = []  # arrived since the last `settle`
+        self.fresh: list[str] = []  # arrived since the last `flush`
         self.id = ""
         self.name = ""
         self.opaque: Json = {}
-        self._settled: list[str] = []
+        self._flushed: list[str] = []
         self._half = ""
 
     def add(self, fragment: object) -> None:
         if fragment:
             self.fresh.append(string(fragment))
 
-    def settle(self, *, last: bool) -> str:
-        """The fresh text. Half a surrogate pair at its end waits for the other half."""
+    def flush(self, *, last: bool) -> str:
+        """Returns the fresh text. Half a surrogate pair at its end waits for the other half."""
         text, self._half = self._half + "".join(self.fresh), ""
         self.fresh.clear()
         if not text.isascii():
@@ -53,16 +51,16 @@ class Draft:
                 text, self._half = text[:-1], text[-1]
             text = text.encode("utf-16-le", "surrogatepass").decode("utf-16-le", "replace")
         if text:
-            self._settled.append(text)
+            self._flushed.append(text)
         return text
 
     @property
     def empty(self) -> bool:
-        return not (self.fresh or self._settled or self._half)
+        return not (self.fresh or self._flushed or self._half)
 
     @property
     def text(self) -> str:
-        return "".join(self._settled)
+        return "".join(self._flushed)
 
 
 class Parser:
@@ -81,13 +79,13 @@ class Parser:
         raise NotImplementedError
 
     def handle_done(self) -> None:
-        """For `data: [DONE]`."""
+        """Handles `data: [DONE]`."""
 
     def handle_end(self) -> None:
-        """For the orderly end of a body that had no terminal marker."""
+        """Handles the orderly end of a body that had no terminal marker."""
 
     def release(self) -> None:
-        """Nothing more will come: give up any text that was held back."""
+        """Gives up any text that was held back, since nothing more will come."""
 
     def begin(self, kind: Kind) -> Draft:
         if len(self.drafts) >= MAX_BLOCKS:
@@ -97,7 +95,7 @@ class Parser:
         return self.drafts[-1]
 
     def feed(self, data: bytes) -> list[tuple[Kind, str]]:
-        """The text and thinking in `data`, which is empty at the end of the body.
+        """Returns the text and thinking in `data`, which is empty at the end of the body.
 
         A failure is left in `error`, so that the text before it can still be passed on.
         """
@@ -111,12 +109,12 @@ class Parser:
             self.error = error
         except _GARBLED:
             self.error = broken("the provider sent a garbled event")
-        return self.settle(last=self.finished or self.error is not None)
+        return self.flush(last=self.finished or self.error is not None)
 
-    def settle(self, *, last: bool) -> list[tuple[Kind, str]]:
+    def flush(self, *, last: bool) -> list[tuple[Kind, str]]:
         if last:
             self.release()
-        found = [(d.kind, d.settle(last=last)) for d in self.drafts if d.fresh or last]
+        found = [(d.kind, d.flush(last=last)) for d in self.drafts if d.fresh or last]
         self.size += sum(len(text) for _, text in found)
         if self.size > MAX_ANSWER_CHARS:
             self.error = _too_long(f"{MAX_ANSWER_CHARS:,} characters")
@@ -161,23 +159,23 @@ class Parser:
             self.handle(json.loads(data.decode()))  # which, unlike orjson, keeps half a pair
 
     def reply(self, used_ids: set[str]) -> Reply:
-        """Once `finished`. A call whose id is missing, odd or among `used_ids` gets a new one."""
+        """Builds the reply, once `finished`.
+
+        A call whose id is missing, odd or among `used_ids` gets a new one.
+        """
         content: list[AssistantBlock] = []
-        own_ids: set[str] = set()
         for draft in self.drafts:
             block: Any = {"type": draft.kind, "text": draft.text}
             if draft.kind == "tool_call":
                 if self.stop != "end":
                     continue
                 block = _call(draft)
-                if block["id"] in used_ids or block["id"] in own_ids:
-                    block["id"] = new_call_id()
-                own_ids.add(block["id"])
             elif not block["text"] and not (draft.kind == "thinking" and draft.opaque):
                 continue
             if draft.opaque:
                 block["opaque"] = _storable(draft.opaque)
             content.append(block)
+        mend_call_ids((b for b in content if b["type"] == "tool_call"), set(used_ids))
         return Reply(content, self.stop, self.usage)
 
 
@@ -188,7 +186,7 @@ def string(value: object) -> str:
 
 
 def count(value: object) -> int:
-    """A number of tokens. A wrong one is not worth losing an answer for."""
+    """Reads a number of tokens. A wrong one counts as 0, rather than cost the answer."""
     return int(value) if isinstance(value, int | float) and 0 < value < 2**40 else 0
 
 
@@ -203,15 +201,10 @@ def usage_of(uncached: int, output: int, read: int, written: int) -> Usage:
     }
 
 
-def new_call_id() -> str:
-    return f"call_{os.urandom(12).hex()}"
-
-
 def _call(draft: Draft) -> ToolCallBlock:
-    portable = re.fullmatch(rf"[\w-]{{1,{_MAX_ID_CHARS}}}", draft.id, re.ASCII)
     call: ToolCallBlock = {
         "type": "tool_call",
-        "id": draft.id if portable else new_call_id(),
+        "id": draft.id,
         "name": codec.clean(draft.name[:256]) or "unnamed",
         "input": {},
     }

@@ -19,11 +19,14 @@ from genai_prices.types import (
 )
 
 if TYPE_CHECKING:
-    from lurus_server.models.prices import Entry, Rate, Tariff
+    from lurus_server.models.prices import PriceEntry, Rate, Tariff
 
 
-def look_up(model: str, price_list: str, url: str) -> Entry:
-    """A server with no price list of its own is taken for a gateway to the model's maker."""
+def look_up(model: str, price_list: str, url: str) -> PriceEntry:
+    """Returns a model's prices and context window.
+
+    A server with no price list of its own is taken for a gateway to the model's maker.
+    """
     snapshot = get_snapshot()
     for provider_id, address in [(price_list, None)] if price_list else [(None, url), (None, None)]:
         try:
@@ -36,7 +39,7 @@ def look_up(model: str, price_list: str, url: str) -> Entry:
     return {"window": None, "tariffs": []}
 
 
-def entry_of(model: ModelInfo) -> Entry:
+def entry_of(model: ModelInfo) -> PriceEntry:
     prices = model.prices
     listed = [ConditionalPrice(prices=prices)] if isinstance(prices, ModelPrice) else prices
     return {"window": model.context_window, "tariffs": [_tariff(price) for price in listed]}

@@ -33,20 +33,20 @@ if TYPE_CHECKING:
         since: NotRequired[float]  # a Unix time
         daily: NotRequired[list[float]]  # from and until, in seconds of a UTC day
 
-    class Entry(TypedDict):
+    class PriceEntry(TypedDict):
         window: int | None
         tariffs: list[Tariff]  # the last that applies wins; none means an unknown price
 
 
 FORMAT_VERSION = 1
 _LOOKUP_SECONDS = 30
-_UNKNOWN: Entry = {"window": None, "tariffs": []}
+_UNKNOWN: PriceEntry = {"window": None, "tariffs": []}
 
 
 class ModelInfo:
-    """What is known of one model. This one knows nothing."""
+    """A model's prices and context window. This base class stands for an unknown model."""
 
-    _entry: Entry | None = _UNKNOWN
+    _entry: PriceEntry | None = _UNKNOWN
 
     @property
     def window(self) -> int | None:
@@ -56,7 +56,7 @@ class ModelInfo:
         """Start the look-up, if it is needed, without waiting for it."""
 
     async def wait(self) -> None:
-        """Until the look-up is over."""
+        """Waits until the look-up is over."""
 
     async def cost(self, usage: Usage) -> float | None:
         await self.wait()
@@ -83,7 +83,7 @@ class ListedModelInfo(ModelInfo):
         if not self._entry and self._looked_up is not None:
             await self._looked_up.wait()
 
-    def _cached(self) -> Entry | None:
+    def _cached(self) -> PriceEntry | None:
         with contextlib.suppress(OSError, ValueError, LookupError, TypeError):
             stored: Any = codec.loads(self._path.read_bytes())
             if all(stored[key] == value for key, value in self._stamp.items()):
@@ -111,7 +111,10 @@ class ListedModelInfo(ModelInfo):
 
 
 def _source() -> str:
-    """Changes whenever genai-prices is installed anew. Reading its version would take 20 ms."""
+    """Returns a stamp that changes whenever genai-prices is installed anew.
+
+    Reading its version would take 20 ms.
+    """
     spec = find_spec("genai_prices")
     if not spec or not spec.origin:
         return ""
@@ -119,7 +122,7 @@ def _source() -> str:
     return f"{data.st_size}-{data.st_mtime_ns}"
 
 
-def price(entry: Entry, usage: Usage, now: float) -> float | None:
+def price(entry: PriceEntry, usage: Usage, now: float) -> float | None:
     if not (tariffs := entry["tariffs"]):
         return None
     tariff = next((t for t in reversed(tariffs) if _applies(t, now)), tariffs[0])

@@ -42,22 +42,22 @@ _REASONING_WORDS = ("reasoning", "thinking", "effort")
 class RemoteModel:
     small = False
 
-    def __init__(self, provider: Provider, model: str, reach: Reach, facts: ModelInfo) -> None:
+    def __init__(self, provider: Provider, model: str, reach: Reach, info: ModelInfo) -> None:
         self.name = f"{provider.name}/{model}"
         self.provider = provider.name
         self._provider = provider
         self._model = model
         self._reach = reach
-        self._facts = facts
+        self._info = info
         self._format = load_format(provider.api)
         self._limit = provider.settings.get("maxOutputTokens") or families.output_limit(model)
         self._instead: dict[Setting, Reasoning] = {}  # of what the provider refused
         self._untried: set[Setting] = set()  # no request has succeeded with these yet
 
     async def stream(self, epoch: Epoch, options: Options, listener: Listener) -> Reply:
-        self._facts.prepare()
+        self._info.prepare()
         if options.max_mode:  # the only request that depends on the whole window
-            await self._facts.wait()
+            await self._info.wait()
         endpoint = await self._reach(listener)
         reasoning, transcript = self._reasoning(options, listener), self._transcript(epoch)
         extra = merged(reasoning.fields, self._provider.settings.get("extraBody", {}))
@@ -86,14 +86,14 @@ class RemoteModel:
         return max(working, self._budget(True)) if options.max_mode else working
 
     async def cost(self, usage: Usage) -> float | None:
-        return await self._facts.cost(usage)
+        return await self._info.cost(usage)
 
     @property
     def _window(self) -> int:
         chosen = self._provider.settings.get("contextWindow")
         # Until the look-up ends, too small a guess would compact a history that fits.
         guess = WORKING_WINDOW if families.output_limit(self._model) else UNKNOWN_WINDOW
-        return chosen or self._facts.window or guess
+        return chosen or self._info.window or guess
 
     def _budget(self, max_mode: bool) -> int:
         window = self._window if max_mode else min(self._window, WORKING_WINDOW)
@@ -103,7 +103,10 @@ class RemoteModel:
         return self._budget(max_mode), self._output_tokens(max_mode)
 
     def _output_tokens(self, max_mode: bool) -> int | None:
-        """None leaves it to the server: a guess above the model's limit would be refused."""
+        """Returns the limit on the answer's tokens.
+
+        None leaves it to the server: a guess above the model's limit would be refused.
+        """
         if self._limit and max_mode:
             return min(self._limit, self._window // 2)
         if self._limit or self._provider.api == "anthropic":  # which requires a number
@@ -167,7 +170,7 @@ def _setting(options: Options) -> Setting:
 
 
 def _instead(sent: Reasoning, refusal: Refusal) -> Reasoning:
-    """The nearest to `sent` that the provider may take."""
+    """Returns the nearest to `sent` that the provider may take."""
     # OpenAI gives summaries only to organisations that it has verified.
     if refusal.mentions(("reasoning.summary",)) and "summary" in sent.fields.get("reasoning", ()):
         return sent._replace(fields={"reasoning": {"effort": sent.fields["reasoning"]["effort"]}})

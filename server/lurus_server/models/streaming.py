@@ -25,7 +25,7 @@ async def exchange(
     listener: Listener,
     stall_seconds: float,
 ) -> None:
-    """Returns with `parser` finished, or raises ModelError."""
+    """Sends a request and streams its answer until `parser` is finished, or raises ModelError."""
     deadline = trio.current_time() + stall_seconds
     connection = None
     try:
@@ -45,14 +45,14 @@ async def exchange(
             with trio.fail_at(deadline):
                 data = await connection.read()
     except (ModelError, Broken, trio.TooSlowError) as error:
-        await _pass_on(parser.settle(last=True), listener)
-        raise endpoint.without_secrets(_typed(error, stall_seconds)) from None
+        await _pass_on(parser.flush(last=True), listener)
+        raise endpoint.without_secrets(_to_model_error(error, stall_seconds)) from None
     finally:
         if connection:
             endpoint.pool.release(connection, answered=parser.finished)
 
 
-def _typed(error: Exception, stall_seconds: float) -> ModelError:
+def _to_model_error(error: Exception, stall_seconds: float) -> ModelError:
     if isinstance(error, trio.TooSlowError):
         return ModelError(
             "stream_stalled",
@@ -64,14 +64,14 @@ def _typed(error: Exception, stall_seconds: float) -> ModelError:
 
 
 async def _start(connection: HttpConnection) -> bytes:
-    """The first bytes of the body, unless it is a web page or a JSON document."""
+    """Returns the first bytes of the body, unless it is a web page or a JSON document."""
     data = await connection.read()
     if data.lstrip()[:1] not in (b"{", b"[", b"<"):
         return data
     response = connection.response
-    said = (data + await connection.read_up_to(MAX_ERROR_BYTES)).decode(errors="replace")
-    if '"error"' in said:
-        raise http_failure(response.status, response.headers, said)
+    body = (data + await connection.read_up_to(MAX_ERROR_BYTES)).decode(errors="replace")
+    if '"error"' in body:
+        raise http_failure(response.status, response.headers, body)
     raise ModelError(
         "model_rejected",
         "The server answered with a page or document, not a stream of events. Check that the "

@@ -24,7 +24,10 @@ _NO_IMAGE = "[An image is left out here: this model did not accept it.]"
 
 
 class Transcript:
-    """A format supplies the three `add_` methods and `body`."""
+    """A conversation, encoded for a provider as it grows.
+
+    A format supplies the three `add_` methods and `body`.
+    """
 
     def __init__(self, epoch: Epoch, provider: Provider, model: str) -> None:
         self.provider = provider
@@ -48,7 +51,7 @@ class Transcript:
         raise NotImplementedError
 
     def body(self, options: Options, output_tokens: int | None, extra: Json) -> list[bytes]:
-        """The request, in pieces. `extra` is added to its fields."""
+        """Returns the request, in pieces. `extra` is added to its fields."""
         raise NotImplementedError
 
     def catch_up(self, messages: list[Message]) -> None:
@@ -103,12 +106,12 @@ class Items:
 
 
 def member(name: str, value: object) -> bytes:
-    """`"name":value,`; or nothing for an empty value, which providers refuse."""
+    """Encodes `"name":value,`, or nothing for an empty value, which providers refuse."""
     return b'"%b":%b,' % (name.encode(), codec.dumps(value)) if value else b""
 
 
 def opening(fields: Json) -> bytes:
-    """An object left open for more members. None removes a field."""
+    """Encodes an object, left open for more members. None removes a field."""
     return codec.dumps({k: v for k, v in fields.items() if v is not None})[:-1] + b","
 
 

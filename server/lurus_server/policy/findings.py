@@ -40,7 +40,7 @@ class Finding(NamedTuple):
 
 
 def excerpt(text: str) -> str:
-    """Short and on one line, to stand in a sentence."""
+    """Returns `text` shortened and on one line, to stand in a sentence."""
     shown = "".join(c if c.isprintable() and c not in "\ufffb\ufffc" else "…" for c in text[:120])
     return shown + "…" * (len(text) > 120)
 
@@ -63,7 +63,10 @@ def touch(places: Places, use: Use, name: str, cwd: str, *, shell: bool) -> Find
 
 
 def _resolve(places: Places, path: str) -> str:
-    """`realpath`, which is slow, is needed only if the path goes up or through a link."""
+    """Resolves a path.
+
+    `realpath`, which is slow, is needed only if the path goes up or through a link.
+    """
     if path.startswith(f"{places.root}/") and "/.." not in path:
         path = folder = os.path.normpath(path)
         while len(folder) > len(places.root) and not os.path.islink(folder):

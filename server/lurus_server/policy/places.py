@@ -56,7 +56,7 @@ _GIT_CONTROLS = frozenset({"config", "config.worktree", "hooks", "commondir"})
 
 
 def _folders(paths: Iterable[object]) -> tuple[str, ...]:
-    """For `startswith`. In lower case, since on macOS `.SSH` is `.ssh`."""
+    """Returns the paths as prefixes for `startswith`, in lower case since macOS ignores case."""
     return tuple(f"{str(path).rstrip('/')}/".lower() for path in paths)
 
 
@@ -74,7 +74,7 @@ class Places:
         )
 
     def classify_path(self, path: str) -> Place:
-        """`path` is absolute. Links in it are not followed."""
+        """Returns the kind of place in which an absolute path lies, without following links."""
         exact = f"{path}/"
         folded = exact.lower()
         if exact.startswith(f"{self.temp}/"):
@@ -95,14 +95,17 @@ class Places:
         return "scratch" if self._is_scratch(path) else "outside"
 
     def is_secret_file(self, path: str) -> bool:
-        """By its name. Installed packages are full of test keys, and `.env` may be a virtualenv."""
+        """Tells by its name whether a file is secret.
+
+        Installed packages are full of test keys, and `.env` may be a virtualenv.
+        """
         name = os.path.basename(path)
         if not is_secret_name(name) or os.path.isdir(path):
             return False
         return is_env_file(name) or self.classify_path(path) != "toolchain"
 
     def holds_stores(self, folder: str) -> bool:
-        """Whether reading all that lies under `folder` would reach a credential store."""
+        """Tells whether reading all that lies under `folder` would reach a credential store."""
         (prefix,) = _folders([folder])
         return any(
             store.startswith(prefix) and os.path.exists(path)
@@ -117,7 +120,10 @@ class Places:
         return path == self._scratch
 
     def is_vast(self, folder: str) -> bool:
-        """The home folder, or one above it or the project: too much for a rule to hand over."""
+        """Tells whether a folder is too much for a rule to hand over.
+
+        That is the home folder, or one above it or above the project.
+        """
         return within(self.home, folder) or within(self.root, folder)
 
     @cached_property

@@ -82,11 +82,11 @@ class Policy:
         self._rules.allow(rules)
 
     def may_show(self, path: Path) -> bool:
-        """Whether a search that was allowed may show this file's contents."""
+        """Tells whether a search that was allowed may show this file's contents."""
         return self._may("Grep", "read", str(path))
 
     def may_list(self, path: Path) -> bool:
-        """Whether a listing that was allowed may show this name."""
+        """Tells whether a listing that was allowed may show this name."""
         return self._may("Glob", "list", str(path))
 
     def _may(self, tool: str, use: Use, path: str) -> bool:
@@ -130,7 +130,7 @@ class Policy:
         return touch(self._places, use, name, self._places.cwd, shell=False)
 
     def _refusal(self, access: Access, findings: list[Finding], mode: Mode) -> str | None:
-        """Why ask or plan mode cannot allow this, whoever approves."""
+        """Returns why ask or plan mode cannot allow this, whoever approves."""
         if access.kind == "write":
             return f"Files cannot be changed in {mode} mode."
         if access.kind == "unsandboxed":
@@ -155,7 +155,7 @@ def _strictness(finding: Finding) -> int:
 
 
 def _ruled(category: Category | None) -> Category:
-    """The category of what a rule stops, which an unattended run must not approve."""
+    """Returns the category of what a rule stops, which an unattended run must not approve."""
     return "rule" if category is None or category in ROUTINE else category
 
 

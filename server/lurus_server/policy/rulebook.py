@@ -41,7 +41,10 @@ class Rulebook:
         return next((rule.text for rule in self._ask if _stops(rule, access, findings)), None)
 
     def restricts(self, tool: str, finding: Finding) -> bool:
-        """By its path. A rule for the whole tool was applied to the call already."""
+        """Tells whether a rule restricts the finding's path.
+
+        A rule for the whole tool was applied to the call already.
+        """
         rules = [rule for rule in (*self._deny, *self._ask) if rule.paths]
         return any(_stops_path(rule, tool, finding) for rule in rules)
 
@@ -66,7 +69,7 @@ class Rulebook:
         return any(p.covers(finding.path) and self._is_specific(p, finding) for p in patterns)
 
     def _is_specific(self, pattern: PathPattern, finding: Finding) -> bool:
-        """Whether the pattern spells out the very thing that makes the path guarded."""
+        """Tells whether the pattern spells out the very thing that makes the path guarded."""
         places = self._places
         if finding.category == "secret" and places.classify_path(finding.path) not in (
             "state",
@@ -131,7 +134,10 @@ def _lies_under(pattern: PathPattern, finding: Finding) -> bool:
 
 
 def _spellings(part: Part) -> Iterator[str]:
-    """For deny and ask rules: also without its folder, and without options before a subcommand."""
+    """Yields the forms of a command that deny and ask rules are compared with.
+
+    These include it without its folder, and without options before a subcommand.
+    """
     if not part.words:
         return
     name, *arguments = part.words
@@ -168,7 +174,10 @@ def _allows_command(rule: Rule, access: Access, finding: Finding) -> bool:
 
 
 def _reaches(rule: Rule, inner: Part | None) -> bool:
-    """`uv run *` means whatever uv runs, but `git *` does not mean what `git rebase -x` does."""
+    """Tells whether a rule for a wrapper also covers the command that it runs.
+
+    `uv run *` means whatever uv runs, but `git *` does not mean what `git rebase -x` does.
+    """
     from lurus_server.policy.shell.programs import family
     from lurus_server.policy.shell.tables import RUNNERS
 

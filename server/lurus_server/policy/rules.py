@@ -8,6 +8,7 @@ from fnmatch import fnmatchcase
 from typing import TYPE_CHECKING
 
 from lurus_protocol.errors import LurusError
+from lurus_server.core.globs import matched_depths
 from lurus_server.core.workspace import within
 from lurus_server.policy.findings import excerpt
 
@@ -24,7 +25,7 @@ _TOOLS = {name.lower(): name for name in (*PATH_TOOLS, "Bash", "Agent")}
 
 
 class Rule:
-    """`Tool` or `Tool(pattern)`."""
+    """A permission rule, written `Tool` or `Tool(pattern)`."""
 
     def __init__(self, text: str, places: Places, *, allows: bool) -> None:
         self.text = text = text.strip()
@@ -62,6 +63,7 @@ class PathPattern:
         self.base = base
         self.globs = globs
         self._fold = fold
+        self._globs = [glob.lower() for glob in globs] if fold else globs
 
     def covers(self, path: str) -> bool:
         base = self.base
@@ -69,21 +71,11 @@ class PathPattern:
             path, base = path.lower(), base.lower()
         if not within(path, base):
             return False
-        names = path[len(base) :].strip("/").split("/")
-        reached = [0]  # the numbers of names that the globs so far can account for
-        for glob in self.globs:
-            if glob == "**":
-                reached = list(range(reached[0], len(names) + 1))
-                continue
-            glob = glob.lower() if self._fold else glob
-            reached = [n + 1 for n in reached if n < len(names) and fnmatchcase(names[n], glob)]
-            if not reached:
-                return False
-        return True
+        return bool(matched_depths(self._globs, path[len(base) :].strip("/").split("/")))
 
 
 def literal(text: str) -> str:
-    """`text` as a pattern that matches nothing else."""
+    """Escapes `text` into a pattern that matches nothing else."""
     return "".join(f"\\{c}" if c in _SPECIAL else c for c in text)
 
 
@@ -110,7 +102,10 @@ def _split(text: str) -> tuple[str, str | None]:
 
 
 def _unquoted(command: str) -> str:
-    """Commands are compared as their arguments, joined by single spaces."""
+    """Removes the quotes from a command.
+
+    Commands are compared as their arguments, joined by single spaces.
+    """
 
     def plain(match: re.Match[str]) -> str:
         if match[0].isspace():
@@ -121,7 +116,7 @@ def _unquoted(command: str) -> str:
 
 
 def _glob(pattern: str, wildcards: str) -> tuple[str, bool]:
-    """The pattern for `fnmatch`, and whether it is free of wildcards."""
+    """Returns the pattern for `fnmatch`, and whether it is free of wildcards."""
     glob, exact = [], True
     for token in re.findall(r"\\[^\w]|[\s\S]", pattern):
         if token in wildcards:

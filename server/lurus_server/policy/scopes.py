@@ -22,7 +22,10 @@ _CONTAINERS = (("docker", "run"), ("podman", "run"))
 
 
 def for_findings(access: Access, findings: Sequence[Finding], places: Places) -> tuple[Scope, ...]:
-    """`findings` are those that no rule allows yet. Nothing is offered unless it covers all."""
+    """Returns the scopes that an approval can be remembered for.
+
+    `findings` are those that no rule allows yet. Nothing is offered unless it covers all.
+    """
     if findings[0].category == "edit":
         rules = [_path_rule("Edit", folder, places, "/**") for folder in places.projects]
         description = "Allow all edits in the project for this session"
@@ -93,7 +96,7 @@ def _command_rule(part: Part) -> str | None:
 
 
 def _prefix_length(words: Sequence[str], depth: int = 0) -> int | None:
-    """How many words say what the command does; None if any prefix would allow too much."""
+    """Returns how many words say what the command does; None if any prefix would allow too much."""
     from lurus_server.policy.shell import programs, tables
 
     if not words or depth > 3:

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import trio
 from trio.lowlevel import FdStream
 
+from lurus_server.process.programs import find_program
 from lurus_server.process.watchdog import Watchdog
 
 if TYPE_CHECKING:
@@ -24,6 +25,7 @@ if TYPE_CHECKING:
     Confine = Callable[[Launch, Sequence[str]], subprocess.Popen[bytes]]
 
 GRACE_SECONDS = 0.5
+MAX_OUTPUT_BYTES = 16 << 20
 _CHUNK_BYTES = 1 << 16
 _LARGEST_PIPE_BYTES = 1 << 20
 
@@ -41,7 +43,10 @@ class Finished(NamedTuple):
 
 
 class Child:
-    """`stdin` is closed unless it was asked for, and `stderr` is empty if it was merged."""
+    """A running child and its pipes.
+
+    `stdin` is closed unless it was asked for, and `stderr` is empty if it was merged.
+    """
 
     def __init__(self, process: subprocess.Popen[bytes], stdin: int, stdout: int, stderr: int):
         self.pid = process.pid
@@ -51,7 +56,7 @@ class Child:
 
     @property
     def returncode(self) -> int | None:
-        """Negative after a signal."""
+        """Returns the exit code, which is negative after a signal, or None while it runs."""
         return self._process.poll()
 
     async def wait(self) -> int:
@@ -69,7 +74,7 @@ class Child:
         return self._process.wait()
 
     def group_lives(self) -> bool:
-        """Whether the child, or anything that it started, is still there."""
+        """Tells whether the child, or anything that it started, is still there."""
         return self.returncode is None or (self._signal(0) and not _only_zombies(self.pid))
 
     def _signal(self, number: int) -> bool:
@@ -109,7 +114,7 @@ async def spawn(
     confine: Confine | None = None,
     waits_for_input: bool = False,
 ) -> AsyncIterator[Child]:
-    """Leaving the block ends the child's whole group. Raises OSError if it cannot start.
+    """Starts a child, or raises OSError. Leaving the block ends the child's whole group.
 
     `waits_for_input` promises that the program does nothing until `stdin` is written to and exits
     at its end. That saves the shell which otherwise holds it back until the watchdog knows of it.
@@ -138,9 +143,13 @@ async def run(
     env: Mapping[str, str],
     stdin: bytes = b"",
     timeout: float,
-    limit: int = 16 << 20,
+    limit: int = MAX_OUTPUT_BYTES,
 ) -> Finished:
-    """Returns when the child exits, whoever holds its pipes. Each stream keeps `limit` bytes."""
+    """Runs a program for lurus itself, and returns when it exits, whoever holds its pipes.
+
+    A bare name is never found where a command can write. Each stream keeps `limit` bytes.
+    """
+    argv = [find_program(argv[0], cwd, env, for_lurus=True), *argv[1:]]
     stdout, stderr = bytearray(), bytearray()
 
     def keep(kept: bytearray, chunk: bytes | bytearray) -> None:
@@ -168,7 +177,10 @@ async def run(
 
 
 def probe(argv: Sequence[str]) -> bool:
-    """Whether a system program that ends at once succeeds. It blocks, so it is for start-up."""
+    """Tells whether a system program that ends at once succeeds.
+
+    It blocks, so it is for start-up.
+    """
     try:
         return (
             subprocess.run(argv, input=b"", capture_output=True, env={}, timeout=5).returncode == 0
@@ -184,24 +196,12 @@ async def send_and_close(stream: FdStream, data: bytes) -> None:
 
 
 def receive_waiting(stream: FdStream) -> bytes:
-    """What is in the pipe now, which after a child's exit is the last that it wrote."""
+    """Returns what is in the pipe now, which after a child's exit is the last that it wrote."""
     data = b""
     with contextlib.suppress(BlockingIOError):
         while len(data) < _LARGEST_PIPE_BYTES and (chunk := os.read(stream.fileno(), _CHUNK_BYTES)):
             data += chunk
     return data
-
-
-def find_program(name: str, cwd: Path | str, env: Mapping[str, str]) -> str:
-    """Relative entries of PATH are passed over: they would run a repository's own `git`."""
-    folders = [str(cwd)] if "/" in name else filter(os.path.isabs, os.get_exec_path(env))
-    code = errno.ENOENT
-    for folder in folders:
-        if os.path.isfile(path := os.path.join(folder, name)):
-            if os.access(path, os.X_OK):
-                return os.path.abspath(path)
-            code = errno.EACCES
-    raise OSError(code, os.strerror(code), name)
 
 
 def _start(
@@ -243,7 +243,10 @@ def _start(
 
 
 def _only_zombies(group: int) -> bool:
-    """The first process of a container often reaps orphans late, or never."""
+    """Tells whether all that is left of a group has exited.
+
+    The first process of a container often reaps orphans late, or never.
+    """
     if not os.path.isdir("/proc/self"):
         return False
     for name in filter(str.isdecimal, os.listdir("/proc")):
@@ -256,7 +259,10 @@ def _only_zombies(group: int) -> bool:
 
 
 def _open_pidfd(pid: int) -> int | None:
-    """None on macOS, and where the kernel, a container or this build of Python withholds it."""
+    """Opens a descriptor that tells of a process's exit.
+
+    It is None on macOS, and where the kernel, a container or this build of Python withholds it.
+    """
     if sys.platform == "linux":
         with contextlib.suppress(AttributeError, OSError):
             return os.pidfd_open(pid)

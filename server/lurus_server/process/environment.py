@@ -5,6 +5,8 @@ from __future__ import annotations
 import os
 from typing import Literal
 
+from lurus_server.process.programs import writable_folders
+
 Kind = Literal["shell", "hook", "mcp"]
 
 _KINDS: tuple[Kind, ...] = ("shell", "hook", "mcp")
@@ -70,18 +72,26 @@ _GIT_SETTINGS = {
 
 
 def child_environment(kind: Kind | None) -> dict[str, str]:
-    """None is for our own helpers, such as ripgrep, to which the user passes nothing."""
+    """Returns the environment of a child. None is for our own helpers, such as git.
+
+    Helpers and hooks run unasked and outside the sandbox, so they search for programs and
+    libraries only where no command can write.
+    """
     env = {name: os.environ[name] for name in os.environ if name in _ALLOWED}
     env.setdefault("PATH", os.defpath)
     env |= _UNATTENDED
     if kind:
         env |= _passed(kind)
+    if kind in (None, "hook"):
+        for name in env.keys() & {"PATH", "LD_LIBRARY_PATH"}:
+            env[name] = ":".join(writable_folders.exclude(env[name].split(":")))
+        env["PATH"] = env["PATH"] or os.defpath  # an empty one means the current folder
     add_git_settings(env, _GIT_SETTINGS)
     return env
 
 
 def add_git_settings(env: dict[str, str], settings: dict[str, str]) -> None:
-    """After those that `env` has already."""
+    """Adds git settings to `env`, after those that it has already."""
     count = env.get("GIT_CONFIG_COUNT", "")
     first = int(count) if count.isdecimal() else 0
     for number, (key, value) in enumerate(settings.items(), first):
@@ -91,7 +101,7 @@ def add_git_settings(env: dict[str, str], settings: dict[str, str]) -> None:
 
 
 def passed_variables() -> dict[str, str]:
-    """What children may get that is possibly secret, for masking."""
+    """Returns what children may get that is possibly secret, for masking."""
     passed = {name: value for name in _ADDRESSES if "@" in (value := os.environ.get(name, ""))}
     for kind in _KINDS:
         passed |= _passed(kind)

@@ -26,7 +26,7 @@ kill -s KILL -- $groups
 
 
 class Watchdog:
-    """Starts with the first group that it is given."""
+    """Keeps the watchdog process informed. It starts with the first group that it is given."""
 
     def __init__(self) -> None:
         self._groups: set[int] = set()

@@ -7,8 +7,7 @@ import os
 from pathlib import Path
 
 from lurus_server.core.workspace import real
-from lurus_server.process.children import run
-from lurus_server.process.environment import child_environment
+from lurus_server.process.git import git
 
 Settings = dict[str, list[str]]
 
@@ -36,7 +35,10 @@ _HARMLESS = {
 
 
 def runs_program(key: str, values: list[str]) -> bool:
-    """`key` is as `git config --list` spells it."""
+    """Tells whether a setting makes git run a program.
+
+    `key` is as `git config --list` spells it.
+    """
     section, name = key.partition(".")[0], key.rpartition(".")[2]
     if section == "alias":  # more than a word may be `!sh`, `rebase -x` or `bisect run`
         return not all(value.replace("-", "").isalnum() for value in values)
@@ -50,7 +52,10 @@ def runs_program(key: str, values: list[str]) -> bool:
 
 
 async def parse_settings(data: bytes) -> Settings | None:
-    """Read by git itself, so that no spelling means one thing here and another there."""
+    """Parses a configuration file.
+
+    Git itself reads it, so that no spelling means one thing here and another there.
+    """
     listed = await _config("--file", "-", "--no-includes", "--null", "--list", stdin=data)
     if listed is None:
         return None
@@ -68,7 +73,7 @@ async def set_values(file: Path, key: str, values: list[str]) -> None:
 
 
 async def disarming_settings(cwd: Path) -> dict[str, str]:
-    """Overrides for the programs that a repository names, and `git status` or `diff` would run."""
+    """Returns overrides for a repository's programs that `git status` or `diff` would run."""
     listed = await _config("--null", "--list", "--show-scope", "--name-only", cwd=cwd) or ""
     fields = listed.split("\0")
     overrides = {"core.hooksPath": os.devnull}
@@ -80,7 +85,7 @@ async def disarming_settings(cwd: Path) -> dict[str, str]:
 
 
 def linked_folders(root: Path) -> tuple[Path, ...]:
-    """The git folders of a worktree or a submodule, the outermost first.
+    """Returns the git folders of a worktree or a submodule, the outermost first.
 
     The project's `.git` file could name any folder, so that folder must name the project too.
     """
@@ -99,12 +104,8 @@ def _text(path: Path) -> str:
 
 
 async def _config(*arguments: str, stdin: bytes = b"", cwd: Path | str = "/") -> str | None:
-    argv = ["git", "config", *arguments]
-    env = child_environment(None)
-    # This git is not sandboxed, and an activated virtualenv puts a folder of the project first.
-    env["PATH"] = f"{os.defpath}:{env['PATH']}"
     try:
-        finished = await run(argv, cwd=cwd, env=env, stdin=stdin, timeout=5)
+        finished = await git("config", *arguments, cwd=cwd, stdin=stdin, timeout=5)
     except OSError:
         return None
     return os.fsdecode(finished.stdout) if finished.code == 0 and not finished.truncated else None

@@ -27,7 +27,10 @@ class Sandbox(Protocol):
 
 @functools.cache
 def sandbox_kind() -> SandboxKind:
-    """A sandbox counts only once it has been seen to refuse something."""
+    """Returns the sandbox that works here.
+
+    A sandbox counts only once it has been seen to refuse something.
+    """
     if os.environ.get("LURUS_SANDBOX") == "off":
         return "none"
     if sys.platform == "linux":
@@ -42,7 +45,7 @@ def sandbox_kind() -> SandboxKind:
 
 
 def build_sandbox(policy: SandboxProfile) -> Sandbox:
-    """Lists folders, so it belongs in a thread."""
+    """Builds the sandbox for a profile. It lists folders, so call it in a thread."""
     if sys.platform == "linux":
         from lurus_server.sandbox.landlock import Landlock
 

@@ -70,7 +70,10 @@ class Landlock:
                 self._allow(folder, AccessFS.RESOLVE_UNIX)
 
     def is_current(self) -> bool:
-        """False once a folder that was granted entry by entry has other entries."""
+        """Tells whether the rules still fit.
+
+        They do not once a folder that was granted entry by entry has other entries.
+        """
         return all(_modified(folder) == then for folder, then in self._listed.items())
 
     def confine(self, launch: Launch, argv: Sequence[str]) -> subprocess.Popen[bytes]:

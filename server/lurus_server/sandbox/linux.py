@@ -44,7 +44,10 @@ def landlock_works() -> bool:
 
 
 def run_confined(ruleset: int, seccomp: bytes | None, function: Callable[[], T]) -> T:
-    """Confinement cannot be lifted, so it gets a thread that is then thrown away."""
+    """Calls `function` under the ruleset and the filter.
+
+    Confinement cannot be lifted, so it gets a thread that is then thrown away.
+    """
     results: list[T] = []
     errors: list[BaseException] = []
 
@@ -70,7 +73,10 @@ def run_confined(ruleset: int, seccomp: bytes | None, function: Callable[[], T])
 
 
 def erase_variable(name: bytes) -> None:
-    """/proc/PID/environ shows the memory that we were started with, which `unsetenv` leaves."""
+    """Erases a variable from our environment's memory.
+
+    /proc/PID/environ shows the memory that we were started with, which `unsetenv` leaves.
+    """
     _libc.getenv.restype = ctypes.c_void_p
     if address := _libc.getenv(name):
         _libc.unsetenv(name)
@@ -83,7 +89,10 @@ def forbid_inspection() -> None:
 
 
 def _drop_capabilities() -> None:
-    """Under NO_NEW_PRIVS, not even root gets them back by starting a program."""
+    """Drops the capabilities that builds do not need.
+
+    Under NO_NEW_PRIVS, not even root gets them back by starting a program.
+    """
     header = ctypes.create_string_buffer(struct.pack("Ii", _CAPABILITY_VERSION_3, 0))
     sets = ctypes.create_string_buffer(24)
     _call("capget", header, sets)

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from lurus_server.core.files import make_private_folder
 from lurus_server.core.sensitive import credential_stores
 from lurus_server.core.workspace import real
+from lurus_server.process.programs import writable_folders
 
 if TYPE_CHECKING:
     from collections.abc import Iterable
@@ -40,7 +41,10 @@ _INSTALLED = {
 
 
 class SandboxProfile(NamedTuple):
-    """All that is not hidden can be read. Where paths nest, the deeper one decides."""
+    """What a command may touch.
+
+    All that is not hidden can be read. Where paths nest, the deeper one decides.
+    """
 
     writable: tuple[Path, ...]
     hidden: tuple[Path, ...]
@@ -55,8 +59,12 @@ def read_only_policy(workspace: Workspace) -> SandboxProfile:
 
 
 def agent_policy(workspace: Workspace, extra: Iterable[Path], cache: Path) -> SandboxProfile:
-    """`extra` is what settings and git need beyond the project. Makes the cache folders."""
+    """Returns the profile of `agent` mode, and makes the cache folders.
+
+    `extra` is what settings and git need beyond the project.
+    """
     folders = [workspace.root, *workspace.added, *extra]
+    writable_folders.remember(folders, workspace.user_home)
     tools, cargo = cache / "tools", cache / "cargo"
     try:
         make_private_folder(tools)
@@ -95,7 +103,10 @@ def _installed(workspace: Workspace) -> dict[str, str]:
 
 
 def _make_cargo_home(folder: Path, workspace: Workspace) -> None:
-    """Cargo has one variable for its cache and its settings, such as a registry mirror."""
+    """Makes a home for Cargo that links to the user's settings.
+
+    Cargo has one variable for its cache and its settings, such as a registry mirror.
+    """
     make_private_folder(folder)
     own = Path(os.environ.get("CARGO_HOME") or workspace.user_home / ".cargo") / "config.toml"
     if os.path.isfile(own):

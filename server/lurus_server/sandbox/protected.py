@@ -33,7 +33,10 @@ _by_project: weakref.WeakValueDictionary[Path, ProtectedFiles] = weakref.WeakVal
 
 
 def protected_files(workspace: Workspace, copies: Path) -> ProtectedFiles:
-    """Shared by a project's sessions, or one would undo what another had approved."""
+    """Returns the project's watcher.
+
+    Its sessions share one, or one would undo what another had approved.
+    """
     if (files := _by_project.get(workspace.root)) is None:
         files = _by_project[workspace.root] = ProtectedFiles(workspace, copies)
     return files
@@ -45,7 +48,10 @@ def accept_change(path: Path) -> None:
 
 
 class ProtectedFiles:
-    """A change counts as a command's if it was made while one ran."""
+    """Watches a project's protected files.
+
+    A change counts as a command's if it was made while one ran.
+    """
 
     def __init__(self, workspace: Workspace, copies: Path) -> None:
         self._root = workspace.root
@@ -63,10 +69,13 @@ class ProtectedFiles:
 
     @contextlib.asynccontextmanager
     async def watching(self, report: list[str]) -> AsyncIterator[None]:
-        """Surrounds a command. `report` gains a sentence for each change that is undone."""
+        """Watches while a command runs.
+
+        `report` gains a sentence for each change that is undone.
+        """
         key = object()
         async with self._lock:
-            await self._settle()
+            await self._undo_or_adopt_changes()
             self._reports[key] = report
         try:
             yield
@@ -77,7 +86,7 @@ class ProtectedFiles:
 
     @contextlib.asynccontextmanager
     async def approving(self) -> AsyncIterator[None]:
-        """Changes that are made meanwhile stand."""
+        """Lets the changes stand that are made inside this block."""
         self._approved += 1
         try:
             yield
@@ -88,7 +97,7 @@ class ProtectedFiles:
 
     async def check(self, report: list[str]) -> None:
         async with self._lock:
-            await self._settle(report)
+            await self._undo_or_adopt_changes(report)
 
     def accept(self, path: Path) -> None:
         if not self._reports:
@@ -98,7 +107,7 @@ class ProtectedFiles:
             if each in self._known or _within(each, tops):
                 self._accepted[each] = snapshot.read(each)
 
-    async def _settle(self, report: list[str] | None = None) -> None:
+    async def _undo_or_adopt_changes(self, report: list[str] | None = None) -> None:
         if not self._reports or self._approved:
             self._accepted.clear()
             self._locate()
@@ -120,7 +129,10 @@ class ProtectedFiles:
                 report += [line for line in await self._undo(changed, now) if line not in report]
 
     def _locate(self) -> None:
-        """Links are followed only here, where they are the user's and not a command's."""
+        """Finds the paths to watch.
+
+        Links are followed only here, where they are the user's and not a command's.
+        """
         self._paths = self._own + [os.path.realpath(p) for p in self._own if os.path.islink(p)]
         if os.path.islink(self._dot_git):
             self._git_folders = [os.path.realpath(self._dot_git)]
@@ -182,7 +194,10 @@ class ProtectedFiles:
         return lines
 
     async def _undo_one(self, path: Path, now: Entry | None, copy: Path) -> str | None:
-        """Returns words to put before the file's name, or None if nothing had to be undone."""
+        """Undoes the change to one file.
+
+        Returns words to put before the file's name, or None if nothing had to be undone.
+        """
         before = self._known.get(str(path))
         if real(path.parent) != path.parent:
             raise OSError("a link has replaced a folder above it")
@@ -203,7 +218,10 @@ class ProtectedFiles:
 
 
 async def _program_changes(before: Entry | None, now: Entry) -> git_settings.Settings | None:
-    """The earlier values of the settings that run programs and differ. None if git cannot say."""
+    """Returns the earlier values of the settings that run programs and differ.
+
+    None if git cannot say.
+    """
     if not stat.S_ISREG(now.mode) or now.data is None or (before and before.data is None):
         return None
     old = await git_settings.parse_settings(before.data) if before and before.data else {}
@@ -229,7 +247,7 @@ def _is_folder(path: str) -> bool:
 
 
 def _submodules(modules: str) -> list[str]:
-    """Their git folders, which lie as deep as their names have slashes."""
+    """Returns the git folders of submodules, which lie as deep as their names have slashes."""
     found = []
     if _is_folder(modules):
         for folder, inner, files in os.walk(modules):

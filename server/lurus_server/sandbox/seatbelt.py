@@ -45,7 +45,10 @@ class Seatbelt:
 
 
 def command_prefix(policy: SandboxProfile) -> list[str]:
-    """Paths go in as parameters, so that no name can be read as a rule."""
+    """Returns the arguments that put a command under sandbox-exec.
+
+    Paths go in as parameters, so that no name can be read as a rule.
+    """
     rules = [_ALWAYS] if policy.read_only else [_ALWAYS, _AGENT_MODE]
     paths: list[str] = []
 
@@ -66,6 +69,9 @@ def command_prefix(policy: SandboxProfile) -> list[str]:
 
 
 def works() -> bool:
-    """The fixed rules must load, let a shell run and refuse it a write."""
+    """Tells whether sandbox-exec works here.
+
+    The fixed rules must load, let a shell run and refuse it a write.
+    """
     script = "! (: >/dev/random)"
     return probe([_PROGRAM, "-p", _ALWAYS + _AGENT_MODE, "/bin/sh", "-c", script])

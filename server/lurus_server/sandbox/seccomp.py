@@ -40,7 +40,7 @@ _REFUSE = (_RETURN, 0, 0, 0x00050000 | errno.EPERM)
 
 
 def read_only_filter(machine: str, *, unix_sockets: bool) -> bytes | None:
-    """None for a processor whose call numbers are not listed here."""
+    """Returns the seccomp program of the read-only modes, or None for an unlisted processor."""
     calls = _MACHINES.get(machine)
     if calls is None:
         return None

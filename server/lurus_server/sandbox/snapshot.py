@@ -23,7 +23,7 @@ class Entry(NamedTuple):
     mode: int
     data: bytes | None  # a file's content or a link's target; None if it could not be kept
     stamp: tuple[int, int, int]
-    settled: bool
+    stamp_is_reliable: bool
 
     def matches(self, other: Entry) -> bool:
         if self.data is None or other.data is None:
@@ -35,7 +35,10 @@ Snapshot = dict[str, Entry]
 
 
 def take(paths: Iterable[str], earlier: Snapshot, skip: Callable[[str], bool]) -> Snapshot:
-    """Follows no links, and reads only the files that may differ from `earlier`."""
+    """Takes a snapshot.
+
+    It follows no links, and reads only the files that may differ from `earlier`.
+    """
     snapshot: Snapshot = {}
     waiting = list(paths)
     room = MAX_KEPT_BYTES
@@ -56,7 +59,7 @@ def read(path: str, earlier: Entry | None = None, room: int = MAX_KEPT_BYTES) ->
     except OSError:
         return None
     stamp = (status.st_ino, status.st_size, status.st_ctime_ns)
-    if earlier and earlier.settled and earlier.stamp == stamp:
+    if earlier and earlier.stamp_is_reliable and earlier.stamp == stamp:
         return earlier
     data = None
     with contextlib.suppress(OSError):
@@ -72,13 +75,13 @@ def read(path: str, earlier: Entry | None = None, room: int = MAX_KEPT_BYTES) ->
 
 
 def differences(before: Snapshot, after: Snapshot) -> list[str]:
-    """Folders come before what they hold."""
+    """Returns the paths that differ, with folders before what they hold."""
     changed = [path for path in after if path in before and not before[path].matches(after[path])]
     return sorted([*changed, *(before.keys() ^ after.keys())])
 
 
 def put_back(path: str, entry: Entry | None, keep_in: Path) -> None:
-    """Whatever is in the way moves to `keep_in`."""
+    """Restores a path to `entry`. Whatever is in the way moves to `keep_in`."""
     import shutil
 
     now = read(path, room=0)

@@ -40,7 +40,10 @@ class SecretFiles:
         self._thread: threading.Thread | None = None
 
     def refresh(self) -> threading.Thread | None:
-        """Returns the thread that is finishing the walk of a large tree, if there is one."""
+        """Looks for new and changed files.
+
+        Returns the thread that is finishing the walk of a large tree, if there is one.
+        """
         for path, stamp in list(self._files.items()):
             if stamp is None or stamp != _stamp(path):
                 self._found(path)
@@ -64,7 +67,7 @@ class SecretFiles:
         return None
 
     def _walk(self, queue: deque[str]) -> Iterator[None]:
-        """Breadth first, pausing now and then so that another thread can take over."""
+        """Walks breadth first, pausing now and then so that another thread can take over."""
         count = 0
         while queue and count < MAX_ENTRIES:
             folder = queue.popleft()
@@ -100,7 +103,10 @@ class SecretFiles:
 
 
 def _stamp(path: str) -> _Stamp:
-    """None where the file changed so lately that another change might leave the same times."""
+    """Returns what shows that a file has changed.
+
+    It is None if the file changed so lately that another change might leave the same times.
+    """
     try:
         status = os.stat(path)
     except OSError:

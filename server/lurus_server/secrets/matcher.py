@@ -43,7 +43,7 @@ class SubstringMatcher:
         self._sorted = sorted([*self._sorted, *fresh])
 
     def spans(self, text: str) -> list[tuple[int, int]]:
-        """Every occurrence in order, overlapping ones too."""
+        """Returns every occurrence in order, overlapping ones too."""
         found = set()
         for block in range(0, len(text), _BLOCK_CHARS):
             stop = block + _BLOCK_CHARS + self._longest
@@ -55,7 +55,9 @@ class SubstringMatcher:
         return sorted(found)
 
     def undecided_from(self, text: str) -> int:
-        """Where the longest ending of `text` starts that more text could turn into a needle."""
+        """Returns where the longest ending of `text` starts that more text could turn into a
+        needle.
+        """
         for start in range(max(0, len(text) - self._longest + 1), len(text)):
             if text[start] in self._initials:
                 ending = text[start:]

@@ -47,7 +47,10 @@ _ASSIGNMENT = r"""(?mx)
 
 
 def parse_env(text: str) -> Iterator[tuple[str, str]]:
-    """Names and values of a `.env` file; a value that loaders read differently comes twice."""
+    """Yields the names and values of a `.env` file.
+
+    A value that loaders read differently comes twice.
+    """
     for match in re.finditer(_ASSIGNMENT, text):
         name, double, single, back, bare = match.groups()
         if double is not None:
@@ -62,7 +65,10 @@ def parse_env(text: str) -> Iterator[tuple[str, str]]:
 def secret_values(
     variables: Collection[tuple[str, str]], public: Collection[str] = ()
 ) -> Iterator[str]:
-    """`public` values, such as those of `.env.example`, count only if they look random."""
+    """Yields the values that are likely to be secret.
+
+    `public` values, such as those of `.env.example`, count only if they look random.
+    """
     # A password that is also the database's name would be masked all over the project.
     known = {*public, *(value for name, value in variables if not _names_secret(name))}
     for name, value in variables:
@@ -72,7 +78,7 @@ def secret_values(
 
 
 def values_in_file(text: str) -> Iterator[str]:
-    """The secret values of a file of credentials in any format, as far as they stand out."""
+    """Yields the secret values of a file of credentials in any format, as far as they stand out."""
     if len(words := text.split(maxsplit=1)) == 1 and not any(mark in text for mark in ':{"'):
         yield from words  # the file is the key
     # In Kubernetes manifests, `key: database-url` only names a secret.
@@ -85,7 +91,7 @@ def values_in_file(text: str) -> Iterator[str]:
 
 
 def private_key_lines(text: str) -> Iterator[str]:
-    """Also those of a key inside a JSON string."""
+    """Yields the lines of private keys, also of one inside a JSON string."""
     for block in text.split("-----BEGIN ")[1:]:
         kind, _, rest = block.partition("-----")
         if "PRIVATE KEY" in kind:
@@ -99,7 +105,7 @@ def can_mask(value: str) -> bool:
 
 
 def spellings(secret: str) -> set[str]:
-    """The secret as it is, and escaped for JSON or a URL, in hex and in base64."""
+    """Returns the secret as it is, and escaped for JSON or a URL, in hex and in base64."""
     from urllib.parse import quote, quote_plus
 
     data = secret.encode(errors="replace")
@@ -149,7 +155,7 @@ def _secrets_in_url(url: str) -> Iterator[str]:
 
 
 def _secrets_in_fields(text: str) -> Iterator[str]:
-    """In a query, a connection string or JSON."""
+    """Yields the secret values in a query, a connection string or JSON."""
     for name, value in re.findall(r"""\b(\w++)["']?(?:=|: ?(?=["']))["']?([^&;"']+)""", text):
         if _names_secret(name):
             yield value
@@ -163,7 +169,10 @@ def _names_secret(name: str) -> bool:
 
 
 def _looks_random(value: str) -> bool:
-    """Generated keys change between letters and digits, or cases, far more often than names do."""
+    """Tells whether a value looks generated.
+
+    Generated keys change between letters and digits, or cases, far more often than names do.
+    """
     if len(value) < _MIN_RANDOM_CHARS or not re.fullmatch(r"[\w+/=.:~-]+", value):
         return False
     if value.startswith(_KEY_PREFIXES):

@@ -19,9 +19,11 @@ from lurus_protocol.errors import LurusError
 from lurus_server.core.files import storing
 from lurus_server.core.text import one_line
 from lurus_server.process.children import Finished, run
-from lurus_server.process.environment import child_environment
+from lurus_server.process.git import git, git_environment, make_private_repository
 
 if TYPE_CHECKING:
+    from collections.abc import Awaitable
+
     from lurus_server.core.workspace import Workspace
     from lurus_server.secrets.masking import Secrets
 
@@ -101,12 +103,11 @@ class _Finder:
             fork = await self._look_up("merge-base", "--end-of-options", self._base, head)
         except _Unusable as error:
             raise _Unusable(f"finds no common commit: it {error}") from None
-        self._make_empty_repository(sha256=len(head) == 64)
+        with storing(self._empty):
+            make_private_repository(self._empty, sha256=len(head) == 64)
         options = ["-r", "--patch", "--find-renames", "--no-ext-diff", "--no-textconv"]
-        diff = await self._run(
-            ["git", "-c", "core.quotePath=false", "diff-tree", *options, fork, head],
-            {"GIT_DIR": str(self._empty), "GIT_OBJECT_DIRECTORY": str(objects)},
-        )
+        env = {"GIT_DIR": str(self._empty), "GIT_OBJECT_DIRECTORY": str(objects)}
+        diff = await self._git("diff-tree", *options, fork, head, env=env)
         if not diff.stdout:
             raise _Unusable("is empty")
         claim = await self._ask_gh() or await self._ask_remote()
@@ -168,8 +169,10 @@ class _Finder:
         env = {"GIT_DIR": str(self._empty), "GIT_ALLOW_PROTOCOL": "https:http:ssh:git:file"}
         try:
             url = await self._look_up("config", "--get", "remote.origin.url")
-            argv = ["git", "ls-remote", "--", url, head, merge]
-            answer = await self._run(argv, env | _inherited(_SSH_SETTINGS), CONFIRM_SECONDS)
+            env |= _inherited(_SSH_SETTINGS)
+            answer = await self._git(
+                "ls-remote", "--", url, head, merge, env=env, timeout=CONFIRM_SECONDS
+            )
         except _Unusable:
             return None
         rows = (line.partition("\t") for line in answer.stdout.decode(errors="replace").split("\n"))
@@ -177,39 +180,33 @@ class _Finder:
         # Silence proves nothing: a mirror or a fork has no such refs.
         return _Claim("the remote", refs[head], refs.get(merge)) if head in refs else None
 
-    def _make_empty_repository(self, *, sha256: bool) -> None:
-        with storing(self._empty):
-            (self._empty / "objects").mkdir()
-            (self._empty / "refs").mkdir()
-            (self._empty / "HEAD").write_text("ref: refs/heads/none\n")
-            (self._empty / "config").write_text(
-                f"[core]\nbare = true\nrepositoryFormatVersion = {int(sha256)}\n"
-                + "[extensions]\nobjectFormat = sha256\n" * sha256
-            )
-
     async def _look_up(self, *arguments: str) -> str:
-        found = await self._run(["git", "--no-replace-objects", *arguments], {})
-        return os.fsdecode(found.stdout).removesuffix("\n")
+        return os.fsdecode((await self._git(*arguments, env={})).stdout).removesuffix("\n")
+
+    async def _git(
+        self, *arguments: str, env: dict[str, str], timeout: float = DIFF_SECONDS
+    ) -> Finished:
+        running = git(*arguments, cwd=self._root, env=env, timeout=timeout, limit=MAX_DIFF_BYTES)
+        return await self._succeed(running, timeout)
 
     async def _gh(self, verb: str, *options: str, timeout: float = CONFIRM_SECONDS) -> Finished:
         quiet = {"GH_PROMPT_DISABLED": "1", "GH_NO_UPDATE_NOTIFIER": "1"}
-        env = _inherited(_GH_TOKENS + _GH_SETTINGS) | quiet
-        return await self._run(["gh", "pr", verb, str(self._number), *options], env, timeout)
+        env = git_environment() | _inherited(_GH_TOKENS + _GH_SETTINGS) | quiet
+        argv = ["gh", "pr", verb, str(self._number), *options]
+        running = run(argv, cwd=self._root, env=env, timeout=timeout, limit=MAX_DIFF_BYTES)
+        return await self._succeed(running, timeout)
 
-    async def _run(
-        self, argv: list[str], env: dict[str, str], timeout: float = DIFF_SECONDS
-    ) -> Finished:
-        # Even a look-up fetches, if the configuration says that objects are to be had elsewhere.
-        env = child_environment(None) | {"GIT_ALLOW_PROTOCOL": "none"} | env
+    async def _succeed(self, running: Awaitable[Finished], timeout: float) -> Finished:
+        """Waits for a program, and turns any failure into `_Unusable`."""
         try:
-            done = await run(argv, cwd=self._root, env=env, timeout=timeout, limit=MAX_DIFF_BYTES)
+            done = await running
         except OSError as error:
             raise _Unusable(f"cannot start ({error.strerror})") from None
         if done.code is None:
             raise _Unusable(f"took over {timeout} s")
         if done.code:
-            said = one_line(self._secrets.mask(done.stderr.decode(errors="replace")))
-            raise _Unusable(f"failed ({said or f'exit {done.code}'})")
+            stderr = one_line(self._secrets.mask(done.stderr.decode(errors="replace")))
+            raise _Unusable(f"failed ({stderr or f'exit {done.code}'})")
         return done
 
 

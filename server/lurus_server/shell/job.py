@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import contextlib
-import functools
 import os
 from typing import TYPE_CHECKING
 
 import trio
 
-from lurus_server.process.children import find_program, receive_waiting, send_and_close, spawn
+from lurus_server.process.children import receive_waiting, send_and_close, spawn
+from lurus_server.process.programs import find_program
 
 if TYPE_CHECKING:
     from collections.abc import Mapping
@@ -81,7 +81,7 @@ class Job:
             self.news.set()
 
     async def stop(self) -> None:
-        """Returns once it has ended, even if the caller is cancelled."""
+        """Stops the job, and returns once it has ended, even if the caller is cancelled."""
         self._scope.cancel()
         with trio.CancelScope(shield=True):
             await self.ended.wait()
@@ -108,9 +108,8 @@ class Job:
             await trio.sleep(_WATCH_SECONDS)
 
 
-@functools.cache
 def _find_bash(path: str) -> str | None:
     try:
-        return find_program("bash", "/", {"PATH": f"{path}:{os.defpath}"})
+        return find_program("bash", "/", {"PATH": f"{path}:{os.defpath}"}, for_lurus=True)
     except OSError:
         return None

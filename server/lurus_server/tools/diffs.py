@@ -21,7 +21,7 @@ _STRIDE = 65536
 
 
 class Gap(NamedTuple):
-    """`old[old_start:old_end]` became `new[new_start:new_end]`."""
+    """One difference: `old[old_start:old_end]` became `new[new_start:new_end]`."""
 
     old_start: int
     old_end: int
@@ -30,13 +30,16 @@ class Gap(NamedTuple):
 
 
 def split_lines(text: str) -> list[str]:
-    """With their endings. `str.splitlines` would also split at form feeds and U+2028."""
+    """Splits text into lines with their endings.
+
+    `str.splitlines` would also split at form feeds and U+2028.
+    """
     *ended, last = text.split("\n")
     return [f"{line}\n" for line in ended] + [last] * bool(last)
 
 
 def _common_ends(old: str, new: str) -> tuple[int, int]:
-    """The lengths of the shared start and of the shared end, which do not overlap."""
+    """Returns the lengths of the shared start and of the shared end, which do not overlap."""
     room = min(len(old), len(new))
     head, stride = 0, min(room, _STRIDE)
     while stride:
@@ -57,7 +60,7 @@ def _common_ends(old: str, new: str) -> tuple[int, int]:
 
 
 def gaps(old: list[str], new: list[str]) -> Iterator[Gap]:
-    """The stretches that differ, in order."""
+    """Yields the stretches that differ, in order."""
     return _gaps(old, new, Gap(0, len(old), 0, len(new)), _MAX_DEPTH)
 
 
@@ -82,7 +85,7 @@ def _gaps(old: list[str], new: list[str], within: Gap, depth: int) -> Iterator[G
 
 
 def _anchors(old: list[str], new: list[str]) -> list[tuple[int, int]]:
-    """Positions of equal lines, rising on both sides."""
+    """Returns positions of equal lines, rising on both sides."""
     old_counts, new_counts = Counter(old), Counter(new)
     places = {line: y for y, line in enumerate(new) if new_counts[line] == 1}
     pairs = [
@@ -105,7 +108,7 @@ def _anchors(old: list[str], new: list[str]) -> list[tuple[int, int]]:
 
 
 def unified_diff(name: str, before: str | None, after: str) -> str:
-    """A patch that `git apply` takes. `before` is None for a new file."""
+    """Returns a patch that `git apply` takes. `before` is None for a new file."""
     if before == after:
         return ""
     source, target = (printable(f"{side}/{name.lstrip('/')}") for side in "ab")
@@ -120,7 +123,9 @@ def unified_diff(name: str, before: str | None, after: str) -> str:
 
 
 def _changed_part(before: str, after: str) -> tuple[int, list[str], list[str]]:
-    """How many lines were skipped, then the lines from the first change to the last, in context."""
+    """Returns how many lines were skipped, then the lines from the first change to the last, in
+    context.
+    """
     start, tail = _common_ends(before, after)
     end = len(before) - tail
     for _ in range(_CONTEXT + 1):

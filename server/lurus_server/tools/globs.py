@@ -12,12 +12,13 @@ from fnmatch import fnmatchcase
 from functools import cache
 
 from lurus_server.core.errors import ToolError
+from lurus_server.core.globs import expand_braces, matched_depths
 
 MAX_ALTERNATIVES = 256
 
 
 def split_pattern(path: str, pattern: str) -> tuple[str, str]:
-    """The folder to search, and the rest of the pattern, which cannot lead out of it."""
+    """Returns the folder to search, and the rest of the pattern, which cannot lead out of it."""
     if pattern.startswith("!"):
         return path, pattern
     if "/" not in pattern:
@@ -31,14 +32,16 @@ def split_pattern(path: str, pattern: str) -> tuple[str, str]:
 
 
 class Selector:
-    """`pattern` is the rest from `split_pattern`."""
+    """Selects the paths that match a glob. `pattern` is the rest from `split_pattern`."""
 
     def __init__(self, pattern: str) -> None:
         self._negated = pattern.startswith("!")
         pattern = pattern.removeprefix("!")
         if self._negated:
             pattern = f"{'**/' * ('/' not in pattern.rstrip('/'))}{pattern.rstrip('/')}{{,/**}}"
-        self._alternatives = [_segments(each) for each in _expand(pattern)]
+        if (alternatives := expand_braces(pattern, MAX_ALTERNATIVES)) is None:
+            raise ToolError(f"The glob has over {MAX_ALTERNATIVES} alternatives. Simplify it.")
+        self._alternatives = [_segments(each) for each in alternatives]
         self._names_in = cache(self._wanted_in)
 
         names = {each[-1] for each in self._alternatives}
@@ -55,7 +58,7 @@ class Selector:
         self._check_folders = folders != {("**",)}
 
     def select(self, paths: list[bytes]) -> list[bytes]:
-        """`paths` are as ripgrep prints them, starting with `./`."""
+        """Returns the paths that match. `paths` are as ripgrep prints them, starting with `./`."""
         if self._check_names:
             return [path for path in paths if self._selects(path) != self._negated]
         if self._check_folders:
@@ -64,28 +67,15 @@ class Selector:
 
     def _selects(self, path: bytes) -> bool:
         folder, _, name = path.rpartition(b"/")
-        return any(_fits(wanted, os.fsdecode(name)) for wanted in self._names_in(folder))
+        return any(_fits(os.fsdecode(name), wanted) for wanted in self._names_in(folder))
 
     def _wanted_in(self, folder: bytes) -> list[str]:
         parts = os.fsdecode(folder).split("/")[1:]
-        return [each[-1] for each in self._alternatives if _fits_folder(each[:-1], parts)]
-
-
-def _expand(pattern: str) -> list[str]:
-    """`{a,b}` spelt out."""
-    done: list[str] = []
-    waiting = [pattern]
-    while waiting:
-        each = waiting.pop()
-        if group := re.search(r"\{([^{}]*)\}", each):
-            waiting += [
-                each[: group.start()] + x + each[group.end() :] for x in group[1].split(",")
-            ]
-        else:
-            done.append(each)
-        if len(done) + len(waiting) > MAX_ALTERNATIVES:
-            raise ToolError(f"The glob has over {MAX_ALTERNATIVES} alternatives. Simplify it.")
-    return done
+        return [
+            each[-1]
+            for each in self._alternatives
+            if len(parts) in matched_depths(each[:-1], parts, _fits)
+        ]
 
 
 def _segments(pattern: str) -> list[str]:
@@ -95,18 +85,6 @@ def _segments(pattern: str) -> list[str]:
     return [*(parts or ["**"]), "*"] if parts[-1:] in ([], ["**"]) else parts
 
 
-def _fits(wanted: str, name: str) -> bool:
+def _fits(name: str, wanted: str) -> bool:
     # Web frameworks name files like `[id]`, and models do not escape that.
     return fnmatchcase(name, wanted) or fnmatchcase(name, wanted.replace("[", "[[]"))
-
-
-def _fits_folder(wanted: list[str], parts: list[str]) -> bool:
-    reached = {0}  # how many of `parts` the segments so far can stand for
-    for segment in wanted:
-        if segment == "**":
-            reached = set(range(min(reached), len(parts) + 1))
-        else:
-            reached = {n + 1 for n in reached if n < len(parts) and _fits(segment, parts[n])}
-        if not reached:
-            return False
-    return len(parts) in reached

@@ -28,7 +28,7 @@ _LOOKALIKES = {
 
 
 def replace(text: str, old: str, new: str, *, everywhere: bool = False) -> tuple[str, list[int]]:
-    """The edited text, and the line on which each replaced place began."""
+    """Returns the edited text, and the line on which each replaced place began."""
     bom = BOM * text.startswith(BOM)
     text, ending = text.removeprefix(BOM), _ending(text)
     if bom:
@@ -53,7 +53,7 @@ def replace(text: str, old: str, new: str, *, everywhere: bool = False) -> tuple
 
 
 def rewrite(text: str, content: str) -> str:
-    """`content` as a replacement for all of `text`, with its BOM and line endings."""
+    """Returns `content` as a replacement for all of `text`, with its BOM and line endings."""
     if text.startswith(BOM):
         return BOM + rewrite(text[1:], content.removeprefix(BOM))
     if "\n" not in text:  # it has no ending of its own to keep
@@ -73,7 +73,7 @@ def _unix(text: str) -> str:
 
 
 def _shown(text: str) -> str:
-    """What Read shows, near enough: its columns are those of `text`."""
+    """Returns what Read shows, near enough: its columns are those of `text`."""
     return _unix(readable(text))
 
 
@@ -85,7 +85,7 @@ def _plain(text: str) -> str:
 
 
 def _trimmed(text: str) -> str:
-    """Without the spaces before each newline."""
+    """Removes the spaces before each newline."""
     *ended, last = text.split("\n")
     return "\n".join([*(line.rstrip(" \t\r") for line in ended), last])
 
@@ -95,7 +95,7 @@ def _ending(text: str) -> str:
 
 
 def _locate(text: str, old: str, everywhere: bool) -> list[Span]:
-    """The places that the strictest successful comparison finds."""
+    """Returns the places that the strictest successful comparison finds."""
     view, needle = _shown(text), old
     spans = _find(view, needle, everywhere)
     if not spans and old.strip():
@@ -169,7 +169,7 @@ def _spliced(text: str, spans: list[Span], old: str, new: str, ending: str) -> s
 
 
 def _merge(found: str, old: str, new: str, ending: str) -> str:
-    """`new`, with the file's own characters wherever it keeps a part of `old`."""
+    """Returns `new`, with the file's own characters wherever it keeps a part of `old`."""
     if found == old.replace("\n", ending):
         return new.replace("\n", ending)
     old_lines, new_lines = split_lines(old), split_lines(new)

@@ -14,13 +14,16 @@ import trio
 from lurus_server.core.errors import ToolError
 from lurus_server.process.children import send_and_close, spawn
 from lurus_server.process.environment import child_environment
+from lurus_server.process.programs import writable_folders
+from lurus_server.sandbox.kinds import build_sandbox, sandbox_kind
+from lurus_server.sandbox.profile import read_only_policy
 from lurus_server.tools.files import decode, readable
 
 if TYPE_CHECKING:
     from collections.abc import AsyncIterator, Callable
     from pathlib import Path
 
-    from lurus_server.process.children import Child
+    from lurus_server.process.children import Child, Confine
     from lurus_server.tools.globs import Selector
 
 TIMEOUT_SECONDS = 60
@@ -48,7 +51,8 @@ async def list_files(
     allowed: Callable[[Path], bool],
     count: int,
 ) -> Listing:
-    """The first `count` files that ripgrep names for `target`, which is "" for all of `folder`.
+    """Returns the first `count` files that ripgrep names for `target`, which is "" for all of
+    `folder`.
 
     `--sort` would cost ripgrep its threads, so we sort, and judge only files that might be shown.
     """
@@ -86,7 +90,9 @@ async def list_files(
 
 
 async def all_ignored(flags: list[str], top: Path, folder: Path) -> bool:
-    """Whether a search of `top` would pass over all that is in `folder`, as in a virtualenv."""
+    """Tells whether a search of `top` would pass over all that is in `folder`, as in a
+    virtualenv.
+    """
     if folder == top:
         return False
     # Rules that lead straight to the folder. Unlike globs, they yield to the ignore files there.
@@ -131,19 +137,32 @@ async def _ripgrep(
     arguments: list[str], folder: Path, *, stdin: bool = False
 ) -> AsyncIterator[Child]:
     program = await trio.to_thread.run_sync(_program)
+    confine = await trio.to_thread.run_sync(_confinement, program)
     quiet = ["--no-config", "--no-messages", "--no-ignore-messages", "--null"]
     with trio.move_on_after(TIMEOUT_SECONDS) as deadline:
         async with spawn(
-            [program, *quiet, *arguments], cwd=folder, env=child_environment(None), stdin=stdin
+            [program, *quiet, *arguments],
+            cwd=folder,
+            env=child_environment(None),
+            stdin=stdin,
+            confine=confine,
         ) as child:
             yield child
     if deadline.cancelled_caught:
         raise ToolError(f"The search took over {TIMEOUT_SECONDS} s. Search a smaller folder.")
 
 
+def _confinement(program: str) -> Confine | None:
+    """Returns a read-only sandbox if commands can replace our ripgrep, as in a project's .venv."""
+    workspace = writable_folders.workspace
+    if not workspace or sandbox_kind() == "none" or writable_folders.exclude([program]):
+        return None
+    return build_sandbox(read_only_policy(workspace)._replace(writable=())).confine
+
+
 @cache
 def _program() -> str:
-    """The one that was installed with us. PATH could lead to a repository's own."""
+    """Returns the ripgrep that was installed with us. PATH could lead to a repository's own."""
     from importlib.metadata import PackageNotFoundError, files
 
     with contextlib.suppress(PackageNotFoundError):

@@ -31,7 +31,9 @@ _BUDGETS = {"low": 2048, "medium": 8192, "high": 16_000, "max": 64_000}
 
 
 class Encoder(Transcript):
-    """Neighbours of one role share a message, since results must all open the same one."""
+    """Encodes a conversation for the Messages API. Neighbours of one role share a message, since
+    results must all open the same one.
+    """
 
     def __init__(self, epoch: Epoch, provider: Provider, model: str) -> None:
         super().__init__(epoch, provider, model)

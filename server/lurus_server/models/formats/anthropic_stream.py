@@ -76,7 +76,7 @@ class Decoder(Parser):
             raise broken("the provider discarded it for not matching a schema")
 
     def _count(self, usage: Any) -> None:
-        """Counts are cumulative, and null where they have not changed."""
+        """Updates the usage. Counts are cumulative, and null where they have not changed."""
         for name in _COUNTERS:
             if usage and usage.get(name) is not None:
                 self._counts[name] = count(usage[name])

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from lurus_protocol import codec
+from lurus_server.core.call_ids import short_call_id
 from lurus_server.core.conversation import calls_of, text_of
 from lurus_server.models import families
 from lurus_server.models.families import Reasoning
@@ -82,11 +83,7 @@ class Encoder(Transcript):
         return encoded | call.get("opaque", {})
 
     def _id(self, call_id: str) -> str:
-        if self.provider.dialect != "mistral" or (len(call_id) == 9 and call_id.isalnum()):
-            return call_id
-        from hashlib import sha256
-
-        return sha256(call_id.encode()).hexdigest()[:9]
+        return short_call_id(call_id) if self.provider.dialect == "mistral" else call_id
 
     def add_result(self, result: ToolResultBlock) -> None:
         call_id = self._id(result["id"])
@@ -120,7 +117,10 @@ def _part(block: UserBlock) -> Json:
 
 
 def reasoning(provider: Provider, model: str, options: Options, output: int | None) -> Reasoning:
-    """Servers differ too much for a default to be sent: only what the user chose is."""
+    """Returns the request's fields for thinking and effort.
+
+    Servers differ too much for a default to be sent: only what the user chose is.
+    """
     if options.chosen.isdisjoint(("thinkingMode", "effort")):
         return Reasoning({}, {})
     if provider.dialect == "local":

@@ -118,7 +118,9 @@ class Decoder(Parser):
         self._thinking.add(thought)
 
     def _detail(self, detail: Any) -> None:
-        """OpenRouter's signed reasoning, which arrives in pieces and must go back whole."""
+        """Collects OpenRouter's signed reasoning, which arrives in pieces and must go
+        back whole.
+        """
         self._thinking.opaque["details"] = self._details
         last = self._details[-1] if self._details else {}
         same = all(last.get(key) == detail.get(key) for key in ("type", "index"))
@@ -155,7 +157,10 @@ class Decoder(Parser):
             draft.opaque["extra_content"] = call["extra_content"]
 
     def _starts_another(self, draft: Draft, call_id: str, name: str) -> bool:
-        """An index can be reused. Without an id, only a name after whole arguments shows that."""
+        """Tells whether a fragment begins a new call.
+
+        An index can be reused. Without an id, only a name after whole arguments shows that.
+        """
         if call_id:
             return bool(draft.id) and call_id != draft.id
         if not name or not draft.name:
@@ -181,7 +186,7 @@ class _Braces:
         self._closed = self._in_string = self._escaped = False
 
     def closed(self) -> bool:
-        """Whether the outermost object has ended."""
+        """Tells whether the outermost object has ended."""
         for char in "".join(self.unread):
             if self._escaped:
                 self._escaped = False

@@ -40,7 +40,7 @@ class Address(NamedTuple):
 
 
 def parse_address(url: str) -> Address:
-    """Raises ValueError. A user name and password are left out."""
+    """Parses a URL, or raises ValueError. A user name and password are left out."""
     parts = urlsplit(url.strip())
     host = parts.hostname or ""
     if not host.isascii():

@@ -93,7 +93,7 @@ class HttpConnection:
         return response
 
     async def read(self) -> bytes:
-        """All of the body that has arrived; empty at its end."""
+        """Returns all of the body that has arrived, or nothing at its end."""
         response = self.response
         while not response.chunks and not response.complete:
             await self._receive()
@@ -128,7 +128,10 @@ class HttpConnection:
 
     @property
     def reusable(self) -> bool:
-        """An idle socket is readable only when the server has closed it."""
+        """Tells whether the connection can take another request.
+
+        An idle socket is readable only when the server has closed it.
+        """
         return self.response.keep_alive and not self._fault and not self._socket.is_readable()
 
     def close(self) -> None:
@@ -136,7 +139,7 @@ class HttpConnection:
 
 
 async def connect(origin: Origin, proxy: Proxy | None) -> HttpConnection:
-    """To `origin`; but for plain http through a proxy, to that proxy."""
+    """Connects to `origin`, or for plain http through a proxy, to that proxy."""
     first = proxy.origin if proxy else origin
     place = f"{origin} through the proxy {first}" if proxy else str(origin)
     try:

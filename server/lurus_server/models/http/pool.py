@@ -28,7 +28,7 @@ class Pool:
         self._idle: list[HttpConnection] = []
 
     async def request(self, target: str, headers: str, body: list[bytes] | None) -> HttpConnection:
-        """A POST, or without `body` a GET. The caller must `release` the connection."""
+        """Sends a POST, or without `body` a GET. The caller must `release` the connection."""
         data = b"".join([self._head(target, headers, body), *(body or ())])
         kept = await self._take()
         while True:
@@ -49,7 +49,10 @@ class Pool:
                 return connection
 
     def release(self, connection: HttpConnection, *, answered: bool = False) -> None:
-        """Once `answered`, the last bytes of a response may come later: nobody waits for them."""
+        """Takes a connection back, to keep or to close.
+
+        Once `answered`, the last bytes of a response may come later: nobody waits for them.
+        """
         if not answered and not connection.response.complete:
             connection.close()
             return

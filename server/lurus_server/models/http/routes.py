@@ -53,7 +53,10 @@ def _authorization(url: str) -> str:
 
 @functools.cache
 def tls_context() -> ssl.SSLContext:
-    """Trusts the authorities that the environment names, or else the system's. Blocks."""
+    """Returns a context that trusts the environment's authorities, or else the system's.
+
+    It blocks, so call it in a thread.
+    """
     import ssl
 
     file = os.environ.get("SSL_CERT_FILE") or os.environ.get("REQUESTS_CA_BUNDLE") or None

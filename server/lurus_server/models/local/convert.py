@@ -75,7 +75,7 @@ def _obstacle(config: Json, tokenizer: Json) -> str | None:
 
 
 def _write(folder: Path, target: Path, progress: Callable[[int, int], None]) -> None:
-    """One tensor is in memory at a time."""
+    """Writes the GGUF file, with one tensor in memory at a time."""
     config, tokenizer = _descriptions(folder)
     tensors: dict[str, LocalTensor] = {}
     for path in sorted(folder.glob("*.safetensors")):
@@ -118,7 +118,10 @@ def _descriptions(folder: Path) -> list[Json]:
 
 
 def _rope(config: Json) -> Json:
-    """Version 5 of transformers moved these settings into an object of their own."""
+    """Returns the settings of the rotary embedding.
+
+    Version 5 of transformers moved these settings into an object of their own.
+    """
     return config.get("rope_parameters") or config
 
 
@@ -168,7 +171,10 @@ def _quant_for(name: str, tensor: LocalTensor, weights: int) -> Quant:
 
 
 def _interleave(values: np.ndarray[Any, Any], heads: int) -> np.ndarray[Any, Any]:
-    """transformers rotates row i of a head with row i + half; llama.cpp rotates neighbours."""
+    """Reorders the rows of each attention head for llama.cpp.
+
+    transformers rotates row i of a head with row i + half; llama.cpp rotates neighbours.
+    """
     halves = values.reshape(heads, 2, -1, *values.shape[1:])
     return halves.swapaxes(1, 2).reshape(values.shape)
 

@@ -34,7 +34,10 @@ def download(repository: Repository, name: str, folder: Path, progress: Progress
 
 
 def reporting_bar(label: str, progress: Progress | None) -> type[tqdm]:
-    """The library tells of progress only through a class of bars. This one draws nothing."""
+    """Returns a class of progress bars that report to `progress` and draw nothing.
+
+    The library tells of progress in no other way.
+    """
 
     class Bar(tqdm):
         def __init__(self, **options: Any) -> None:
@@ -47,7 +50,10 @@ def reporting_bar(label: str, progress: Progress | None) -> type[tqdm]:
                 progress(label, self.n, self.total)
 
         def update_transfer(self, *_: object, **__: object) -> None:
-            """Without these two, a download through Xet makes a second bar for network bytes."""
+            """Does nothing.
+
+            Without these two, a download through Xet makes a second bar for network bytes.
+            """
 
         set_transfer_postfix_str = update_transfer
 

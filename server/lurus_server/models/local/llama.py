@@ -53,7 +53,10 @@ def serve(path: Path, key: str, context_window: int) -> Serving:
 
 
 def template_for(metadata: dict[str, Any], path: Path) -> str:
-    """Empty for the model's own. One that knows no tools would drop them without a word."""
+    """Returns the chat template to use, or "" for the model's own.
+
+    One that knows no tools would drop them silently.
+    """
     own = metadata.get("tokenizer.chat_template", "")
     if "tools" in own or "tokenizer.chat_template.tool_use" in metadata:
         return ""

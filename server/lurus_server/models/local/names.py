@@ -38,7 +38,10 @@ def failure(message: str) -> LurusError:
 
 
 def source_of(name: str) -> Source:
-    """The spelling alone decides, so no folder in a project can stand in for a repository."""
+    """Returns the path or repository that a model's name stands for.
+
+    The spelling alone decides, so no folder in a project can stand in for a repository.
+    """
     name = ALIASES.get(name, name)
     match = re.fullmatch(r"(\w[\w.-]*/\w[\w.-]*)(?::([\w-]+))?", name, re.ASCII)
     if match and not name.lower().endswith(".gguf"):
@@ -50,5 +53,8 @@ def source_of(name: str) -> Source:
 
 
 def is_small(source: Source) -> bool:
-    """The prompt is chosen before anything is fetched, so the name has to tell."""
+    """Tells whether this is the small model.
+
+    The prompt is chosen before anything is fetched, so the name has to tell.
+    """
     return "smollm2" in (source.name if isinstance(source, Path) else source.id).lower()

@@ -37,19 +37,19 @@ _SMALL_SAMPLING = {"temperature": 0, "parallel_tool_calls": False, "max_tokens":
 
 
 class _Run:
-    """One life of the child. It is `settled` once it listens or has failed."""
+    """One run of the child process. `start_ended` is set once it listens or has failed."""
 
     def __init__(self) -> None:
         self.key = os.urandom(24).hex()
         self.watchers: list[Progress] = []
-        self.settled = trio.Event()
+        self.start_ended = trio.Event()
         self.child: Child | None = None
         self.url = ""
         self.problem = ""
 
     def is_over(self) -> bool:
         exited = self.child is None or self.child.returncode is not None
-        return self.settled.is_set() and (exited or not self.url)
+        return self.start_ended.is_set() and (exited or not self.url)
 
 
 class LocalServer:
@@ -73,14 +73,14 @@ class LocalServer:
         self._run: _Run | None = None
 
     async def endpoint(self, progress: Progress) -> tuple[str, str]:
-        """The base URL and key, which change when a crashed server is started again."""
+        """Returns the base URL and key, which change when a crashed server is started again."""
         if self._run is None or self._run.is_over():
             self._run = _Run()
             self._nursery.start_soon(self._keep, self._run)
         run = self._run
         run.watchers.append(progress)
         try:
-            await run.settled.wait()
+            await run.start_ended.wait()
         finally:
             run.watchers.remove(progress)
         if not run.url:
@@ -97,10 +97,10 @@ class LocalServer:
         except (OSError, trio.BrokenResourceError) as error:
             run.problem = f"Cannot start the embedded model: {error}. Install lurus again."
         finally:
-            run.settled.set()
+            run.start_ended.set()
 
     async def _follow(self, run: _Run, child: Child) -> None:
-        """Returns when the child has ended."""
+        """Reads the child's reports and its log until it has ended."""
         log = b""
 
         async def keep_log() -> None:
@@ -115,7 +115,7 @@ class LocalServer:
             async for chunk in child.stdout:
                 *lines, rest = (rest + chunk).split(b"\n")
                 for line in lines:
-                    self._hear(run, orjson.loads(line))
+                    self._apply_report(run, orjson.loads(line))
             code = await child.wait()
             nursery.cancel_scope.cancel()
         if not run.problem:
@@ -126,7 +126,7 @@ class LocalServer:
                 f"fits in memory, or try local/small.\n{last_words[-_LOG_TAIL_BYTES:]}"
             ).strip()
 
-    def _hear(self, run: _Run, report: Json) -> None:
+    def _apply_report(self, run: _Run, report: Json) -> None:
         if report["type"] == "progress":
             for watcher in run.watchers:
                 watcher(report["label"], report["completed"], report["total"])
@@ -134,4 +134,4 @@ class LocalServer:
             run.problem = report["message"]
         else:
             run.url, self.context_window = report["url"], report["contextWindow"]
-            run.settled.set()
+            run.start_ended.set()

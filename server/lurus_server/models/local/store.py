@@ -28,7 +28,10 @@ _SHARD = r"-\d{5}-of-\d{5}"
 
 
 def model_file(source: Source, cache: Path, progress: Progress) -> Path:
-    """Of a model in several files, the first: llama.cpp finds the others."""
+    """Returns the model's GGUF file, which is fetched or converted if need be.
+
+    Of several parts it is the first: llama.cpp finds the others.
+    """
     if isinstance(source, Repository):
         return _kept(source, "", cache, progress, functools.partial(_fetch, source, progress))
     try:
@@ -46,7 +49,7 @@ def model_file(source: Source, cache: Path, progress: Progress) -> Path:
 
 
 def choose_files(names: list[str], quant: str | None, source: str) -> list[str]:
-    """The parts of one GGUF model, or else the safetensors to convert."""
+    """Returns the parts of one GGUF model, or else the safetensors to convert."""
     models: dict[str, list[str]] = {}
     for name in sorted(filter(_is_gguf, names)):
         # These accompany a model: its eyes, its calibration data, its draft head.
@@ -85,7 +88,10 @@ def _digest(value: object) -> str:
 def _kept(
     source: Source, stamp: str, cache: Path, progress: Progress, make: Callable[[Path], None]
 ) -> Path:
-    """`make` fills a draft folder, which gets its final name only when it is whole."""
+    """Returns the cached model, making it first if it is missing.
+
+    `make` fills a draft folder, which gets its final name only when it is whole.
+    """
     label = re.sub(r"[^\w.-]", "-", str(source).rpartition("/")[2], flags=re.ASCII)[:80]
     folder = cache / "models" / f"{label}-{_digest(str(source))}"
     final, draft = folder / f"v{FORMAT_VERSION}{stamp}", folder / "draft"

@@ -13,11 +13,11 @@ from typing_extensions import TypedDict
 from lurus_protocol import codec
 from lurus_protocol.common import Count, ErrorCode, Usage
 from lurus_protocol.errors import LurusError, no_usage
+from lurus_server.core.call_ids import mend_call_ids
 from lurus_server.core.conversation import AssistantBlock, calls_of, map_text
 from lurus_server.core.validation import explain
 from lurus_server.core.workspace import real
 from lurus_server.models.base import ModelError, Reply
-from lurus_server.models.parsing import new_call_id
 from lurus_server.models.recording.recorder import FORMAT, FORMAT_VERSION, ProjectPaths
 
 if TYPE_CHECKING:
@@ -35,7 +35,10 @@ class _Failure(TypedDict):
 
 
 class _Answer(TypedDict):
-    """Only `content` is required, so that a recording can be written by hand."""
+    """One recorded answer.
+
+    Only `content` is required, so that a recording can be written by hand.
+    """
 
     content: list[Annotated[AssistantBlock, Field(discriminator="type")]]
     conversation: NotRequired[int]
@@ -89,18 +92,18 @@ class ReplayModel:
         kept = [block for block in content if stop == "end" or block["type"] != "tool_call"]
         # A resumed session may have met this recording before.
         used = {message["result"]["id"] for message in epoch.messages if message["role"] == "tool"}
-        for call in calls_of(kept):
-            call["id"] = new_call_id() if call["id"] in used else call["id"]
-            used.add(call["id"])
+        mend_call_ids(calls_of(kept), used)
         return Reply(kept, stop, answer.get("usage") or no_usage())
 
     def _claim(self, opening: str) -> deque[_Answer]:
-        """The recorded conversation that began with the same words, or else the earliest."""
+        """Returns the recorded conversation that began with the same words, or else the
+        earliest.
+        """
         same = (n for n, answers in self._unclaimed.items() if answers[0].get("opening") == opening)
         return self._unclaimed.pop(next(same, next(iter(self._unclaimed), 0)), deque())
 
     def context_window(self, options: Options) -> int:
-        """As recorded, so that compaction comes at the same turns."""
+        """Returns the recorded window, so that compaction comes at the same turns."""
         answers = self._claimed.get(options.cache_key)
         return answers[0].get("window", self._window) if answers else self._window
 

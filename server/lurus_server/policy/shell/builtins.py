@@ -39,7 +39,10 @@ def judge(call: Invocation, words: Sequence[str], state: State) -> Outcome:
 
 
 def check_variable(shell: Walker, assignment: str, state: State) -> None:
-    """Variables in capitals, such as PATH, may be ones that the next program obeys."""
+    """Judges an assignment to a variable.
+
+    Variables in capitals, such as PATH, may be ones that the next program obeys.
+    """
     name = assignment.partition("=")[0]
     obeyed = name != name.lower() or name.endswith("_proxy") or name.startswith("npm_")
     if (obeyed and matters(name)) or "[" in name or not is_known(name):

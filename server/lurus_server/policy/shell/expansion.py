@@ -8,6 +8,7 @@ from fnmatch import fnmatchcase
 from itertools import islice
 from typing import TYPE_CHECKING
 
+from lurus_server.core.globs import expand_braces
 from lurus_server.core.sensitive import is_secret_name
 from lurus_server.policy.findings import MAX_PATH_CHARS
 from lurus_server.policy.shell.syntax import Unclear
@@ -59,7 +60,10 @@ class Expander:
         self._entries_left = MAX_GLOB_ENTRIES
 
     def arguments(self, text: str, cwd: str) -> Iterator[str]:
-        """`text` is a word whose variables are replaced and whose quoted parts are `quote`d."""
+        """Yields the arguments that a word expands to.
+
+        `text` is a word whose variables are replaced and whose quoted parts are `quote`d.
+        """
         for field in text.replace("\t", " ").replace("\n", " ").split(" "):
             for alternative in _braces(field) if "{" in field else [field]:
                 pattern = self.tilde(alternative, cwd)
@@ -107,7 +111,7 @@ class Expander:
         return matches
 
     def _entries(self, folder: str, segment: str, *, top: bool) -> Iterator[tuple[str, str]]:
-        """The names in `folder` that match, each with where it leads."""
+        """Yields the names in `folder` that match, each with where it leads."""
         if self._entries_left <= 0:
             yield UNKNOWN, f"{folder}/{UNKNOWN}"
         elif _has_wildcard(segment):
@@ -143,23 +147,6 @@ def _has_wildcard(text: str) -> bool:
 
 
 def _braces(text: str) -> list[str]:
-    done, todo = [], [text]
-    for _ in range(2 * MAX_ALTERNATIVES if len(text) < 4096 else 2):
-        word = todo.pop()
-        group = re.search(r"\{(?:([^{},]*+,[^{}]*+)|(-?\w++)\.\.(-?\w++)(?:\.\.-?\d++)?)\}", word)
-        if group:
-            choices = group[1].split(",") if group[1] else _range(group[2], group[3])
-            todo += [word[: group.start()] + c + word[group.end() :] for c in reversed(choices)]
-        else:
-            done.append(word)
-        if not todo:
-            return done
+    if done := expand_braces(text, MAX_ALTERNATIVES if len(text) < 4096 else 1, shell=True):
+        return done
     raise Unclear(f"has braces with more than {MAX_ALTERNATIVES:,} alternatives")
-
-
-def _range(first: str, last: str) -> list[str]:
-    """Of numbers only the ends: `{1..100000}` is ordinary, and its members are all alike."""
-    if len(first + last) > 2 or not (first + last).isascii() or not (first + last).isalpha():
-        return [first, last]
-    low, high = sorted(map(ord, (first, last)))
-    return [chr(code) for code in range(low, high + 1)]

@@ -143,7 +143,7 @@ def _without_jq_variables(call: Invocation) -> Sequence[str]:
 
 
 def _printed(call: Invocation) -> str:
-    """What a program that touches no file prints, where that is easy to tell."""
+    """Returns what a program that touches no file prints, where that is easy to tell."""
     arguments = call.arguments
     if call.name in ("printf", "wait", "unset") and any(
         word.startswith(("-v", "-p")) or (call.name != "printf" and "[" in word)

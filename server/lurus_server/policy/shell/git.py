@@ -173,8 +173,8 @@ def _loses_work(call: Invocation, action: str, given: Arguments) -> bool:
         return False
     if action in ("checkout", "restore"):
         whole = (call.shell.places.root, f"{call.shell.places.root}/*")
-        typed = [name.pattern if isinstance(name, Match) else name for name in operands if name]
-        return any(name == ":/" or call.path(name) in whole for name in typed)
+        written = [name.pattern if isinstance(name, Match) else name for name in operands if name]
+        return any(name == ":/" or call.path(name) in whole for name in written)
     return (action, *operands[:1]) in _DESTRUCTIVE_ACTIONS
 
 

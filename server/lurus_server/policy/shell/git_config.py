@@ -25,7 +25,7 @@ _HARMLESS_VALUES = frozenset({
 
 
 def configured_program(cwd: str) -> str | None:
-    """The name of a setting or hook that would run, in the repository around `cwd`."""
+    """Returns the name of a setting or hook that would run, in the repository around `cwd`."""
     for top, folder in _git_folders(cwd):
         settings = [*_settings(f"{folder}/config"), *_settings(f"{folder}/config.worktree")]
         # A partial clone fetches what it lacks, even to show it.
@@ -43,7 +43,9 @@ def configured_program(cwd: str) -> str | None:
 
 
 def _git_folders(cwd: str) -> Iterator[tuple[str, str]]:
-    """Each working tree and git folder whose settings apply: the repository's and its modules'."""
+    """Yields each working tree and git folder whose settings apply: the repository's and its
+    modules'.
+    """
     top = cwd
     while not os.path.lexists(f"{top}/.git"):
         if os.path.isfile(f"{top}/HEAD"):  # a bare repository can be committed inside another

@@ -23,7 +23,7 @@ _DEVICES = frozenset(
 
 
 class Walker(Protocol):
-    """What the judging of one program needs from the judging of the whole script."""
+    """The part of the script's walk that the judge of one program calls back."""
 
     places: Places
     read_only: bool
@@ -53,15 +53,15 @@ class Invocation:
         self.arguments = words[1:]
         self.cwd = cwd
         self.stdin = stdin  # None unless it is piped or redirected
-        typed = [
+        written = [
             word.pattern if isinstance(word, Match) else word
             for word in words
             if not isinstance(word, Match) or word.first
         ]
-        self.part = Part(tuple(typed), tuple(variables), wrapper, stdin is not None)
+        self.part = Part(tuple(written), tuple(variables), wrapper, stdin is not None)
 
     def note(self, category: Category | None, problem: str = "") -> None:
-        """`problem` completes a sentence that starts with the command."""
+        """Records a finding. `problem` completes a sentence that starts with the command."""
         shown = " ".join((*self.part.variables, *self.part.words))
         reason = f"`{excerpt(shown)}` {problem}." if category else ""
         self.shell.findings.append(Finding(category, reason, self.part))
@@ -70,7 +70,7 @@ class Invocation:
         self.note("command", "may change files or run programs")
 
     def use(self, use: Use, name: str, *, recodes: bool = False, redirect: bool = False) -> None:
-        """The program certainly takes `name` for a path."""
+        """Records a use of `name`, which the program certainly takes for a path."""
         if not is_known(name):
             self.note("command", "works on a path that is only known when it runs")
         if name.startswith(("/dev/tcp/", "/dev/udp/")):
@@ -83,7 +83,9 @@ class Invocation:
             self.shell.findings.append(finding if redirect else finding._replace(part=self.part))
 
     def mention(self, text: str, use: Use = "read") -> None:
-        """`text` may be a path, or just as well a route, a pattern or a package."""
+        """Records a possible use of `text`, which may be a path, a route, a pattern or
+        a package.
+        """
         if text == "/" or "\n" in text or len(text) > MAX_PATH_CHARS:
             return
         path = os.path.join(self.cwd, text)
@@ -107,7 +109,7 @@ class Invocation:
             self.shell.findings.append(finding._replace(part=self.part))
 
     def filters(self, patterns: Sequence[str]) -> None:
-        """Patterns that choose the files whose contents are printed."""
+        """Judges patterns that choose the files whose contents are printed."""
         for pattern in patterns:
             if not pattern.startswith("!") and aims_at_secrets(pattern):
                 self.note("secret", "picks out secret files")
@@ -132,7 +134,7 @@ class Invocation:
         return touch(self.shell.places, use, name, self.cwd, shell=True)
 
     def _is_masked(self, name: str, finding: Finding) -> bool:
-        """A project's secret file that `*` happens to include is left to masking."""
+        """Tells whether a finding is left to masking: a project's secret file that `*` includes."""
         return (
             isinstance(name, Match)
             and name.incidental

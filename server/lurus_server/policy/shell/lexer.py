@@ -54,7 +54,7 @@ class _Skeleton:
         self.tokens += tokens
 
     def after_list(self, keyword: str) -> None:
-        """tree-sitter wants a separator in `fi }` and `) then`, where bash does not."""
+        """Adds the separator that tree-sitter wants in `fi }` and `) then`, where bash does not."""
         if keyword != ")" and self.tokens and self.tokens[-1] in ("fi", "done", "esac", "}", ")"):
             self.tokens.append(";")
         self.tokens.append(keyword)

@@ -16,7 +16,7 @@ class Arguments:
         self._present: dict[str, bool] = {}  # handlers ask again for each operand
 
     def values(self, names: str) -> list[str]:
-        """The values given to any of the space-separated options."""
+        """Returns the values given to any of the space-separated options."""
         wanted = names.split()
         return [
             value
@@ -31,7 +31,10 @@ class Arguments:
 
 
 def split(arguments: Sequence[str], valued: str = "", *, wraps: bool = False) -> Arguments:
-    """`valued` names the options that take a value. With `wraps`, options end at an operand."""
+    """Splits arguments into options and operands.
+
+    `valued` names the options that take a value. With `wraps`, options end at an operand.
+    """
     takes_value = valued.split()
     found = Arguments(takes_value)
     rest = iter(arguments)
@@ -58,5 +61,5 @@ def split(arguments: Sequence[str], valued: str = "", *, wraps: bool = False) ->
 
 
 def _shortens(option: str, names: Sequence[str]) -> bool:
-    """As in `git reset --har`."""
+    """Tells whether `option` abbreviates one of `names`, as in `git reset --har`."""
     return option.startswith("--") and any(name.startswith(option) for name in names)

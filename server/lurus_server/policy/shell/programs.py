@@ -56,7 +56,7 @@ def judge(call: Invocation) -> str:
 
 
 def family(name: str) -> str:
-    """`python3.12` is `python`."""
+    """Returns a program's name without its version: `python3.12` is `python`."""
     return name.rstrip("0123456789.")
 
 
@@ -66,7 +66,7 @@ def is_assignment(word: str) -> bool:
 
 
 def matters(assignment: str) -> bool:
-    """Whether the variable may change what a program runs."""
+    """Tells whether the variable may change what a program runs."""
     return assignment.partition("=")[0] not in tables.INERT_VARIABLES
 
 
@@ -169,7 +169,7 @@ def _shell(call: Invocation) -> str:
 
 
 def _script(call: Invocation) -> str:
-    """A program that runs the file named by its first operand."""
+    """Judges a program that runs the file named by its first operand."""
     for name in split(call.arguments, wraps=True).operands[:1]:
         piped = name in ("-", "/dev/stdin") and FETCHED in (call.stdin or "")
         if piped or FETCHED in name or call.path(name) in call.shell.fetched:
@@ -199,7 +199,10 @@ def _interpreter(call: Invocation, code_options: str) -> str:
 
 
 def _inline_code(call: Invocation, code: str) -> None:
-    """Only the plainest uses of a path can be seen. The sandbox is what confines code."""
+    """Judges code that is given as an argument.
+
+    Only the plainest uses of a path can be seen. The sandbox is what confines code.
+    """
     if code.strip() == FETCHED:
         call.note("dangerous", _RUNS_FETCHED)
     for function, name, mode in re.findall(_FILE_CALL, code):
@@ -231,7 +234,7 @@ def _kill(call: Invocation) -> str:
 
 
 def _deferred(call: Invocation) -> str:
-    """`trap` and `alias` keep text that the shell runs later."""
+    """Judges the text that `trap` and `alias` keep for the shell to run later."""
     call.acts()
     if call.name == "trap":
         texts = split(call.arguments, wraps=True).operands[:1]

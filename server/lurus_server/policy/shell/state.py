@@ -22,7 +22,7 @@ class State(NamedTuple):
         return State(self.cwd, {**self.variables, name: bounded(value)})
 
     def called_with(self, arguments: Sequence[str]) -> State:
-        """`arguments` starts with `$0`."""
+        """Returns this state with new positional parameters. `arguments` starts with `$0`."""
         kept = {name: value for name, value in self.variables.items() if not name.isdigit()}
         kept |= {str(index): value for index, value in enumerate(arguments[:10])}
         return State(self.cwd, kept).set("@", " ".join(arguments[1:]) or UNKNOWN)
@@ -46,7 +46,7 @@ def assign(state: State, assignment: str) -> State:
 
 
 def bounded(value: str) -> str:
-    """A value that doubles in a loop must not fill the memory."""
+    """Limits the size of a value, so that one that doubles in a loop cannot fill the memory."""
     if len(value) <= _MAX_VALUE_CHARS:
         return value
     return FETCHED if FETCHED in value else UNKNOWN
@@ -61,7 +61,10 @@ def joined(outcomes: list[Outcome]) -> Outcome:
 
 
 def merged(states: list[State]) -> list[State]:
-    """Without repeats. Of too many, one is kept for each folder, with the variables they share."""
+    """Returns the states without repeats.
+
+    Of too many, one is kept for each folder, with the variables they share.
+    """
     distinct = [state for index, state in enumerate(states) if state not in states[:index]]
     if len(distinct) <= MAX_STATES:
         return distinct

@@ -56,7 +56,10 @@ class Node(NamedTuple):
 
 
 def structure(skeleton: Sequence[str], commands: Sequence[Command]) -> Node:
-    """`skeleton` holds keywords, operators and `cN`, which stands for `commands[N]`."""
+    """Parses a script's skeleton into a tree.
+
+    `skeleton` holds keywords, operators and `cN`, which stands for `commands[N]`.
+    """
     source = " ".join(skeleton).strip()
     if source == "c0":
         return Node("command", command=commands[0])
@@ -115,7 +118,7 @@ class _Converter:
         return always + [Node("maybe", branch) for branch in branches]
 
     def _chain(self, node: tree_sitter.Node, depth: int) -> Node:
-        """Flat, since a long `a && b && c` is not deep to its reader."""
+        """Converts `a && b && c` to one flat node, so that a long chain does not count as deep."""
         links = []
         while node.type == "list":
             node, operator, right = node.children

@@ -23,7 +23,7 @@ def names(text: str) -> frozenset[str]:
 
 
 class Usage(NamedTuple):
-    """A program that does nothing but what this says."""
+    """The description of a program that does nothing beyond what these fields say."""
 
     operands: Use | Literal["text"]
     text: str = ""  # options whose value is no file

@@ -23,7 +23,7 @@ _NARROWING = (*_NAME_TESTS, "-regex", "-empty", "-mtime", "-mmin", "-newer", "-s
 
 
 def copy(call: Invocation) -> str:
-    """cp, mv, ln, install, rsync and scp: sources, then a destination."""
+    """Judges cp, mv, ln, install, rsync and scp, which take sources and then a destination."""
     call.acts()
     valued = "-t --target-directory -S --suffix" if call.name != "rsync" else "-e -f"
     more = {"install": "-m -o -g", "scp": "-P -i -o"}.get(call.name, "--exclude --include")
@@ -62,7 +62,10 @@ def _copy_to(call: Invocation, given: Arguments, sources: list[str], target: str
 
 
 def _keeps_env_file(call: Invocation, given: Arguments, target: str) -> bool:
-    """`[ -f .env ] || cp .env.example .env` and `cp -n` leave an existing file alone."""
+    """Tells whether a copy leaves an existing `.env` alone.
+
+    `[ -f .env ] || cp .env.example .env` and `cp -n` do.
+    """
     path = call.path(target)
     careful = given.has("-n --no-clobber") or path in call.shell.tested
     return (
@@ -75,7 +78,10 @@ def _keeps_env_file(call: Invocation, given: Arguments, target: str) -> bool:
 
 
 def _link_to(call: Invocation, given: Arguments, source: str, link: str) -> None:
-    """The link is not there yet, so what the rest of the script does through it cannot be seen."""
+    """Judges the making of a link.
+
+    The link is not there yet, so what the rest of the script does through it cannot be seen.
+    """
     if given.has("-s --symbolic") and not given.has("-r --relative"):
         folder = link if os.path.isdir(call.path(link)) else os.path.dirname(link)
         source = os.path.join(folder, source)
@@ -85,7 +91,7 @@ def _link_to(call: Invocation, given: Arguments, source: str, link: str) -> None
 
 
 def change_mode(call: Invocation) -> str:
-    """chmod, chown and chgrp, which the sandbox cannot stop."""
+    """Judges chmod, chown and chgrp, which the sandbox cannot stop."""
     call.acts()
     given = split(call.arguments)
     has_mode = given.has("-x -w -r --reference")  # as in `chmod -x file`
@@ -154,7 +160,7 @@ def find(call: Invocation) -> str:
 
 
 def _found(starts: list[str], expression: list[str]) -> list[str]:
-    """Stand-ins for what `find` yields: some file, and any sensitive one that it asks for."""
+    """Returns stand-ins for what `find` yields: some file, and any sensitive one it asks for."""
     names = [UNKNOWN]
     pairs = list(pairwise(expression))
     pruned_until = pairs.index(("-prune", "-o")) if ("-prune", "-o") in pairs else 0

@@ -46,7 +46,10 @@ def unlisted(call: Invocation) -> str:
 
 
 def _mounted(call: Invocation, source: str) -> None:
-    """A container is not in the sandbox, so it can change whatever is mounted in it."""
+    """Judges a folder that is mounted in a container.
+
+    A container is not in the sandbox, so it can change whatever is mounted in it.
+    """
     if (
         source.startswith(("/", ".."))
         and call.shell.places.classify_path(call.path(source)) != "project"

@@ -33,7 +33,10 @@ MAX_STEPS = 10_000
 def findings_of(
     text: str, places: Places, watched: Callable[[str], bool], *, read_only: bool
 ) -> list[Finding]:
-    """All that the command would do. `watched` says which of a glob's matches a rule may name."""
+    """Returns all that the command would do.
+
+    `watched` says which of a glob's matches a rule may name.
+    """
     walk = _Walk(places, watched, read_only)
     try:
         walk.run(parse(text), [walk.state], None)
@@ -258,7 +261,7 @@ class _Walk:
         return found
 
     def _text(self, word: Sequence[Piece], state: State) -> str:
-        """A word that is neither split nor globbed."""
+        """Expands a word that is neither split nor globbed."""
         if len(word) == 1 and word[0].kind == "text" and word[0].quoted:
             return word[0].text  # most here-documents, which may be long
         return unquote(self._expander.tilde(self._quoted(word, state), state.cwd))

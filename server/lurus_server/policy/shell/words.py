@@ -141,7 +141,7 @@ class WordReader(ABC):
 
 
 def unescape(text: str) -> str:
-    """The backslash escapes of `$'...'` and `printf`."""
+    """Decodes the backslash escapes of `$'...'` and `printf`."""
 
     def character(match: re.Match[str]) -> str:
         code = match[1]
