@@ -8,7 +8,6 @@ from pathlib import Path
 import pytest
 
 from lurus_server.sandbox.kinds import sandbox_kind
-from support.daemon import of_kind
 from support.model_server import Call, Reply
 
 NAMES = ("git", "gh", "bash", "ssh", "cat")
@@ -16,7 +15,7 @@ NAMES = ("git", "gh", "bash", "ssh", "cat")
 
 def call(daemon, model, name, **arguments):
     model.play(Reply(calls=[Call(name, arguments)]), Reply("Done"))
-    return str(of_kind(daemon.prompt("go"), "tool_result") or daemon.events)
+    return str(daemon.prompt("go", approve="allow_once"))
 
 
 def plant(scratch, folder):

@@ -12,6 +12,7 @@ from lurus_server.extensions.agents import load_agents
 from lurus_server.extensions.hooks import Hooks
 from lurus_server.extensions.instructions import load_instructions
 from lurus_server.extensions.skills import load_skills
+from lurus_server.process.programs import writable_folders
 from lurus_server.sandbox.kinds import sandbox_kind
 from lurus_server.shell.shell import Shell
 
@@ -65,6 +66,7 @@ class Equipment:
             for settings in (user, config.settings)
             for path in settings.get("sandbox", {}).get("writable", ())
         ]
+        writable_folders.add_session(workspace, writable, home.data, home.cache)
         self.shell = Shell(workspace, self.secrets, nursery, writable=writable, cache=home.cache)
         tables = [user.get("hooks", {}), config.hooks]
         self.screens_prompts = any(table.get("UserPromptSubmit") for table in tables)
