@@ -33,11 +33,11 @@ def serve(arguments: list[str]) -> NoReturn:
     gc.freeze()
     gc.enable()
     # Everything is saved by now, and the interpreter's teardown would cost 35 ms.
-    os._exit(run(arguments, stdin, stdout, parent))
+    os._exit(run(arguments, stdin, stdout, parent, STOP_SIGNALS))
 
 
 def _claim_pipe() -> tuple[int, int]:
-    """Private copies of stdin and stdout, so that no library or child can touch the protocol."""
+    """Move stdin and stdout to private descriptors, which no library or child can touch."""
     while (null := os.open(os.devnull, os.O_RDWR)) <= 2:
         pass  # a standard stream was closed, and its number must not go to one of our files
     stdin, stdout = os.dup(0), os.dup(1)

@@ -5,9 +5,9 @@ from pathlib import Path
 import pytest
 
 from lurus_server.config.home import Home
-from lurus_server.extensions.mcp import McpPool
+from lurus_server.extensions.mcp.pool import McpPool
 from lurus_server.secrets.masking import Secrets
-from lurus_server.tools.base import Call
+from support.calls import bare_call
 
 HERE = Path(__file__).parent
 EVERYTHING = HERE.parent / "node/node_modules/@modelcontextprotocol/server-everything/dist/index.js"
@@ -83,16 +83,18 @@ def http_everything(everything, tmp_path):
 class Session:
     """A hold on servers of a pool in this process. Calls go to the one named `s`."""
 
-    def __init__(self, pool, root, entries):
+    def __init__(self, pool, root, secrets, entries):
         self.statuses = []
-        self.servers = pool.connect(entries, root, lambda *status: self.statuses.append(status))
+        self.servers = pool.connect(
+            entries, root, secrets, lambda *status: self.statuses.append(status)
+        )
 
     async def specs(self):
         return {tool.spec["name"]: tool.spec for tool in await self.servers.tools()}
 
     async def call(self, name, /, **arguments):
         [tool] = [t for t in await self.servers.tools() if t.spec["name"] == f"mcp__s__{name}"]
-        return await tool.run(Call("id", tool.parse(arguments), reporter=None))
+        return await tool.run(bare_call(tool.parse(arguments)))
 
     async def text(self, name, /, **arguments):
         return (await self.call(name, **arguments)).text
@@ -116,5 +118,5 @@ def secrets():
 
 @pytest.fixture
 async def connect(nursery, secrets, tmp_path):
-    pool = McpPool(nursery, secrets)
-    return lambda root=tmp_path, **entries: Session(pool, root, entries)
+    pool = McpPool(nursery)
+    return lambda root=tmp_path, **entries: Session(pool, root, secrets, entries)

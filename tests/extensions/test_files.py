@@ -10,7 +10,7 @@ from lurus_server.extensions.agents import AgentDefinition, load_agents
 from lurus_server.extensions.instructions import load_instructions
 from lurus_server.extensions.skills import SkillTool, load_skills
 from lurus_server.extensions.sources import MAX_DEFINITIONS, MAX_FILE_BYTES
-from lurus_server.tools.base import Call
+from support.calls import bare_call
 
 DEFINITION = "---\nname: one\ndescription: Does: things\n---\n\nFirst.\n\nSecond.\n"
 KINDS = {
@@ -134,7 +134,7 @@ def test_too_many_definitions(scratch, home, notices):
 async def test_a_skill_is_read_and_checked_when_it_is_used(scratch, home, notices):
     path = scratch.write(".agents/skills/one/SKILL.md", DEFINITION)
     tool = SkillTool(load_skills(home, scratch.project, notices))
-    call = Call("id", {"skill": "one"}, reporter=None)
+    call = bare_call({"skill": "one"})
     path.write_text(DEFINITION + "long " * 20_000)
     text = (await tool.run(call)).text
     assert f"Read {path} for the rest" in text and len(text) <= MAX_OUTPUT_CHARS

@@ -10,7 +10,8 @@ import pytest
 import trio
 
 from lurus_server.core.errors import ToolError
-from lurus_server.extensions.mcp import describe, server
+from lurus_server.extensions.mcp import server
+from lurus_server.extensions.mcp.config import describe
 from lurus_server.secrets.masking import MASK
 
 TOKEN = "tok_9fK2mQ7xLp4Zr8Vw1Bn6"

@@ -25,7 +25,7 @@ def prompts(suffix, data):
     for number, prompt in enumerate(found or (), 1):
         assert prompt.number == number <= prompt.line
         request = {"type": "prompt", "id": "1", "text": prompt.text, **prompt.fields}
-        admitted = RequestParser().admit(codec.encode(request))
+        admitted = RequestParser().parse(codec.encode(request))
         assert not isinstance(admitted, Rejected), "a slip is found only after others were paid for"
 
 

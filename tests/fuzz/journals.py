@@ -1,5 +1,6 @@
 """A journal is refused with a LurusError, or else can be shown, resumed and sent to a model."""
 
+import io
 import json
 import zlib
 from pathlib import Path
@@ -7,12 +8,11 @@ from pathlib import Path
 from fuzz.encoders import check_calls, check_request
 from lurus_protocol import codec
 from lurus_protocol.errors import LurusError, empty_outcome
-from lurus_server.agent.history import History
 from lurus_server.core.conversation import user_text
 from lurus_server.daemon.overflow import OverflowStore
 from lurus_server.session import replay
-from lurus_server.session.recovery import recover
-from lurus_server.storage.journal import parse_records, without_rewound
+from lurus_server.session.saved import SavedSession
+from lurus_server.storage.reader import JournalReader
 from support.schema import check_line
 
 SOURCES = (
@@ -24,16 +24,20 @@ SOURCES = (
 _PATH = Path("journal.jsonl")
 
 
+def records_in(data):
+    return list(JournalReader(io.BytesIO(data), _PATH))
+
+
 def journal(data):
     try:
-        records = parse_records(data, _PATH)
+        records = records_in(data)
     except LurusError as error:
         assert error.code in ("storage_corrupt", "storage_too_new")
         return
     history, added = _resume(records)
     check_calls(history.epoch.messages)
 
-    again, more = _resume(records + parse_records(_lines(records[0], *added), _PATH)[1:])
+    again, more = _resume(records + records_in(_lines(records[0], *added))[1:])
     assert not more, "a second resume finds more to mend"
     assert again.epoch.messages == history.epoch.messages
 
@@ -50,10 +54,10 @@ def journal(data):
 
 def _resume(records):
     added = []
-    live = without_rewound(records)
-    history = History(added.append, live)
-    recover(history, live)
-    return history, added
+    saved = SavedSession(records)
+    saved.history.save = added.append
+    saved.recover()
+    return saved.history, added
 
 
 def _lines(*records):

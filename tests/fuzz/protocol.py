@@ -6,6 +6,7 @@ from typing import get_args
 from fuzz import chunks
 from lurus_protocol import codec
 from lurus_protocol.common import ErrorCode
+from lurus_protocol.errors import LurusError
 from lurus_server.daemon.overflow import OverflowStore
 from lurus_server.daemon.parser import Rejected, RequestParser
 from lurus_server.session.mentions import mentioned_paths
@@ -36,12 +37,16 @@ def lines(data):
     assert _split(chunks(data), codec.MAX_INPUT_LINE) == whole
     assert _limited(chunks(data)) == _limited([data] if data else [])
 
-    admission, values = RequestParser(), OverflowStore()
+    parser, values = RequestParser(), OverflowStore()
     for line in whole:
-        request = admission.admit(line)
+        request = parser.parse(line)
         if isinstance(request, Rejected):
-            assert request.error.code in _REFUSALS
-            check_line(values.fit(request.error.event({"id": request.id, "sessionId": None})))
+            assert request.failure["code"] in _REFUSALS
+            check_line(
+                values.fit(
+                    LurusError(**request.failure).event({"id": request.id, "sessionId": None})
+                )
+            )
         else:
             assert validator("Request").is_valid(request), "the schema refuses what was admitted"
             assert codec.decode(codec.encode(request)) == request

@@ -36,7 +36,7 @@ def stream(api, data):
     history = History(_store)
     history.add(user_text("Go."))
     history.add_answer(outcome.content)
-    history.settle()
+    history.close_turn()
     check_calls(history.epoch.messages)
     check_request(history.epoch, api)
 

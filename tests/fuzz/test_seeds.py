@@ -2,7 +2,6 @@
 
 import random
 import re
-from pathlib import Path
 
 import pytest
 
@@ -10,10 +9,10 @@ import fuzz
 from fuzz import batch, journals, protocol
 from fuzz.files import saved
 from fuzz.guard import cpu_limit
+from fuzz.journals import records_in
 from fuzz.mutation import Mutator
 from lurus.batch.state import State
 from lurus_server.daemon.parser import Rejected, RequestParser
-from lurus_server.storage.journal import parse_records
 
 MUTATIONS = 400
 
@@ -38,11 +37,11 @@ def test_seeds_and_their_mutations(name):
 def test_stored_seeds_are_valid():
     """A refusal satisfies a target, so an outdated seed would leave the deeper code unfuzzed."""
     for seed in journals.SEEDS["journal"]:
-        assert parse_records(seed, Path("journal"))
+        assert records_in(seed)
     found = []
     for seed in batch.SEEDS["state"]:
         with State(str(saved("state", seed.encode()))) as state:
             found.append(state.success("a") is not None)
     assert found == [True, True, True, False]
     for seed in protocol.SEEDS["lines"][:-1]:
-        assert not isinstance(RequestParser().admit(seed.encode()), Rejected)
+        assert not isinstance(RequestParser().parse(seed.encode()), Rejected)

@@ -22,7 +22,7 @@ def python(code):
 
 @both_modes
 async def test_credentials_and_our_state_cannot_be_read(scratch, session, read_only):
-    session.shell.read_only = read_only
+    session.read_only = read_only
     hidden = [".ssh/id_rsa", ".netrc", ".config/gh/hosts.yml", ".lurus/credentials.json"]
     for name in [*hidden, "dotfiles/aws/credentials", "dotfiles/kube", ".config/other"]:
         scratch.write(scratch.home / name, PLANTED)
@@ -50,7 +50,7 @@ async def test_files_that_appear_later_are_judged_like_the_rest(scratch, session
 async def test_the_environment_of_the_process_above_cannot_be_read(
     session, landlock_abi, read_only
 ):
-    session.shell.read_only = read_only
+    session.read_only = read_only
     await session.refused("cat /proc/$PPID/environ")
     await session.refused("cat /proc/$PPID/task/*/environ")
     await session.refused(": </proc/$PPID/mem")
@@ -130,7 +130,7 @@ async def test_read_only_modes_change_nothing(scratch, session, landlock_abi):
     file = scratch.write("a", "text")
     await session.ok("true")
     before = file.stat()
-    session.shell.read_only = True
+    session.read_only = True
     for command in (
         "echo >a",
         "touch new",
@@ -150,7 +150,7 @@ async def test_read_only_modes_change_nothing(scratch, session, landlock_abi):
     await session.ok(python("import asyncio; asyncio.run(asyncio.sleep(0))"))
     with pytest.raises(ToolError, match="cannot leave the sandbox"):
         await session.bash("true", unsandboxed=True)
-    session.shell.read_only = False
+    session.read_only = False
     await session.ok("rm a")
 
 
@@ -162,7 +162,7 @@ async def test_only_agent_mode_has_a_network(session, kind):
             server.listen()
         send = python(f"s = socket.socket(type={kind:d}); s.connect({server.getsockname()})")
         await session.ok(send)
-        session.shell.read_only = True
+        session.read_only = True
         await session.refused(send)
 
 
@@ -172,14 +172,14 @@ async def test_a_socket_outside_cannot_be_reached(
 ):
     if landlock_abi < 9 and not read_only:
         pytest.skip("this kernel cannot refuse it")
-    session.shell.read_only = read_only
+    session.read_only = read_only
     monkeypatch.chdir(scratch.folder)  # a socket's path must be short
     with socket.socket(socket.AF_UNIX) as server:
         server.bind("service")
         server.listen()
         connect = python("socket.socket(socket.AF_UNIX).connect('../service')")
         await session.refused(connect)
-        session.shell.read_only = False
+        session.read_only = False
         await session.ok(connect, unsandboxed=True)
 
 
@@ -201,7 +201,7 @@ async def test_reading_a_repository_runs_nothing_that_it_names(scratch, session)
         scratch.git("config", key, f"touch {session.temp}/{key}; cat")
     for name in "abc":
         scratch.write(name, "new\n")
-    session.shell.read_only = True
+    session.read_only = True
     text = await session.ok("git status && git log -p && git diff")
     assert text.count("+new\n") == 3
     assert list(session.temp.iterdir()) == []

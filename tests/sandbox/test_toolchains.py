@@ -46,7 +46,7 @@ def use(scratch, open_session, monkeypatch):
 
 @pytest.mark.parametrize("read_only", [False, True])
 async def test_pytest(scratch, session, read_only):
-    session.shell.read_only = read_only
+    session.read_only = read_only
     scratch.write("test_a.py", "def test_a(tmp_path):\n    (tmp_path / 'a').write_text('')\n")
     assert "1 passed" in await session.ok("PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 pytest -q")
 

@@ -149,7 +149,7 @@ def test_a_session_has_one_writer(scratch):
 @pytest.mark.parametrize(
     ("damage", "code"),
     [
-        (lambda text: text.replace('"version":1', '"version":2'), "storage_too_new"),
+        (lambda text: text.replace('"version":2', '"version":3'), "storage_too_new"),
         (lambda text: text.replace('"role":"user"', '"role":7'), "storage_corrupt"),
         (lambda text: "", "storage_corrupt"),
     ],

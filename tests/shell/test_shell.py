@@ -8,6 +8,7 @@ import trio
 from hypothesis import given
 from hypothesis import strategies as st
 
+from lurus_server.core import spills
 from lurus_server.core.errors import ToolError
 from lurus_server.core.text import MAX_OUTPUT_CHARS
 from lurus_server.secrets.masking import MASK
@@ -128,7 +129,7 @@ async def test_endless_output_takes_bounded_memory_and_disk(session):
 @given(st.lists(st.integers(0, 20_000), max_size=6))
 def test_an_excerpt_does_not_depend_on_where_the_chunks_end(sizes):
     whole = "".join(map(str, range(sum(sizes))))[: sum(sizes)]
-    nowhere = output.SpillFolder(Path("/no/such/../folder"))
+    nowhere = spills.SpillFolder(Path("/no/such/../folder"))
     in_pieces, at_once = output.Excerpt(nowhere), output.Excerpt(nowhere)
     at_once.add(whole)
     for number, size in enumerate(sizes):
@@ -137,7 +138,7 @@ def test_an_excerpt_does_not_depend_on_where_the_chunks_end(sizes):
 
 
 async def test_only_the_newest_files_of_output_are_kept(session, monkeypatch):
-    monkeypatch.setattr(output, "MAX_SPILL_FILES", 2)
+    monkeypatch.setattr(spills, "MAX_SPILL_FILES", 2)
     texts = [await session.ok("seq 10000") for _ in range(3)]
     kept = [any(str(file) in text for file in session.temp.iterdir()) for text in texts]
     assert kept == [False, True, True]

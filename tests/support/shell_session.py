@@ -7,12 +7,13 @@ import psutil
 import pytest
 import trio
 
+from lurus_server.core.spills import SpillFolder
 from lurus_server.core.workspace import Workspace
 from lurus_server.sandbox.kinds import sandbox_kind
 from lurus_server.secrets.masking import Secrets
 from lurus_server.shell.shell import Shell
-from lurus_server.tools.base import Call
-from lurus_server.tools.bash import shell_tools
+from lurus_server.tools.bash import Bash, JobTool
+from support.calls import bare_call
 
 
 class Session:
@@ -24,9 +25,15 @@ class Session:
         self.secrets = Secrets()
         workspace = Workspace(self.root, self.root, added, self.temp, scratch.home, (self.state,))
         self.shell = Shell(
-            workspace, self.secrets, nursery, writable=writable, cache=self.state / "cache"
+            workspace,
+            self.secrets,
+            SpillFolder(self.temp),
+            nursery,
+            writable=writable,
+            cache=self.state / "cache",
         )
-        self.tools = {tool.spec["name"]: tool for tool in shell_tools(self.shell)}
+        self.tools = {"Bash": Bash(), "Job": JobTool()}
+        self.read_only = False
         self.live = []
         self.printed = trio.Event()
 
@@ -37,7 +44,9 @@ class Session:
 
     async def call(self, name, granted=None, **input_):
         tool = self.tools[name]
-        return await tool.run(Call("t", tool.parse(input_), self, granted=granted))
+        mode = "ask" if self.read_only else "agent"
+        brings = {"mode": mode, "shell": self.shell, "reporter": self, "granted": granted}
+        return await tool.run(bare_call(tool.parse(input_), **brings))
 
     async def bash(self, command, **options):
         return await self.call("Bash", command=command, **options)

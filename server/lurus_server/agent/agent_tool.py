@@ -12,18 +12,12 @@ from lurus_server.tools.base import Tool, tool_spec
 
 if TYPE_CHECKING:
     from lurus_server.core.conversation import Json
-    from lurus_server.session.session import Session
     from lurus_server.tools.base import Call, ToolResult
 
-_GENERAL = AgentDefinition(
+GENERAL = AgentDefinition(
     name="general-purpose",
     description="default",
     prompt="You do one task for another coding agent, which sees only your final answer.",
-    tools=None,
-    disallowed_tools=frozenset(),
-    model=None,
-    effort=None,
-    max_turns=None,
 )
 
 
@@ -31,9 +25,8 @@ class AgentTool(Tool):
     concurrent = True
     delegable = False
 
-    def __init__(self, session: Session) -> None:
-        self._session = session
-        self._definitions = {each.name: each for each in (_GENERAL, *session.equipment.agents)}
+    def __init__(self, definitions: dict[str, AgentDefinition]) -> None:
+        self._definitions = definitions
         listing = "; ".join(
             f"{name} ({one_line(each.description, 1000)})"
             for name, each in self._definitions.items()
@@ -50,14 +43,11 @@ class AgentTool(Tool):
         return Access("Agent", "agent", self._definition(input_).name)
 
     async def run(self, call: Call) -> ToolResult:
-        from lurus_server.agent.subagent import run_subagent
-
-        assert self._session.running
-        definition = self._definition(call.input)
-        return await run_subagent(self._session.running, definition, call.input["prompt"], call.id)
+        assert call.delegate
+        return await call.delegate(self._definition(call.input).name, call.input["prompt"], call.id)
 
     def _definition(self, input_: Json) -> AgentDefinition:
-        name = input_.get("subagent_type") or _GENERAL.name
+        name = input_.get("subagent_type") or GENERAL.name
         if name not in self._definitions:
             known = ", ".join(self._definitions)
             raise ToolError(f"There is no subagent {one_line(name)!r}. Use one of: {known}.")

@@ -13,9 +13,7 @@ from lurus_server.core.text import clip
 from lurus_server.models.base import ModelError
 
 if TYPE_CHECKING:
-    from lurus_server.agent.turn import Turn
     from lurus_server.core.conversation import Message
-    from lurus_server.extensions.hooks import Hooks
 
 # Shares of the window.
 COMPACT_AT = 0.85
@@ -34,56 +32,52 @@ _TASK = (
 
 
 class Compactor:
-    def __init__(self, caller: TurnRunner, hooks: Hooks) -> None:
-        self._caller = caller
-        self._history = caller.history
-        self._hooks = hooks
+    def __init__(self, runner: TurnRunner) -> None:
+        self._runner = runner
+        self._context = runner.context
+        self._history = runner.context.history
         self._gave_up = False
 
-    async def ask_with_room(self) -> Turn:
-        """The next turn, compacting before the window fills and once more if it overflows."""
-        caller = self._caller
-        if self._history.tokens > caller.window * COMPACT_AT and not self._gave_up:
-            await self._compact_early()
-        try:
-            return await caller.ask()
-        except ModelError as error:
-            if error.code != "context_overflow":
-                raise
-            await caller.check_limits()
-            # The real window is smaller than we thought.
-            if not await self.compact("auto", window=min(caller.window, self._history.tokens)):
-                raise
-        return await caller.ask(again=True)
+    async def after_overflow(self) -> bool:
+        """Compact because a request did not fit, and return whether that was possible."""
+        await self._runner.check_limits()
+        # The real window is smaller than we thought.
+        window = min(self._context.model_config.window, self._history.tokens)
+        return await self.compact("auto", window=window)
 
-    async def _compact_early(self) -> None:
-        caller, history = self._caller, self._history
-        await caller.check_limits()
+    async def make_room(self) -> None:
+        """Compact if the window is nearly full."""
+        history, window = self._history, self._context.model_config.window
+        if history.tokens <= window * COMPACT_AT or self._gave_up:
+            return
+        await self._runner.check_limits()
         sizes = list(map(estimate, history.epoch.messages))
-        if tokens_in(history.epoch.system) > caller.window:
+        if tokens_in(history.epoch.system) > window:
             raise LurusError(
                 "context_overflow",
-                f"The instructions alone exceed the window of {caller.window:,} tokens. "
+                f"The instructions alone exceed the window of {window:,} tokens. "
                 "Shorten AGENTS.md, or choose a larger model.",
             )
-        older = sizes[: len(sizes) - _kept(history.epoch.messages, caller.window)]
-        if sum(older) < caller.window * WORTH_SUMMARISING:
+        older = sizes[: len(sizes) - _kept(history.epoch.messages, window)]
+        if sum(older) < window * WORTH_SUMMARISING:
             return
         try:
-            await self.compact("auto", window=caller.window)
+            await self.compact("auto", window=window)
         except ModelError as error:
             self._gave_up = True
-            caller.reporter.notice("compaction_failed", f"The history stays as it is: {error}")
+            self._context.reporter.notice(
+                "compaction_failed", f"The history stays as it is: {error}"
+            )
 
     async def compact(self, trigger: str, *, window: int, instructions: str = "") -> bool:
-        """False where there was nothing to summarise. A failure leaves the history unchanged."""
+        """Summarise, or return False if there is nothing to. A failure changes nothing."""
         history = self._history
         messages = history.epoch.messages
         keep = 0 if trigger == "manual" else _kept(messages, window)
         older = messages[: len(messages) - keep]
         if not older:
             return False
-        await self._hooks.run(
+        await self._context.run_hooks(
             "PreCompact", trigger, trigger=trigger, custom_instructions=instructions
         )
         notes = await self._summarise(older, window, instructions)
@@ -104,8 +98,10 @@ class Compactor:
                 "tokensAfter": after,
             }
         )
-        self._caller.reporter.compacted(before, after)
-        await self._hooks.run("PostCompact", trigger, trigger=trigger, compact_summary=notes)
+        self._context.reporter.compacted(before, after)
+        await self._context.run_hooks(
+            "PostCompact", trigger, trigger=trigger, compact_summary=notes
+        )
         return True
 
     def _is_request(self, message: Message) -> bool:
@@ -114,35 +110,35 @@ class Compactor:
         )
 
     async def _summarise(self, messages: list[Message], window: int, instructions: str) -> str:
-        """As plain text in a request of its own, which can be cut to any size."""
+        """Ask for a summary. The messages go as plain text, which can be cut to any size."""
         transcript = "\n\n".join(map(_shown, messages))
-        parent, source = self._caller, self._history
+        context, source = self._context, self._history
         # What is cut here is forgotten, so cut only what would not fit, by the provider's count.
         tokens = (tokens_in(transcript) + 1) * (source.tokens + 1) / (source.estimated + 1)
         chars = max(int(len(transcript) * window * COMPACT_AT / tokens), 2000)
         for _ in range(3):
-            history = History(lambda record: None)
-            history.freeze(parent.line.model.name, "", _SUMMARISER, [])
+            history = History()
+            history.freeze(context.model_config.model.name, "", _SUMMARISER, [])
             history.add(user_text(f"{clip(transcript, chars)}\n\n---\n{_TASK} {instructions}"))
-            caller = TurnRunner(parent.line, history, parent.totals, parent.reporter, None)
+            runner = TurnRunner(context._replace(history=history), None)
             try:
-                await caller.ask()
+                await runner.ask()
             except ModelError as error:
                 if error.code != "context_overflow":
                     raise
                 chars = min(chars, len(transcript)) // 3 + 2
             else:
-                if not caller.answer.strip():
+                if not runner.answer.strip():
                     raise ModelError(
                         "model_rejected", "The model gave an empty summary. Try again."
                     )
-                return caller.answer
+                return runner.answer
         problem = "Not even a short summary request fits the model's window."
         raise ModelError("context_overflow", f"{problem} Choose a larger model.")
 
 
 def _kept(messages: list[Message], window: int) -> int:
-    """How many of the last messages stay as they are. A call is never parted from its result."""
+    """Count the last messages that stay as they are. A call is never parted from its result."""
     keep = tokens = 0
     for count, message in enumerate(reversed(messages), 1):
         tokens += estimate(message)

@@ -12,12 +12,13 @@ from lurus_server.core.errors import ToolError, to_lurus_error
 from lurus_server.core.logs import log
 from lurus_server.core.text import MAX_OUTPUT_CHARS, clip, one_line
 from lurus_server.tools.base import Call
+from lurus_server.tools.files import Files
 
 if TYPE_CHECKING:
     from collections.abc import Iterable, Mapping
 
     from lurus_protocol.events import ToolStatus
-    from lurus_server.agent.turn import TurnRunner
+    from lurus_server.agent.context import AgentContext
     from lurus_server.core.conversation import (
         ImageBlock,
         Json,
@@ -25,8 +26,7 @@ if TYPE_CHECKING:
         ToolCallBlock,
         ToolResultBlock,
     )
-    from lurus_server.session.equipment import Equipment
-    from lurus_server.tools.base import Change, Tool
+    from lurus_server.tools.base import Change, Delegate, Tool
 
 # Built-in tools bound their own output and say how to get more; this is for all the others.
 _LAST_RESORT_CHARS = 4 * MAX_OUTPUT_CHARS
@@ -45,60 +45,58 @@ class ToolOutcome(NamedTuple):
 
 
 class Gate:
-    def __init__(self, equipment: Equipment, caller: TurnRunner) -> None:
-        self.hooks = equipment.hooks
-        self._equipment = equipment
-        self._caller = caller
-        self._totals = caller.totals
-        self._reporter = caller.reporter
-        self._permission = Permission(equipment, caller.reporter)
+    def __init__(self, context: AgentContext, delegate: Delegate | None = None) -> None:
+        self._context = context
+        self._delegate = delegate
+        self._totals, self._reporter = context.totals, context.reporter
+        self._permission = Permission(context)
 
     async def serve(self, call: ToolCallBlock, tools: Mapping[str, Tool]) -> ToolResultBlock:
-        """A call of the model's: announced, passed through the gate, saved and concluded."""
+        """Announce one of the model's calls, run it if it may, and save and report its result."""
         self._reporter.tool_begin(call)
-        passage = ToolOutcome("cancelled", UNKNOWN_OUTCOME)
+        outcome = ToolOutcome("cancelled", UNKNOWN_OUTCOME)
         try:
             if call["name"] not in tools:
                 problem = f"There is no tool {one_line(call['name'])!r}."
-                passage = ToolOutcome("error", f"{problem} Use one of: {', '.join(tools)}.")
+                outcome = ToolOutcome("error", f"{problem} Use one of: {', '.join(tools)}.")
             elif "malformed" in call:
                 problem = f"The arguments were not a JSON object: {call['malformed']}"
-                passage = ToolOutcome("error", f"{problem}\nSend the call again with valid JSON.")
+                outcome = ToolOutcome("error", f"{problem}\nSend the call again with valid JSON.")
             else:
-                passage = await self.use(tools[call["name"]], call["input"], call["id"])
+                outcome = await self.use(tools[call["name"]], call["input"], call["id"])
         finally:
             result: ToolResultBlock = {
                 "type": "tool_result",
                 "id": call["id"],
-                "status": passage.status,
-                "text": passage.text,
+                "status": outcome.status,
+                "text": outcome.text,
             }
-            if passage.images:
-                result["images"] = list(passage.images)
+            if outcome.images:
+                result["images"] = list(outcome.images)
             try:
-                self._caller.history.add({"role": "tool", "result": result}, edit=passage.edit)
+                self._context.history.add({"role": "tool", "result": result}, edit=outcome.edit)
             finally:
-                self._reporter.tool_end(result, passage.edit)
-        log.debug("tool call", extra={"tool": call["name"], "status": passage.status})
+                self._reporter.tool_end(result, outcome.edit)
+        log.debug("tool call", extra={"tool": call["name"], "status": outcome.status})
         return result
 
     async def use(self, tool: Tool, input_: Json, call_id: str | None) -> ToolOutcome:
-        """`call_id` is None where the user asked, as for an attachment."""
+        """Run a tool if it may. `call_id` is None where the user asked, as for an attachment."""
         try:
-            passage = await self._run(tool, input_, call_id)
+            outcome = await self._run(tool, input_, call_id)
         except Denied as denied:
             self._totals.denials.append(denied.denial)
-            passage = ToolOutcome("denied", str(denied), reason=denied.denial["reason"])
+            outcome = ToolOutcome("denied", str(denied), reason=denied.denial["reason"])
         except ToolError as error:
-            passage = ToolOutcome("error", str(error))
+            outcome = ToolOutcome("error", str(error))
         except OSError as error:
-            passage = ToolOutcome("error", f"{error}. Check the path, or try another way.")
+            outcome = ToolOutcome("error", f"{error}. Check the path, or try another way.")
         except Exception as error:
-            # Ours end the prompt; a fault in one tool leaves the model the others.
+            # A LurusError ends the prompt. A bug in one tool should not: others may still work.
             if (failure := to_lurus_error(error)).code != "internal":
                 raise failure from None
-            passage = ToolOutcome("error", failure.message)
-        return passage._replace(text=self._fitted(self._equipment.mask(passage.text)))
+            outcome = ToolOutcome("error", failure.message)
+        return outcome._replace(text=self._fitted(self._context.mask(outcome.text)))
 
     def report_undone(self, undone: Iterable[str], tool: str, call_id: str | None) -> None:
         for sentence in undone:
@@ -113,21 +111,38 @@ class Gate:
             )
 
     def check_stop(self) -> None:
-        """Raises if a hook asked to end the prompt."""
+        """Raise if a hook asked to end the prompt."""
         if self._permission.stop is not None:
             raise LurusError("hook_blocked", f"A hook stopped the prompt: {self._permission.stop}")
 
     async def _run(self, tool: Tool, input_: Json, call_id: str | None) -> ToolOutcome:
         name, id_ = tool.spec["name"], call_id or ""
-        await self._equipment.know_secrets()
-        grant = await self._permission.obtain(tool, input_, call_id)
-        result = await tool.run(
-            Call(id_, grant.input, self._reporter, grant.approved, grant.category)
+        context = self._context
+        await context.secrets.scanned()
+        seen = context.history.seen_files
+        files = Files(
+            context.workspace, context.secrets, context.policy, seen, context.before_write
         )
+        grant = await self._permission.obtain(tool, input_, call_id, files)
+        call = Call(
+            id=id_,
+            input=grant.input,
+            mode=context.mode,
+            files=files,
+            shell=context.shell,
+            client=context.client,
+            reporter=context.reporter,
+            delegate=self._delegate,
+            approved=grant.approved,
+            granted=grant.category,
+        )
+        result = await tool.run(call)
+        if result.next_mode:
+            context.mode_switch.set(result.next_mode)
         edit = self._note_change(result.change) if result.change else None
         self.report_undone(result.undone, name, call_id)
-        text = self._equipment.mask(result.text)
-        after = await self.hooks.run(
+        text = self._context.mask(result.text)
+        after = await context.run_hooks(
             "PostToolUse",
             name,
             tool_name=name,
@@ -142,16 +157,16 @@ class Gate:
         return ToolOutcome(status, text, result.images, edit, result.partial)
 
     def _note_change(self, change: Change) -> ShownEdit:
-        equipment = self._equipment
-        equipment.shell.accept_change(change.path)
-        equipment.secrets.learn(change.path)
-        self._totals.changed_files[equipment.workspace.display(change.path)] = None
-        return {"path": str(change.path), "diff": equipment.mask(change.diff)}
+        context = self._context
+        context.shell.accept_change(change.path)
+        context.secrets.learn(change.path)
+        self._totals.changed_files[context.workspace.display(change.path)] = None
+        return {"path": str(change.path), "diff": context.mask(change.diff)}
 
     def _fitted(self, text: str) -> str:
         text = codec.clean(text) or "(no output)"
-        if self._caller.line.model.small:
+        if self._context.model_config.model.small:
             return clip(text, _SMALL_MODEL_CHARS)
         if len(text) <= _LAST_RESORT_CHARS:
             return text
-        return clip(text, where=self._equipment.spill(text))
+        return self._context.spills.shorten(text)

@@ -6,17 +6,18 @@ Live work and a resume go through the same `_apply`, so both arrive at the same 
 from __future__ import annotations
 
 import contextlib
-import os
 from typing import TYPE_CHECKING
 
 import trio
 
 from lurus_protocol import codec
 from lurus_protocol.errors import LurusError
+from lurus_server.core.call_ids import mend_call_ids
 from lurus_server.core.conversation import Epoch, calls_of, text_of, user_text
 
 if TYPE_CHECKING:
-    from collections.abc import Callable, Sequence
+    from collections.abc import Callable, Iterable
+    from pathlib import Path
 
     from lurus_server.core.conversation import (
         AssistantBlock,
@@ -25,9 +26,15 @@ if TYPE_CHECKING:
         ToolMessage,
         ToolSpec,
     )
-    from lurus_server.storage.records import EpochRecord, MessageRecord, Origin, Record
+    from lurus_server.storage.records import (
+        EpochRecord,
+        MessageRecord,
+        Origin,
+        Record,
+        SubagentRecord,
+    )
 
-SAVE_SAID_SECONDS = 0.5
+SAVE_PARTIAL_SECONDS = 0.5
 _CHARS_PER_TOKEN = 4
 _IMAGE_TOKENS = 1500
 UNKNOWN_OUTCOME = (
@@ -37,47 +44,62 @@ UNKNOWN_OUTCOME = (
 
 
 class History:
+    """Holds what one agent's model knows: its messages, and the files that it has seen."""
+
     def __init__(
-        self,
-        save: Callable[[Record], None],
-        records: Sequence[Record] = (),
-        call_ids: set[str] | None = None,
+        self, save: Callable[[Record], None] = lambda record: None, call_ids: set[str] | None = None
     ) -> None:
-        """`call_ids` are the ids in use, which a session shares with its subagents."""
-        self._save = save
+        """Start empty. `call_ids` are the ids in use, which a session shares with its subagents."""
+        self.save = save
         self.call_ids = set() if call_ids is None else call_ids
         self.prompt = 0  # the number of the prompt that new records belong to
         self.unsaved = trio.Event()  # set while streamed text is not in the journal
-        self.load(records)
+        self.load(())
 
-    def load(self, records: Sequence[Record]) -> None:
+    def load(self, records: Iterable[Record]) -> None:
         self.epoch = Epoch("", [], [])
         self.frozen: EpochRecord | None = None
         self.request = ""  # the latest prompt's text, which a summary must not lose
+        self.seen_files: dict[Path, int] = {}
         self.estimated = 0  # tokens, from the text's length
         self._correction = 0  # how many more the provider counted
+        self._portable = 0  # how many messages have lost their provider data already
         self._open_calls: list[str] = []
         self._call_order: dict[str, int] = {}
-        self._said: list[str] = []
-        self._said_saved = 0
-        # An epoch's start costs as much as the history is long, and only the last leaves a trace.
-        last_epoch = next((each for each in reversed(records) if each["kind"] == "epoch"), None)
+        self._partial: list[str] = []
+        self._partial_saved = 0
         for record in records:
-            if record["kind"] != "epoch" or record is last_epoch:
-                self._apply(record)
+            self._apply(record)
+
+    def of_subagent(self, call_id: str) -> History:
+        """Return an empty history whose messages are saved in this one's journal."""
+
+        def save(record: Record) -> None:
+            if record["kind"] == "message":
+                kept: SubagentRecord = {
+                    "kind": "subagent",
+                    "prompt": self.prompt,
+                    "toolUseId": call_id,
+                    "message": record["message"],
+                }
+                if "edit" in record:
+                    kept["edit"] = record["edit"]
+                self.save(kept)
+
+        return History(save, self.call_ids)
 
     @property
     def tokens(self) -> int:
-        """The size of the next request."""
+        """Return the size of the next request."""
         return self.estimated + self._correction
 
     @property
-    def said(self) -> str:
-        """The text of an answer that is still streaming, or that broke off."""
-        return "".join(self._said)
+    def partial(self) -> str:
+        """Return the text of an answer that is still streaming, or that broke off."""
+        return "".join(self._partial)
 
     def record(self, record: Record) -> None:
-        self._save(record)
+        self.save(record)
         self._apply(record)
 
     def is_frozen(self, model: str, system: str, tools: list[ToolSpec]) -> bool:
@@ -117,42 +139,38 @@ class History:
     def add_answer(
         self, content: list[AssistantBlock], origin: Origin | None = None, tokens: int = 0
     ) -> None:
-        """`tokens` is the provider's count of the conversation, this answer included."""
-        # Some servers number the calls of every answer from zero; clients and providers need more.
-        for call in calls_of(content):
-            if call["id"] in self.call_ids:
-                call["id"] = f"call_{os.urandom(12).hex()}"
-            self.call_ids.add(call["id"])
+        """Add an answer. `tokens` is the provider's count of the conversation, with it."""
+        mend_call_ids(calls_of(content), self.call_ids)
         if calls_of(content) or text_of(content):
             self.add({"role": "assistant", "content": content}, origin, tokens=tokens)
 
-    def hear(self, fragment: str) -> None:
-        self._said.append(fragment)
+    def append_partial(self, fragment: str) -> None:
+        self._partial.append(fragment)
         self.unsaved.set()
 
-    def flush_said(self) -> None:
-        if text := "".join(self._said[self._said_saved :]):
+    def flush_partial(self) -> None:
+        if text := "".join(self._partial[self._partial_saved :]):
             # The whole message follows; if the disk is still full, that reports it.
             with contextlib.suppress(LurusError):
-                self._save({"kind": "partial", "prompt": self.prompt, "text": text})
-                self._said_saved = len(self._said)
+                self.save({"kind": "partial", "prompt": self.prompt, "text": text})
+                self._partial_saved = len(self._partial)
 
     async def keep_saving(self) -> None:
-        """Bounds what a kill can cost of an answer, with no write for every fragment."""
+        """Save streamed text twice a second, which bounds what a kill can cost of an answer."""
         while True:
             await self.unsaved.wait()
-            await trio.sleep(SAVE_SAID_SECONDS)
+            await trio.sleep(SAVE_PARTIAL_SECONDS)
             self.unsaved = trio.Event()
-            self.flush_said()
+            self.flush_partial()
 
-    def settle(self, origin: Origin | None = None) -> None:
+    def close_turn(self, origin: Origin | None = None) -> None:
         """Make an interrupted turn valid: keep what was said, and answer every open call."""
-        if self._said:
+        if self._partial:
             self.add(
-                {"role": "assistant", "content": [{"type": "text", "text": self.said}]}, origin
+                {"role": "assistant", "content": [{"type": "text", "text": self.partial}]}, origin
             )
         for id_ in list(self._open_calls):
-            self.add(_unknown_outcome(id_))
+            self.add(unknown_outcome(id_))
 
     def _apply(self, record: Record) -> None:
         if record["kind"] in ("message", "done"):
@@ -164,21 +182,21 @@ class History:
             if record.get("origin") == "prompt" and record["message"]["role"] == "user":
                 self.request = text_of(record["message"]["content"][-1:])
         elif record["kind"] == "partial":
-            self._said.append(record["text"])
-            self._said_saved = len(self._said)
+            self._partial_saved += 1
+            self._partial.append(record["text"])
+        elif record["kind"] == "subagent" and record["message"]["role"] == "tool":
+            self.call_ids.add(record["message"]["result"]["id"])
         elif record["kind"] == "epoch":
             self._close_calls()
             self.frozen = record
-            self._restart(record["system"], record["tools"], self.epoch.messages)
+            self._restart(record["system"], record["tools"])
         elif record["kind"] == "compaction":
             self._close_calls()
             messages = self.epoch.messages
             kept = messages[max(0, len(messages) - record["keep"]) :]
             while kept and kept[0]["role"] == "tool":
                 del kept[0]
-            self._restart(
-                self.epoch.system, self.epoch.tools, [user_text(record["summary"]), *kept]
-            )
+            self._replace([user_text(record["summary"]), *kept])
 
     def _append(self, message: Message) -> None:
         messages = self.epoch.messages
@@ -191,7 +209,7 @@ class History:
         messages.append(message)
         self.estimated += estimate(message)
         if message["role"] == "assistant":
-            self._said, self._said_saved = [], 0
+            self._partial, self._partial_saved = [], 0
             self._open_calls = [call["id"] for call in calls_of(message["content"])]
             self.call_ids.update(self._open_calls)
             self._call_order = {id_: place for place, id_ in enumerate(self._open_calls)}
@@ -204,17 +222,30 @@ class History:
         return self._call_order[message["result"]["id"]] if message["role"] == "tool" else -1
 
     def _close_calls(self) -> None:
-        """Keeps the history valid even where lines were removed from the journal."""
+        """Answer open calls, so that a journal from which lines were removed stays valid."""
         for id_ in list(self._open_calls):
-            self._append(_unknown_outcome(id_))
+            self._append(unknown_outcome(id_))
 
-    def _restart(self, system: str, tools: list[ToolSpec], messages: list[Message]) -> None:
-        portable = [each for message in messages if (each := _portable(message))]
-        self.epoch = Epoch(system, tools, portable)
-        self.estimated = (
-            tokens_in(system) + tokens_in(codec.dumps(tools)) + sum(map(estimate, portable))
-        )
-        self._correction = 0
+    def _restart(self, system: str, tools: list[ToolSpec]) -> None:
+        """Begin an epoch, at a cost that grows only with the messages since the last."""
+        messages = self.epoch.messages
+        recent = messages[self._portable :]
+        portable = [each for message in recent if (each := _portable(message))]
+        messages[self._portable :] = portable
+        self.estimated += sum(map(estimate, portable)) - sum(map(estimate, recent))
+        self.estimated -= _preamble_tokens(self.epoch)
+        self.epoch = Epoch(system, tools, messages)
+        self.estimated += _preamble_tokens(self.epoch)
+        self._portable, self._correction = len(messages), 0
+
+    def _replace(self, messages: list[Message]) -> None:
+        self.epoch.messages, self._portable = messages, 0
+        self.estimated = _preamble_tokens(self.epoch) + sum(map(estimate, messages))
+        self._restart(self.epoch.system, self.epoch.tools)
+
+
+def _preamble_tokens(epoch: Epoch) -> int:
+    return tokens_in(epoch.system) + tokens_in(codec.dumps(epoch.tools))
 
 
 def tokens_in(text: str | bytes) -> int:
@@ -238,7 +269,7 @@ def estimate(message: Message) -> int:
     return tokens
 
 
-def _unknown_outcome(id_: str) -> ToolMessage:
+def unknown_outcome(id_: str) -> ToolMessage:
     return {
         "role": "tool",
         "result": {
@@ -251,7 +282,7 @@ def _unknown_outcome(id_: str) -> ToolMessage:
 
 
 def _portable(message: Message) -> Message | None:
-    """Without thinking and provider data, which are valid only after the prefix that they saw."""
+    """Drop thinking and provider data, which are valid only after the prefix that they saw."""
     if message["role"] != "assistant":
         return message
     content = [block.copy() for block in message["content"] if block["type"] != "thinking"]

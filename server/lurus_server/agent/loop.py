@@ -2,61 +2,68 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 import trio
 
 from lurus_server.agent.compaction import Compactor
 from lurus_server.agent.repeats import RepeatWatch
 from lurus_server.core.conversation import user_text
+from lurus_server.models.base import ModelError
 
 if TYPE_CHECKING:
     from collections.abc import Awaitable, Callable, Iterator, Mapping
 
     from lurus_server.agent.gate import Gate
-    from lurus_server.agent.turn import TurnRunner
+    from lurus_server.agent.turn import Turn, TurnRunner
     from lurus_server.core.conversation import ToolCallBlock, ToolResultBlock
     from lurus_server.tools.base import Tool
 
 MAX_CONCURRENT_CALLS = 10
 
 
-class Agent(NamedTuple):
-    """The main agent or a subagent."""
+async def run_agent(
+    runner: TurnRunner,
+    gate: Gate,
+    prepare: Callable[[], Awaitable[Mapping[str, Tool]]],
+    accept: Callable[[str], Awaitable[bool]],
+) -> str:
+    """Run an agent and return its final answer. Every other ending is an exception.
 
-    caller: TurnRunner  # the model, and the history that it extends
-    gate: Gate
-    # Before each turn: brings the history up to date, and gives the tools that may be called.
-    prepare: Callable[[], Awaitable[Mapping[str, Tool]]]
-    # Whether the answer stands. If not, it has added the reason to the history.
-    accept: Callable[[str], Awaitable[bool]]
-
-
-async def run_agent(agent: Agent) -> str:
-    """The final answer. Every other ending is an exception."""
-    caller = agent.caller
-    compactor = Compactor(caller, agent.gate.hooks)
-    repeats = RepeatWatch()
+    Before each turn, `prepare` brings the history up to date and gives the tools on offer.
+    `accept` says whether an answer stands, and adds the reason to the history if it does not.
+    """
+    compactor, repeats = Compactor(runner), RepeatWatch()
     while True:
-        tools = await agent.prepare()
-        turn = await compactor.ask_with_room()
-        results = await _run_calls(agent, turn.calls, tools)
-        caller.complete(turn)
-        agent.gate.check_stop()
+        tools = await prepare()
+        turn = await _next_turn(runner, compactor)
+        results = await _run_calls(gate, turn.calls, tools)
+        runner.complete(turn)
+        gate.check_stop()
         if not turn.calls:
-            if await agent.accept(caller.answer):
-                return caller.answer
+            if await accept(runner.answer):
+                return runner.answer
         elif warning := repeats.observe(turn.calls, results):
-            caller.history.add(user_text(warning))
+            runner.context.history.add(user_text(warning))
+
+
+async def _next_turn(runner: TurnRunner, compactor: Compactor) -> Turn:
+    await compactor.make_room()
+    try:
+        return await runner.ask()
+    except ModelError as error:
+        if error.code != "context_overflow" or not await compactor.after_overflow():
+            raise
+    return await runner.ask(again=True)
 
 
 async def _run_calls(
-    agent: Agent, calls: list[ToolCallBlock], tools: Mapping[str, Tool]
+    gate: Gate, calls: list[ToolCallBlock], tools: Mapping[str, Tool]
 ) -> list[ToolResultBlock]:
     results: dict[str, ToolResultBlock] = {}
 
     async def run(call: ToolCallBlock) -> None:
-        results[call["id"]] = await agent.gate.serve(call, tools)
+        results[call["id"]] = await gate.serve(call, tools)
 
     for group in _groups(calls, tools):
         if len(group) == 1:
@@ -73,13 +80,13 @@ async def _started(
     call: ToolCallBlock,
     task_status: trio.TaskStatus[None],
 ) -> None:
-    """Trio starts new tasks in random order; this makes calls begin in the model's."""
+    """Begin a call in the model's order. Left to itself, trio starts tasks in a random one."""
     task_status.started()
     await run(call)
 
 
 def _groups(calls: list[ToolCallBlock], tools: Mapping[str, Tool]) -> Iterator[list[ToolCallBlock]]:
-    """Neighbours that cannot disturb each other run together; any other call runs alone."""
+    """Group neighbouring calls that cannot disturb each other. Any other call runs alone."""
     group: list[ToolCallBlock] = []
     for call in calls:
         concurrent = call["name"] in tools and tools[call["name"]].concurrent

@@ -1,4 +1,4 @@
-"""Whether a call may run: first the hooks, then the rules, then the client."""
+"""Decides whether a call may run: first the hooks, then the rules, then the client."""
 
 from __future__ import annotations
 
@@ -16,12 +16,12 @@ if TYPE_CHECKING:
     from lurus_protocol.common import Category, Denial
     from lurus_protocol.events import Approval
     from lurus_protocol.requests import ApprovalResponse
+    from lurus_server.agent.context import AgentContext
     from lurus_server.config.formats import HookEvent
     from lurus_server.core.conversation import Json
-    from lurus_server.core.reporter import Reporter
     from lurus_server.extensions.hooks import HookOutcome
-    from lurus_server.session.equipment import Equipment
     from lurus_server.tools.base import Change, Tool
+    from lurus_server.tools.files import Files
 
 MAX_REWRITES = 10
 _HOOKS_MAY_ALLOW = (*ROUTINE, "outside")  # like a broad rule, a hook never covers the rest
@@ -29,7 +29,7 @@ _VERBS = {"command": "Run", "unsandboxed": "Run outside the sandbox:", "mcp": "C
 
 
 class Denied(Exception):
-    """Its text is for the model."""
+    """A call may not run. The exception's text is for the model."""
 
     def __init__(self, denial: Denial) -> None:
         advice = "Unless that names another way, do not work around it. Go on, and say so."
@@ -73,13 +73,12 @@ class _Case(NamedTuple):
 
 
 class Permission:
-    def __init__(self, equipment: Equipment, reporter: Reporter) -> None:
+    def __init__(self, context: AgentContext) -> None:
         self.stop: str | None = None  # why a hook wants the prompt to end
-        self._equipment = equipment
-        self._reporter = reporter
+        self._context = context
 
-    async def obtain(self, tool: Tool, input_: Json, call_id: str | None) -> Grant:
-        """Raises Denied, or ToolError for a call that could never work."""
+    async def obtain(self, tool: Tool, input_: Json, call_id: str | None, files: Files) -> Grant:
+        """Get leave for a call. Raise Denied, or ToolError if it could never work."""
         notes: list[str] = []
         agreed: Category | None = None  # under which the client allowed the input that it wrote
         for _ in range(MAX_REWRITES):
@@ -99,7 +98,8 @@ class Permission:
                 input_, agreed = hook.updated_input or {}, verdict.category
                 continue
 
-            change = await self._preview(case, verdict) if case.access.kind == "write" else None
+            writes = case.access.kind == "write"
+            change = await self._preview(case, verdict, files) if writes else None
             response = await self._ask(case, verdict, change)
             if response.get("message"):
                 notes.append(f"The user adds: {response['message']}")
@@ -110,13 +110,15 @@ class Permission:
         raise case.denied("rule", f"Its input was rewritten {MAX_REWRITES} times.")
 
     def _case(self, tool: Tool, input_: Json, call_id: str | None) -> _Case:
+        if tool.only_in == "plan" and self._context.mode != "plan":
+            raise ToolError("This is not plan mode. Go on without a plan.")
         parsed = tool.parse(input_)
-        return _Case(tool, parsed, call_id, tool.access(parsed), self._equipment.mask)
+        return _Case(tool, parsed, call_id, tool.access(parsed), self._context.mask)
 
     async def _guard(self, event: HookEvent, case: _Case) -> HookOutcome:
         name = case.access.tool
         if self.stop is None:
-            outcome = await self._equipment.hooks.run(
+            outcome = await self._context.run_hooks(
                 event, name, tool_name=name, tool_input=case.input, tool_use_id=case.call_id or ""
             )
             if outcome.stop is not None:
@@ -128,10 +130,10 @@ class Permission:
         raise case.denied("rule", f"A hook stopped the prompt: {self.stop}")
 
     def _judge(self, case: _Case, hook: HookOutcome) -> Verdict:
-        mode = self._equipment.mode
-        if case.tool.writes and mode != "agent":
+        mode = self._context.mode
+        if case.tool.only_in == "agent" and mode != "agent":
             raise case.denied("edit", f"Nothing can be changed in {mode} mode.")
-        verdict = self._equipment.policy.judge(case.access, mode)
+        verdict = self._context.policy.judge(case.access, mode)
         if verdict.outcome == "deny":
             raise case.denied(verdict.category, verdict.reason)
         if hook.permission == "ask":
@@ -139,21 +141,21 @@ class Permission:
             return Verdict("ask", category, "A hook wants this call approved.", by_rule=True)
         return verdict._replace(outcome="allow") if _hook_allows(hook, verdict) else verdict
 
-    async def _preview(self, case: _Case, verdict: Verdict) -> Change | None:
-        """A diff, and even "that text is not in the file", tell of what may not be readable."""
-        equipment, target = self._equipment, case.access.target
-        reading = equipment.policy.judge(Access("Read", "read", target), equipment.mode)
-        if reading.outcome != "allow" and os.path.exists(equipment.workspace.resolve(target)):
+    async def _preview(self, case: _Case, verdict: Verdict, files: Files) -> Change | None:
+        """Work out the change, if the file may be read: even a failed match tells of its text."""
+        context, target = self._context, case.access.target
+        reading = context.policy.judge(Access("Read", "read", target), context.mode)
+        if reading.outcome != "allow" and os.path.exists(context.workspace.resolve(target)):
             return None
         try:
-            return await case.tool.preview(case.input)
+            return await case.tool.preview(case.input, files)
         except (ToolError, OSError):
             if verdict.category == "edit":
                 raise
             return None
 
     async def _ask(self, case: _Case, verdict: Verdict, change: Change | None) -> ApprovalResponse:
-        equipment = self._equipment
+        context = self._context
         approval: Approval = {
             "toolUseId": case.call_id,
             "category": verdict.category or "rule",
@@ -165,22 +167,22 @@ class Permission:
         }
         texts = {}
         if case.access.kind == "write":
-            approval["path"] = str(equipment.workspace.resolve(case.access.target))[:4096]
+            approval["path"] = str(context.workspace.resolve(case.access.target))[:4096]
         if change:
             approval["diff"] = change.diff
             sides = {"before": change.before, "after": change.after}
-            texts = {side: equipment.mask(text) for side, text in sides.items() if text is not None}
-        approval = map_text(approval, equipment.secrets.mask)
-        response = await equipment.asker.approval(self._reporter, approval, texts)
+            texts = {side: context.mask(text) for side, text in sides.items() if text is not None}
+        approval = map_text(approval, context.secrets.mask)
+        response = await context.client.approve(context.reporter.address, approval, texts)
         if response["decision"] == "deny":
             because = "" if verdict.category in (*ROUTINE, "plan") else verdict.reason
             reason = f"{because} {response.get('message') or 'The user did not allow it.'}"
             raise case.denied(verdict.category, reason.strip())
         for scope in verdict.scopes:
             if scope["decision"] == response["decision"]:
-                equipment.policy.remember(scope["rules"])
+                context.policy.remember(scope["rules"])
                 if scope["decision"] == "allow_always":
-                    equipment.project.allow_always(scope["rules"])
+                    await context.save_rules(scope["rules"])
                 break
         return response
 

@@ -1,4 +1,4 @@
-"""Runs a subagent: the same loop and gate, with a history of its own that is not kept."""
+"""Runs a subagent: the same loop and gate, with a history of its own."""
 
 from __future__ import annotations
 
@@ -6,21 +6,19 @@ from typing import TYPE_CHECKING
 
 from lurus_protocol.errors import LurusError
 from lurus_server.agent.gate import Gate
-from lurus_server.agent.history import History
-from lurus_server.agent.loop import Agent, run_agent
-from lurus_server.agent.system_prompt import brief
+from lurus_server.agent.loop import run_agent
+from lurus_server.agent.stop_hooks import StopHooks
+from lurus_server.agent.system_prompt import refresh_epoch
 from lurus_server.agent.turn import TurnRunner
 from lurus_server.core.conversation import text_blocks, user_text
 from lurus_server.core.errors import to_lurus_error
-from lurus_server.session.checks import StopHooks
 from lurus_server.tools.base import ToolResult
 
 if TYPE_CHECKING:
     from collections.abc import Mapping
 
-    from lurus_server.agent.turn import Line
+    from lurus_server.agent.context import AgentContext, ModelConfig
     from lurus_server.extensions.agents import AgentDefinition
-    from lurus_server.session.prompt import PromptRun
     from lurus_server.tools.base import Tool
 
 DEFAULT_MAX_TURNS = 200
@@ -28,20 +26,16 @@ DEFAULT_MAX_TURNS = 200
 _FATAL = ("max_cost", "unknown_price", "storage_failed", "hook_blocked", "internal")
 
 
-async def run_subagent(
-    parent: PromptRun, definition: AgentDefinition, task: str, tool_use_id: str
-) -> ToolResult:
-    session, name = parent.session, definition.name
-    equipment = session.equipment
-    reporter = parent.caller.reporter.of_subagent(tool_use_id)
-    history = History(lambda record: None, call_ids=session.history.call_ids)
-    identity = {"agent_id": tool_use_id, "agent_type": name}
-    stop_hooks = StopHooks(equipment.hooks, "SubagentStop", name, **identity)
-    offered = await session.toolbox.all()
+async def run_subagent(parent: AgentContext, name: str, task: str, call_id: str) -> ToolResult:
+    definition = parent.toolbox.agents[name]
+    history = parent.history.of_subagent(call_id)
+    identity = {"agent_id": call_id, "agent_type": name}
+    stop_hooks = StopHooks(parent, "SubagentStop", name, **identity)
+    offered = await parent.toolbox.all()
     tools = {
         key: tool for key, tool in offered.items() if tool.delegable and definition.allows(key)
     }
-    caller = None
+    runner = None
 
     async def prepare() -> Mapping[str, Tool]:
         return tools
@@ -52,25 +46,26 @@ async def run_subagent(
         return not objection
 
     try:
-        line = _line(parent, definition, tool_use_id)
-        turns = definition.max_turns or DEFAULT_MAX_TURNS
-        caller = TurnRunner(line, history, parent.totals, reporter, "subagent_text", turns)
-        brief(caller, equipment, session.toolbox, tools, definition.prompt)
-        started = await equipment.hooks.run("SubagentStart", name, **identity)
+        context = parent._replace(
+            model_config=_model_config(parent.model_config, definition, call_id),
+            history=history,
+            reporter=parent.reporter.of_subagent(call_id),
+        )
+        runner = TurnRunner(context, "subagent_text", definition.max_turns or DEFAULT_MAX_TURNS)
+        refresh_epoch(context, tools, definition.prompt)
+        started = await context.run_hooks("SubagentStart", name, **identity)
         history.add({"role": "user", "content": text_blocks(started.context, task)}, "prompt")
-        gate = Gate(equipment, caller)
-        return ToolResult(await run_agent(Agent(caller, gate, prepare, accept)))
+        return ToolResult(await run_agent(runner, Gate(context), prepare, accept))
     except (LurusError, ExceptionGroup) as error:
         if (failure := to_lurus_error(error)).code in _FATAL:
             raise failure from None
-        last = f"\nIts last words: {caller.answer}" if caller and caller.answer else ""
+        last = f"\nIts last words: {runner.answer}" if runner and runner.answer else ""
         return ToolResult(f"The subagent failed ({failure.code}): {failure}{last}", failed=True)
 
 
-def _line(parent: PromptRun, definition: AgentDefinition, tool_use_id: str) -> Line:
-    line = parent.caller.line
-    model = parent.session.line(definition.model).model if definition.model else line.model
-    options = line.options._replace(cache_key=tool_use_id)
+def _model_config(parent: ModelConfig, definition: AgentDefinition, call_id: str) -> ModelConfig:
+    model = parent.open_model(definition.model) if definition.model else parent.model
+    options = parent.options._replace(cache_key=call_id)
     if definition.effort:
         options = options._replace(effort=definition.effort, chosen=options.chosen | {"effort"})
-    return line._replace(model=model, options=options)
+    return parent._replace(model=model, options=options)

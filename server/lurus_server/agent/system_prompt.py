@@ -9,9 +9,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from collections.abc import Mapping
 
-    from lurus_server.agent.toolbox import Toolbox
-    from lurus_server.agent.turn import TurnRunner
-    from lurus_server.session.equipment import Equipment
+    from lurus_server.agent.context import AgentContext
     from lurus_server.tools.base import Tool
 
 ROLE = """\
@@ -36,16 +34,10 @@ _MODES = {
 }
 
 
-def brief(
-    caller: TurnRunner,
-    equipment: Equipment,
-    toolbox: Toolbox,
-    tools: Mapping[str, Tool],
-    role: str = ROLE,
-) -> None:
+def refresh_epoch(context: AgentContext, tools: Mapping[str, Tool], role: str = ROLE) -> None:
     """Start a new epoch if the model, its instructions or its tools have changed."""
-    model, history = caller.line.model, caller.history
-    specs = toolbox.specs(tools, equipment.mode, model)
+    model, history = context.model_config.model, context.history
+    specs = context.toolbox.specs(tools, context.mode, model)
     if model.small:
         from lurus_server.agent.small_model import SYSTEM_PROMPT
 
@@ -53,16 +45,16 @@ def brief(
         return
     # A new day alone must not cost the provider's cache, so an epoch keeps its date.
     old = history.frozen
-    if old and history.is_frozen(model.name, _system(role, equipment, old["date"]), specs):
+    if old and history.is_frozen(model.name, _system(role, context, old["date"]), specs):
         return
     today = time.strftime("%Y-%m-%d")
-    history.freeze(model.name, today, _system(role, equipment, today), specs)
+    history.freeze(model.name, today, _system(role, context, today), specs)
 
 
-def _system(role: str, equipment: Equipment, date: str) -> str:
-    workspace = equipment.workspace
+def _system(role: str, context: AgentContext, date: str) -> str:
+    workspace = context.workspace
     place = f"Working folder: {workspace.cwd}. Platform: {sys.platform}. Date: {date}."
     if workspace.added:
         place += f" Also part of the project: {', '.join(map(str, workspace.added))}."
-    parts = [role, _CONDUCT, _MODES[equipment.mode], place, equipment.instructions]
+    parts = [role, _CONDUCT, _MODES[context.mode], place, context.instructions]
     return "\n\n".join(filter(None, parts))

@@ -5,80 +5,65 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from lurus_protocol.errors import LurusError
-from lurus_server.agent.agent_tool import AgentTool
+from lurus_server.agent.agent_tool import GENERAL, AgentTool
 from lurus_server.extensions.skills import SkillTool
-from lurus_server.tools.bash import shell_tools
+from lurus_server.tools.bash import Bash, JobTool
 from lurus_server.tools.edit import Edit
-from lurus_server.tools.files import Files
 from lurus_server.tools.interaction import AskUser, ClientTool, ExitPlanMode
 from lurus_server.tools.read import Read
 from lurus_server.tools.search import Glob, Grep
 from lurus_server.tools.write import Write
 
 if TYPE_CHECKING:
-    from collections.abc import Mapping
+    from collections.abc import Mapping, Sequence
 
     from lurus_protocol import requests
     from lurus_protocol.common import Mode
     from lurus_server.core.conversation import ToolSpec
-    from lurus_server.extensions.mcp import McpServers
+    from lurus_server.extensions.agents import AgentDefinition
+    from lurus_server.extensions.mcp.pool import McpServers
+    from lurus_server.extensions.skills import Skill
     from lurus_server.models.base import Model
-    from lurus_server.session.session import Session
     from lurus_server.tools.base import Tool
 
 
 class Toolbox:
-    def __init__(self, session: Session) -> None:
-        kit = session.equipment
-        files = Files(kit, session.record_edit)
-        self.read = Read(files)
-        self.can_answer = False
+    def __init__(
+        self, agents: Sequence[AgentDefinition], skills: Sequence[Skill], *, can_answer: bool
+    ) -> None:
+        self.agents = {each.name: each for each in (GENERAL, *agents)}
         self.mcp: McpServers | None = None
-        self._asker = kit.asker
         self._client: dict[str, Tool] = {}
         self._built_in = _by_name(
             [
-                self.read,
-                Write(files),
-                Edit(files),
-                *shell_tools(kit.shell),
-                Grep(files),
-                Glob(files),
-                AgentTool(session),
-                *([SkillTool(kit.skills)] if kit.skills else []),
-                AskUser(kit.asker),
-                ExitPlanMode(session),
+                *(tool() for tool in (Read, Write, Edit, Bash, JobTool, Grep, Glob)),
+                AgentTool(self.agents),
+                *([SkillTool(skills)] if skills else []),
+                *([AskUser()] if can_answer else []),
+                ExitPlanMode(),
             ]
         )
 
     def set_client_tools(self, tools: list[requests.ClientTool]) -> None:
-        taken = {*self._built_in, "Skill"}
+        taken = {*self._built_in, "Skill", "AskUser"}
         for name in (tool["name"] for tool in tools):
             if name in taken or name.startswith("mcp__"):
                 raise LurusError(
                     "invalid_request", f"The tool name {name!r} is taken. Pick another."
                 )
             taken.add(name)
-        self._client = _by_name([ClientTool(self._asker, tool) for tool in tools])
+        self._client = _by_name([ClientTool(tool) for tool in tools])
 
     def known(self) -> dict[str, Tool]:
-        """All but those of MCP servers, which take time to start."""
-        tools = self._built_in | self._client
-        if not self.can_answer:
-            del tools[AskUser.spec["name"]]
-        return tools
+        """Return every tool but those of MCP servers, which take time to start."""
+        return self._built_in | self._client
 
     async def all(self) -> dict[str, Tool]:
         return self.known() | _by_name(await self.mcp.tools() if self.mcp else [])
 
     def specs(self, tools: Mapping[str, Tool], mode: Mode, model: Model) -> list[ToolSpec]:
-        """What to offer. The gate refuses a call of the others, with the reason."""
-        specs = [
-            tool.spec
-            for tool in tools.values()
-            if (mode == "agent" or not tool.writes)
-            and (mode == "plan" or not isinstance(tool, ExitPlanMode))
-        ]
+        """Describe the tools to offer. The gate refuses a call of the others, with the reason."""
+        specs = [tool.spec for tool in tools.values() if tool.only_in in (None, mode)]
         if model.small:
             from lurus_server.agent.small_model import small_specs
 

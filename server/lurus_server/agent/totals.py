@@ -24,7 +24,7 @@ class PromptTotals:
 
     @property
     def cost(self) -> float | None:
-        """None unless every request had a known price and reported its usage."""
+        """Return the cost, if every request had a known price and reported its usage."""
         return round(self._cost, 10) if 0 < self._priced == self._charges else None
 
     async def charge(self, model: Model, usage: Usage) -> float | None:
@@ -39,14 +39,14 @@ class PromptTotals:
         return cost
 
     async def guess(self, model: Model, sent: int, received: int) -> None:
-        """For the tokens of a request that is billed though no usage came."""
+        """Count the estimated tokens of a request that is billed though no usage came."""
         if self._max_cost is not None:
             usage = no_usage()
             usage["inputTokens"], usage["outputTokens"] = sent, received
             self._guessed += await model.cost(usage) or 0
 
     async def check_cost(self, model: Model) -> None:
-        """Before each request. One that has started is paid in full, so it may pass the limit."""
+        """Raise at the cost limit. A request that has begun is paid in full, so may pass it."""
         if self._max_cost is None:
             return
         if await model.cost(no_usage()) is None:

@@ -7,16 +7,18 @@ import os
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 import orjson
+import trio
 from pydantic_core import ValidationError
 
 from lurus_protocol import codec
 from lurus_protocol.errors import LurusError
 from lurus_server.core.files import make_private_folder, storing, write_atomically
 from lurus_server.core.validation import explain, validator
+from lurus_server.core.waiting import lock
 from lurus_server.core.workspace import real
 
 if TYPE_CHECKING:
-    from collections.abc import Iterator
+    from collections.abc import AsyncIterator
     from pathlib import Path
 
 FORMAT_VERSION = 1
@@ -27,10 +29,10 @@ Shape = TypeVar("Shape")
 
 
 class Document(Generic[Shape]):
-    """One file. A missing or blank one reads as `{}`, and a missing `version` as 1."""
+    """Reads and changes one file. A missing or blank one is `{}`, and no `version` means 1."""
 
     def __init__(self, path: Path, shape: str, locks: Path, *, ours: bool = True) -> None:
-        """A file that is not `ours` is shared with other programs, so it gains no `version`."""
+        """Name the file. One that is not `ours` is shared with other programs, unversioned."""
         self.path = path
         self._shape = shape
         self._locks = locks
@@ -51,20 +53,26 @@ class Document(Generic[Shape]):
         except ValueError as error:
             raise self._invalid(f"it is not valid JSON ({error})") from None
 
-    @contextlib.contextmanager
-    def edit(self) -> Iterator[Shape]:
+    @contextlib.asynccontextmanager
+    async def edit(self) -> AsyncIterator[Shape]:
         """Lock, reread, let the caller change the content, and replace the file."""
-        from filelock import FileLock
-
         with storing(self.path):
             make_private_folder(self._locks)
-            with FileLock(self._locks / f"{self._shape}.lock", timeout=_LOCK_SECONDS):
+            with open(self._locks / f"{self._shape}.lock", "ab") as lock_file:
+                if not await lock(lock_file.fileno(), _LOCK_SECONDS):
+                    problem = (
+                        f"Another process has been changing {self.path} for {_LOCK_SECONDS} s."
+                    )
+                    raise LurusError("storage_failed", f"{problem} End it, then try again.")
                 content: Any = self.read()
                 yield content
-                stamp = {"version": FORMAT_VERSION} if self._ours else {}
-                data = orjson.dumps(stamp | content, option=orjson.OPT_INDENT_2) + b"\n"
-                make_private_folder(self.path.parent)
-                write_atomically(real(self.path), data, 0o600 if self._ours else 0o666, sync=True)
+                await trio.to_thread.run_sync(self._write, content)
+
+    def _write(self, content: dict[str, Any]) -> None:
+        stamp = {"version": FORMAT_VERSION} if self._ours else {}
+        data = orjson.dumps(stamp | content, option=orjson.OPT_INDENT_2) + b"\n"
+        make_private_folder(self.path.parent)
+        write_atomically(real(self.path), data, 0o600 if self._ours else 0o666, sync=True)
 
     def _checked(self, content: Any) -> Shape:
         version = content.get("version") if self._ours and isinstance(content, dict) else None

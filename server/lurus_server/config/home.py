@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from lurus_server.config.documents import Document
-from lurus_server.core.workspace import real
+from lurus_server.core.workspace import named_folder, project_root, real
 
 if TYPE_CHECKING:
     from lurus_server.config.formats import (
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 
 class Home:
-    """`LURUS_HOME` holds everything when set; otherwise the platform's folders do."""
+    """Locates the user's files: under `LURUS_HOME` if set, and else in the platform's folders."""
 
     def __init__(self) -> None:
         self.user_home = real(Path.home())
@@ -43,6 +43,10 @@ class Home:
     @property
     def folders(self) -> tuple[Path, ...]:
         return tuple({self.config: None, self.data: None, self.cache: None})
+
+    def project_of(self, cwd: str | None, *, must_exist: bool = True) -> Path:
+        """Return the root of the project around a folder that the client named."""
+        return project_root(named_folder(cwd, must_exist=must_exist), self.user_home)
 
     def project_settings(self, root: Path) -> Document[ProjectSettings]:
         return Document(root / ".lurus/settings.json", "project_settings", self._locks)

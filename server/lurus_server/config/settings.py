@@ -20,7 +20,7 @@ _NAMES = ("model", *DEFAULT_SETTINGS)
 def resolve_settings(
     files: Iterable[Mapping[str, Any]], given: Settings, resumed: Settings | None = None
 ) -> tuple[Settings, frozenset[str]]:
-    """The settings in force, and the names of those that somebody chose.
+    """Return the settings in force, and the names of those that somebody chose.
 
     From weakest to strongest: defaults, `files` in their order, `resumed`, the environment,
     and what was `given` by flag or request.
@@ -36,10 +36,10 @@ def resolve_settings(
     return DEFAULT_SETTINGS | chosen, frozenset(chosen)
 
 
-def save_defaults(home: Home, settings: Settings, reporter: Reporter) -> None:
+async def save_defaults(home: Home, settings: Settings, reporter: Reporter) -> None:
     if not settings:
         return
-    with home.settings.edit() as stored:
+    async with home.settings.edit() as stored:
         stored.update(settings)  # type: ignore[typeddict-item]
     reporter.emit(
         {

@@ -2,30 +2,27 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Protocol
+from typing import TYPE_CHECKING, Any
 
 from lurus_protocol.errors import LurusError, empty_outcome
 from lurus_server.core.text import one_line
 
 if TYPE_CHECKING:
+    from collections.abc import Mapping
+
     from lurus_protocol.common import McpState
     from lurus_protocol.events import Address, Outcome, ToolUseEnd, Voice
-    from lurus_protocol.results import Output
+    from lurus_protocol.results import Acknowledged, Receipt
+    from lurus_server.core.client import Sink
     from lurus_server.core.conversation import ShownEdit, ToolCallBlock, ToolResultBlock
 
 # Fits in a line even if every character needs a six-byte escape.
 FRAGMENT_CHARS = 8000
 
 
-class Sink(Protocol):
-    def emit(self, event: Output) -> None:
-        """Never waits, so that closing events can be sent from cancelled code."""
-
-    async def drained(self) -> None:
-        """Waits while the client is behind with reading."""
-
-
 class Reporter:
+    """Sends events that all carry one address."""
+
     def __init__(self, sink: Sink, address: Address) -> None:
         self._sink = sink
         self.address = address
@@ -35,9 +32,9 @@ class Reporter:
     def of_subagent(self, tool_use_id: str) -> Reporter:
         return Reporter(self._sink, {**self.address, "parentToolUseId": tool_use_id})
 
-    def say(self, voice: Voice, text: str) -> None:
+    def assistant(self, channel: Voice, text: str) -> None:
         for fragment in _fragments(text):
-            self.emit({"type": "assistant", "subtype": voice, **self.address, "text": fragment})
+            self.emit({"type": "assistant", "subtype": channel, **self.address, "text": fragment})
 
     def notice(self, code: str, message: str) -> None:
         self.emit(
@@ -122,7 +119,7 @@ class Reporter:
         self.emit(event)
 
     def refused(self, error: LurusError | None) -> None:
-        """End a prompt that never ran: with `error`, or else as cancelled."""
+        """End a prompt that never ran. Without an error, it counts as cancelled."""
         self.done(empty_outcome(error))
 
     def done(self, outcome: Outcome) -> None:
@@ -133,3 +130,13 @@ class Reporter:
 
 def _fragments(text: str) -> list[str]:
     return [text[start : start + FRAGMENT_CHARS] for start in range(0, len(text), FRAGMENT_CHARS)]
+
+
+def acknowledged(request: Mapping[str, Any]) -> Acknowledged:
+    """Return the result of a request that has nothing to report but its success."""
+    return {**receipt(request), "request": request["type"]}
+
+
+def receipt(request: Mapping[str, Any]) -> Receipt:
+    """Return the fields with which every result begins."""
+    return {"type": "result", "id": request["id"]}

@@ -6,9 +6,13 @@ import os
 from pathlib import Path
 from typing import NamedTuple
 
+from lurus_protocol.errors import LurusError
+
+MAX_PATH_CHARS = 4096
+
 
 class Workspace(NamedTuple):
-    """Every path is absolute, with links resolved."""
+    """Names a session's folders. Every path is absolute, with links resolved."""
 
     cwd: Path
     root: Path  # the project: the git checkout around `cwd`, or else `cwd`
@@ -24,16 +28,16 @@ class Workspace(NamedTuple):
         return f"{known.get(first, first)}{slash}{rest}"
 
     def resolve(self, path: str) -> Path:
-        """Where a path from the model or the user really leads. It need not exist."""
+        """Return where a path from the model or the user really leads. It need not exist."""
         return real(self.cwd / self.expand(path))
 
     def display(self, path: Path) -> str:
-        """Relative to `cwd` where it lies inside it."""
+        """Return the path relative to `cwd` if it lies there, and else as it is."""
         return str(path.relative_to(self.cwd) if path.is_relative_to(self.cwd) else path)
 
 
 def real(path: Path | str) -> Path:
-    """Unlike `Path.resolve`, this leaves a loop of links for the caller's `open` to report."""
+    """Resolve links. Unlike `Path.resolve`, leave a loop for the caller's `open` to report."""
     return Path(os.path.realpath(path))
 
 
@@ -49,3 +53,15 @@ def project_root(cwd: Path, user_home: Path) -> Path:
 
 def within(path: str, folder: str) -> bool:
     return f"{path}/".startswith(folder.rstrip("/") + "/")
+
+
+def named_folder(path: str | None, *, must_exist: bool = True) -> Path:
+    """Resolve a folder that the client named, or else our working folder."""
+    try:
+        folder = real(os.path.expanduser(path or "."))
+    except OSError:
+        problem = "The working folder no longer exists. Change to another."
+        raise LurusError("not_found", problem) from None
+    if must_exist and not os.path.isdir(folder):
+        raise LurusError("not_found", f"{folder} is not a folder. Name one that exists.")
+    return folder

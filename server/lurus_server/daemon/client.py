@@ -9,15 +9,15 @@ from typing import TYPE_CHECKING, Any
 import trio
 
 from lurus_protocol.errors import LurusError
+from lurus_server.core.waiting import step_aside
 
 if TYPE_CHECKING:
     from collections.abc import Mapping
 
     from lurus_protocol.common import Json
-    from lurus_protocol.events import Approval, Resolver
+    from lurus_protocol.events import Address, Approval, Resolver
     from lurus_protocol.requests import ApprovalResponse, ClientToolResponse, Response
-    from lurus_server.core.reporter import Reporter
-    from lurus_server.daemon.overflow import OverflowStore
+    from lurus_server.daemon.pipe import Pipe
 
 _UNANSWERED = {
     "timeout": "Nobody answered the approval request in time.",
@@ -25,46 +25,44 @@ _UNANSWERED = {
 }
 
 
-class _Open:
+class _OpenRequest:
     def __init__(self, response_type: str) -> None:
         self.response_type = response_type
         self.response: Any = None
-        self.settled = trio.Event()
+        self.resolved = trio.Event()
 
 
-class Asker:
-    def __init__(self, values: OverflowStore, patience: float | None) -> None:
-        """`patience` is how long a person may stay silent, in seconds."""
-        self._values = values
-        self._patience = patience or math.inf
+class PipeClient:
+    """Is the `Client` at the other end of the pipe."""
+
+    def __init__(self, pipe: Pipe, timeout: float | None) -> None:
+        """Let a person stay silent for `timeout` seconds, or for ever."""
+        self.emit, self.drained = pipe.emit, pipe.drained
+        self._overflow = pipe.overflow
+        self._timeout = timeout or math.inf
         self._numbers = itertools.count(1)
-        self._open: dict[str, _Open] = {}
+        self._open: dict[str, _OpenRequest] = {}
         self._input_ended = False
-
-    @property
-    def is_waiting(self) -> bool:
-        return bool(self._open)
 
     def respond(self, response: Response) -> None:
         asked = self._open.get(response["requestId"])
-        if not asked or asked.response_type != response["type"] or asked.settled.is_set():
+        if not asked or asked.response_type != response["type"] or asked.resolved.is_set():
             problem = f"Nothing awaits this {response['type']} for {response['requestId']!r}."
             raise LurusError("not_found", f"{problem} It may have been resolved already.")
         asked.response = response
-        asked.settled.set()
+        asked.resolved.set()
 
     def end_input(self) -> None:
         self._input_ended = True
         for asked in self._open.values():
-            asked.settled.set()
+            asked.resolved.set()
 
-    async def approval(
-        self, reporter: Reporter, approval: Approval, texts: Mapping[str, str] | None = None
+    async def approve(
+        self, address: Address, approval: Approval, texts: Mapping[str, str] | None = None
     ) -> ApprovalResponse:
-        """`texts` become fields that hold handles, valid until the request is resolved."""
         id_ = f"a{next(self._numbers)}"
-        handles = {name: self._values.pin(text) for name, text in (texts or {}).items()}
-        event = {"type": "approval_request", **reporter.address, "requestId": id_, **approval}
+        handles = {name: self._overflow.pin(text) for name, text in (texts or {}).items()}
+        event = {"type": "approval_request", **address, "requestId": id_, **approval}
         response: ApprovalResponse = {
             "type": "approval_response",
             "requestId": id_,
@@ -72,7 +70,7 @@ class Asker:
         }
         by: Resolver = "cancel"
         try:
-            given = await self._ask(reporter, event | handles, "approval_response", self._patience)
+            given = await self._ask(event | handles, "approval_response", self._timeout)
             by = "client" if given else "end_of_input" if self._input_ended else "timeout"
             if given:
                 response = given
@@ -86,48 +84,47 @@ class Asker:
             return response
         finally:
             for handle in handles.values():
-                self._values.drop(handle)
-            reporter.emit(
+                self._overflow.drop(handle)
+            self.emit(
                 {
                     "type": "approval_resolved",
-                    **reporter.address,
+                    **address,
                     "requestId": id_,
                     "decision": response["decision"],
                     "by": by,
                 }
             )
 
-    async def question(
-        self, reporter: Reporter, tool_use_id: str, question: str, options: list[str]
+    async def ask(
+        self, address: Address, call_id: str, question: str, options: list[str]
     ) -> str | None:
-        """None where nobody answered."""
-        event = self._of_tool("question_request", reporter, tool_use_id)
+        event = self._of_tool("question_request", address, call_id)
         event |= {"question": question, "options": options}
-        response = await self._ask(reporter, event, "question_response", self._patience)
+        response = await self._ask(event, "question_response", self._timeout)
         return response["answer"] if response else None
 
-    async def client_tool(
-        self, reporter: Reporter, tool_use_id: str, name: str, input_: Json
+    async def call_tool(
+        self, address: Address, call_id: str, name: str, input_: Json
     ) -> ClientToolResponse | None:
-        """None where stdin ended first."""
-        event = self._of_tool("client_tool_request", reporter, tool_use_id)
+        event = self._of_tool("client_tool_request", address, call_id)
         event |= {"name": name, "input": input_}
         response: ClientToolResponse | None = await self._ask(
-            reporter, event, "client_tool_response", math.inf
+            event, "client_tool_response", math.inf
         )
         return response
 
-    def _of_tool(self, type_: str, reporter: Reporter, tool_use_id: str) -> Json:
+    def _of_tool(self, type_: str, address: Address, call_id: str) -> Json:
         id_ = f"q{next(self._numbers)}"
-        return {"type": type_, **reporter.address, "requestId": id_, "toolUseId": tool_use_id}
+        return {"type": type_, **address, "requestId": id_, "toolUseId": call_id}
 
-    async def _ask(self, reporter: Reporter, event: Any, response_type: str, seconds: float) -> Any:
-        asked = self._open[event["requestId"]] = _Open(response_type)
+    async def _ask(self, event: Any, response_type: str, seconds: float) -> Any:
+        asked = self._open[event["requestId"]] = _OpenRequest(response_type)
         try:
-            reporter.emit(event)
+            self.emit(event)
             if not self._input_ended:
+                step_aside()
                 with trio.move_on_after(seconds):
-                    await asked.settled.wait()
+                    await asked.resolved.wait()
             return asked.response
         finally:
             del self._open[event["requestId"]]

@@ -1,33 +1,46 @@
-"""Which function serves each request that waits its turn, `prompt` aside."""
+"""Which method serves each request that waits its turn, `prompt` aside."""
 
 from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
-from lurus_server.daemon import session_requests, setup_requests
+from lurus_server.daemon.pager import Pager
+from lurus_server.daemon.session_requests import SessionRequests
+from lurus_server.daemon.setup_requests import SetupRequests
 
 if TYPE_CHECKING:
     from collections.abc import Awaitable, Callable
 
-    from lurus_server.daemon.registry import Desk, Fields
+    from lurus_protocol.results import Result
+    from lurus_server.daemon.overflow import OverflowStore
+    from lurus_server.daemon.registry import SessionRegistry
 
-HANDLERS: dict[str, Callable[[Desk, Any], Awaitable[Fields | None]]] = {
-    "session_start": session_requests.start,
-    "session_list": session_requests.list_,
-    "session_history": session_requests.history,
-    "session_export": session_requests.export,
-    "session_close": session_requests.close,
-    "session_delete": session_requests.delete,
-    "settings_update": session_requests.update_settings,
-    "tools_update": session_requests.update_tools,
-    "compact": session_requests.compact,
-    "rewind": session_requests.rewind,
-    "login": setup_requests.login,
-    "logout": setup_requests.logout,
-    "status": setup_requests.status,
-    "models": setup_requests.models,
-    "trust": setup_requests.trust,
-    "mcp_add": setup_requests.mcp_add,
-    "mcp_remove": setup_requests.mcp_remove,
-    "mcp_list": setup_requests.mcp_list,
-}
+    Handler = Callable[[Any], Awaitable[Result]]
+
+
+def handlers(registry: SessionRegistry, overflow: OverflowStore) -> dict[str, Handler]:
+    pager, opener = Pager(), registry.opener
+    sessions = SessionRequests(registry, pager, overflow)
+    setup = SetupRequests(
+        opener.home, opener.catalog, opener.secrets, opener.mcp, registry.defaults, pager
+    )
+    return {
+        "session_start": sessions.start,
+        "session_list": sessions.list,
+        "session_history": sessions.history,
+        "session_export": sessions.export,
+        "session_close": sessions.close,
+        "session_delete": sessions.delete,
+        "settings_update": sessions.update_settings,
+        "tools_update": sessions.update_tools,
+        "compact": sessions.compact,
+        "rewind": sessions.rewind,
+        "login": setup.login,
+        "logout": setup.logout,
+        "status": setup.status,
+        "models": setup.models,
+        "trust": setup.trust,
+        "mcp_add": setup.mcp_add,
+        "mcp_remove": setup.mcp_remove,
+        "mcp_list": setup.mcp_list,
+    }

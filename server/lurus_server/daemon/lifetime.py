@@ -9,24 +9,24 @@ from typing import TYPE_CHECKING
 
 import trio
 
-from lurus_protocol import FLAGS_DESCRIPTOR, FLAGS_FOLLOW, flags
-from lurus_protocol.errors import LurusError
+from lurus_protocol import FLAGS_DESCRIPTOR, FLAGS_FOLLOW
 from lurus_server.core.errors import to_lurus_error
 from lurus_server.daemon.connection import Connection
+from lurus_server.daemon.flags import parse_flags
 from lurus_server.daemon.pipe import Pipe
 from lurus_server.sandbox.kinds import harden_process
-from lurus_server.start import STOP_SIGNALS
 
 if TYPE_CHECKING:
-    from argparse import Namespace
-    from collections.abc import AsyncIterator
+    from collections.abc import AsyncIterator, Sequence
 
 EXIT_SECONDS = 1.8
 _WATCH_SECONDS = 0.25
 
 
-def run(arguments: list[str], stdin: int, stdout: int, parent: int) -> int:
-    """The exit code."""
+def run(
+    arguments: list[str], stdin: int, stdout: int, parent: int, stop_signals: Sequence[int]
+) -> int:
+    """Serve the client until the daemon is to end, and return the exit code."""
     harden_process()
     if arguments == [FLAGS_FOLLOW]:
         with open(FLAGS_DESCRIPTOR, "rb") as late:
@@ -36,28 +36,11 @@ def run(arguments: list[str], stdin: int, stdout: int, parent: int) -> int:
     with Pipe(stdin, stdout) as pipe:
         lifetime = _Lifetime(pipe, parent)
         try:
-            trio.run(lifetime.live, arguments)
+            trio.run(lifetime.live, arguments, stop_signals)
         except Exception as error:
             to_lurus_error(error)
             return 1
     return lifetime.exit_code
-
-
-def parse_flags(arguments: list[str]) -> Namespace:
-    parser = flags.Parser(prog="lurus chat", add_help=False)
-    flags.add_flags(parser, flags.SESSION_FLAGS | flags.PIPE_FLAGS)
-    options, others = parser.parse_known_args(arguments)
-    if others:
-        raise LurusError(
-            "usage",
-            f"{others[0]!r} cannot be used with --pipe, where prompts and their limits are sent "
-            "as `prompt` requests. See `lurus chat --help`.",
-        )
-    flags.check_session_flags(options)
-    for flag in ("--resume", "--continue", "--from-pr"):
-        if options.no_session and flags.flag_value(options, flag) is not None:
-            raise LurusError("usage", f"{flag} needs a session. Leave out --no-session.")
-    return options
 
 
 class _Lifetime:
@@ -67,9 +50,9 @@ class _Lifetime:
         self._parent = parent
         self._serving = trio.CancelScope()
 
-    async def live(self, arguments: list[str]) -> None:
-        with trio.open_signal_receiver(*STOP_SIGNALS) as signals:
-            signal.pthread_sigmask(signal.SIG_UNBLOCK, STOP_SIGNALS)
+    async def live(self, arguments: list[str], stop_signals: Sequence[int]) -> None:
+        with trio.open_signal_receiver(*stop_signals) as signals:
+            signal.pthread_sigmask(signal.SIG_UNBLOCK, stop_signals)
             async with trio.open_nursery() as nursery:
                 nursery.start_soon(self._write)
                 nursery.start_soon(self._watch_client)

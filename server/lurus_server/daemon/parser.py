@@ -14,14 +14,17 @@ from lurus_server.core.text import one_line
 from lurus_server.core.validation import explain, validator
 
 if TYPE_CHECKING:
+    from lurus_protocol.common import Failure
     from lurus_protocol.requests import Request
 
 MAX_ID_CHARS = 256
 
 
 class Rejected(NamedTuple):
-    error: LurusError
-    type: object = None
+    """A line that is no valid request. It keeps no exception, which would hold its frames."""
+
+    failure: Failure
+    type: str | None = None
     id: str | None = None  # only a usable, unused one
 
 
@@ -30,15 +33,15 @@ class RequestParser:
         # Sorted 64-bit hashes: a set of the ids would cost a long-lived daemon 20 times as much.
         self._used_ids = array("q")
 
-    def admit(self, line: bytes) -> Request | Rejected:
+    def parse(self, line: bytes) -> Request | Rejected:
         type_ = id_ = None
         try:
             message = codec.decode(line)
-            type_ = message.get("type")
+            type_ = name[:80] if isinstance(name := message.get("type"), str) else None
             id_ = self._claim_id(message)
             return _validated(message)
         except LurusError as error:
-            return Rejected(error, type_, id_)
+            return Rejected(error.failure(), type_, id_)
 
     def _claim_id(self, message: dict[str, Any]) -> str | None:
         if "id" not in message:

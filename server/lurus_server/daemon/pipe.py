@@ -18,10 +18,10 @@ _READ_BYTES = 256 * 1024
 
 
 class Pipe:
-    """Use it in a `with` block, which leaves both descriptors as it found them."""
+    """Reads and writes without blocking. Its `with` block restores both descriptors' flags."""
 
     def __init__(self, stdin: int, stdout: int) -> None:
-        self.values = OverflowStore()
+        self.overflow = OverflowStore()
         self._stdin, self._stdout = stdin, stdout
         self._was_blocking = {fd: os.get_blocking(fd) for fd in (stdin, stdout)}
         self._unsent = bytearray()
@@ -39,7 +39,7 @@ class Pipe:
             os.set_blocking(fd, blocking)
 
     def read_nowait(self) -> bytes | None:
-        """None where nothing has come yet; empty at the end."""
+        """Return what has come: None if nothing has yet, and no bytes at the end."""
         try:
             return os.read(self._stdin, _READ_BYTES)
         except BlockingIOError:
@@ -55,7 +55,7 @@ class Pipe:
 
     def emit(self, event: Output) -> None:
         if not self._broken:
-            self._unsent += self.values.fit(event)
+            self._unsent += self.overflow.fit(event)
             self._writer.unpark()
 
     async def drained(self, backlog: int = BACKLOG_BYTES) -> None:
@@ -63,7 +63,7 @@ class Pipe:
             await self._waiters.park()
 
     async def write_until_closed(self) -> None:
-        """Sends all that is waiting in one call, which halves the cost of a fast stream."""
+        """Send all that is waiting in one call, which halves the cost of a fast stream."""
         while not self._broken:
             if not self._unsent:
                 await self._writer.park()

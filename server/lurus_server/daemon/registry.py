@@ -1,4 +1,4 @@
-"""The open sessions, and the one answer that each request gets."""
+"""The open sessions of a daemon, and which of them a request means."""
 
 from __future__ import annotations
 
@@ -7,128 +7,122 @@ from typing import TYPE_CHECKING, Any
 import trio
 
 from lurus_protocol.errors import LurusError
-from lurus_server.core.errors import to_lurus_error
+from lurus_server.config.settings import save_defaults
 from lurus_server.core.reporter import Reporter
-from lurus_server.daemon.overflow import Pager
-from lurus_server.session.opening import open_session
+from lurus_server.core.waiting import step_aside
+from lurus_server.sandbox.kinds import sandbox_kind
 
 if TYPE_CHECKING:
-    from collections.abc import Awaitable, Callable, Mapping
+    from collections.abc import Mapping
 
-    from lurus_protocol.requests import Request, SessionOptions
-    from lurus_server.session.pending import PendingPrompt
-    from lurus_server.session.services import Services
+    from lurus_protocol.requests import SessionOptions
+    from lurus_server.session.opening import SessionOpener
     from lurus_server.session.session import Session
-
-Fields = dict[str, Any]  # of a result, beyond `type`, `id` and `request`
 
 MAX_SESSIONS = 500
 
 
-class Desk:
-    def __init__(self, services: Services) -> None:
-        self.services = services
-        self.pager = Pager()
-        self.sessions: dict[str, Session] = {}
-        self.is_opening = not services.options.no_session
-        self._first_id: str | None = services.options.resume  # a `cancel` may name it at once
-        self._errands: dict[trio.CancelScope, trio.Event] = {}
+class SessionRegistry:
+    def __init__(
+        self,
+        opener: SessionOpener,
+        nursery: trio.Nursery,
+        defaults: SessionOptions,
+        first: SessionOptions | None,
+    ) -> None:
+        """Open sessions in `nursery`. `first` is the one that the flags name, if they do."""
+        self.opener = opener
+        self.defaults = defaults
+        self.first_id = first.get("resume") if first else None  # a `cancel` may name it at once
+        self.is_opening_first = first is not None
+        self._first = first
+        self._nursery = nursery
+        self._sessions: dict[str, Session] = {}
+        self._opening = 0
 
-    async def open_first_session(self) -> None:
-        if self.is_opening:
-            self._first_id = (await self.open(self.services.first_session_options(), None)).id
-            self.is_opening = False
+    async def open_first(self) -> None:
+        if self._first is not None:
+            await self.open(self._first, None)
 
-    async def open(self, options: SessionOptions, request_id: str | None) -> Session:
-        if len(self.sessions) >= MAX_SESSIONS:
+    async def open(self, given: SessionOptions, request_id: str | None) -> Session:
+        if len(self._sessions) + self._opening >= MAX_SESSIONS:
             problem = f"{MAX_SESSIONS} sessions are open. Send `session_close` for some."
             raise LurusError("busy", problem, retryable=True)
-        reporter = Reporter(self.services.pipe, {"id": request_id, "sessionId": None})
-        session = await open_session(self.services, options, reporter, self.sessions)
-        self.sessions[session.id] = session
+        reporter = Reporter(self.opener.client, {"id": request_id, "sessionId": None})
+        self._opening += 1
+        try:
+            options = await self._completed(given)
+            session: Session = await self._nursery.start(self.opener.run, options, reporter)
+        finally:
+            self._opening -= 1
+        self._sessions[session.id] = session
+        if request_id is None:
+            self.first_id, self.is_opening_first = session.id, False
+        if options["persist"] and options.keys().isdisjoint(("resume", "fork")):
+            try:
+                await save_defaults(self.opener.home, given.get("settings", {}), reporter)
+            except LurusError as error:  # the session is usable all the same
+                reporter.notice("settings_not_saved", error.message)
         return session
+
+    async def close(self, session: Session) -> None:
+        await session.close()
+        if self._sessions.get(session.id) is session:
+            del self._sessions[session.id]
+
+    async def close_all(self, *, hurry: bool) -> None:
+        """Close every session: once it is idle, or else cancelling its work."""
+        for session in self._sessions.values():
+            if hurry:
+                session.hurry()
+            session.close_when_idle()
+        for session in self._sessions.values():
+            await session.closed.wait()
 
     def session_id(self, request: Mapping[str, Any]) -> str | None:
         named: str | None = request.get("sessionId")
-        return named or self._first_id
+        return named or self.first_id
 
     def find(self, request: Mapping[str, Any]) -> Session | None:
-        return self.sessions.get(self.session_id(request) or "")
+        return self._sessions.get(self.session_id(request) or "")
 
-    def named_id(self, request: Mapping[str, Any]) -> str:
+    def require_id(self, request: Mapping[str, Any]) -> str:
         if id_ := self.session_id(request):
             return id_
         problem = "The flags named no session. Send `session_start`, then pass its `sessionId`."
         raise LurusError("no_session", problem)
 
-    def session(self, request: Mapping[str, Any]) -> Session:
+    def require(self, request: Mapping[str, Any]) -> Session:
         if session := self.find(request):
             return session
-        problem = f"The session {self.named_id(request)!r} is not open."
+        problem = f"The session {self.require_id(request)!r} is not open."
         raise LurusError("session_not_found", f"{problem} Send `session_start` with `resume`.")
 
-    def submit(self, ticket: PendingPrompt) -> None:
-        if ticket.finished:
-            return
-        try:
-            session = self.session(ticket.request)
-            ticket.reporter.address["sessionId"] = session.id
-            session.submit(ticket)
-        except Exception as error:
-            ticket.refuse(to_lurus_error(error))
+    async def _completed(self, given: SessionOptions) -> SessionOptions:
+        """Check a session's options, and fill in the defaults and the session to resume."""
+        options = self.defaults | given
+        options["settings"] = self.defaults["settings"] | options["settings"]
+        _check(options)
+        if options.get("resumeLatest"):
+            root = self.opener.home.project_of(options.get("cwd"))
+            options["resume"] = await trio.to_thread.run_sync(self.opener.store.latest, root)
+        if session := self._sessions.get(options.get("resume", "")):
+            if not session.closing:
+                problem = f"The session {session.id} is open here."
+                raise LurusError("session_locked", f"{problem} Use it as it is.")
+            step_aside()
+            await session.closed.wait()
+        return options
 
-    async def serve(self, request: Request) -> None:
-        """Returns once the next request may be served, which can be before the answer."""
-        from lurus_server.daemon.handlers import HANDLERS  # a plain prompt needs none of them
 
-        await self.settle(request, lambda: HANDLERS[request["type"]](self, request))
-
-    async def settle(self, request: Request, work: Callable[[], Awaitable[Fields | None]]) -> None:
-        """Answer with what `work` returns or raises. None means that it will be settled later."""
-        try:
-            fields = await work()
-        except Exception as error:
-            self.fail(request, to_lurus_error(error))
-        except BaseException:
-            self.fail(request, LurusError("interrupted", "Cancelled before it finished."))
-            raise
-        else:
-            if fields is not None:
-                self.answer(request, fields)
-
-    def settle_aside(self, request: Request, work: Callable[[], Awaitable[Fields]]) -> None:
-        """For work that waits on the outside, and must not hold up later requests."""
-        scope, finished = trio.CancelScope(), trio.Event()
-        self._errands[scope] = finished
-
-        async def errand() -> None:
-            with scope:
-                await self.settle(request, work)
-            self._errands.pop(scope).set()
-
-        self.services.nursery.start_soon(errand)
-
-    def answer(self, request: Request, fields: Fields) -> None:
-        if "id" in request:
-            result: Any = {"type": "result", "id": request["id"], "request": request["type"]}
-            self.services.pipe.emit(result | fields)
-
-    def fail(self, request: Mapping[str, Any], error: LurusError) -> None:
-        address: Any = {"id": request.get("id"), "sessionId": request.get("sessionId")}
-        self.services.pipe.emit(error.event(address))
-
-    async def finish_work(self) -> None:
-        for session in self.sessions.values():
-            session.close_when_idle()
-        await self._wait_for_all()
-
-    async def close_sessions(self) -> None:
-        for session in self.sessions.values():
-            session.close(hurry=True)
-        for scope in self._errands:
-            scope.cancel()
-        await self._wait_for_all()
-
-    async def _wait_for_all(self) -> None:
-        for event in [*(each.closed for each in self.sessions.values()), *self._errands.values()]:
-            await event.wait()
+def _check(options: SessionOptions) -> None:
+    if ("resume" in options) + ("fork" in options) + options.get("resumeLatest", False) > 1:
+        raise LurusError("invalid_request", "Give one of `resume`, `resumeLatest` and `fork`.")
+    if "base" in options and "fromPr" not in options:
+        raise LurusError("invalid_request", "`base` only applies to `fromPr`. Add that.")
+    if options["requireSandbox"] and sandbox_kind() == "none":
+        raise LurusError(
+            "no_sandbox",
+            "A sandbox is required, but none works here. It takes Linux with Landlock, or macOS, "
+            "and LURUS_SANDBOX must not be `off`.",
+        )

@@ -2,117 +2,134 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import trio
 
+from lurus_server.agent.compaction import Compactor
+from lurus_server.agent.turn import TurnRunner
 from lurus_server.config.settings import save_defaults
 from lurus_server.core.files import storing
-from lurus_server.core.reporter import Reporter
+from lurus_server.core.reporter import Reporter, acknowledged, receipt
+from lurus_server.daemon.overflow import TextOnDisk
 from lurus_server.session import replay
 from lurus_server.session.rewind import rewind_session
-from lurus_server.storage.journal import read_records
+from lurus_server.storage.reader import read_journal
 
 if TYPE_CHECKING:
     from pathlib import Path
 
-    from lurus_protocol import requests
-    from lurus_server.daemon.registry import Desk, Fields
+    from lurus_protocol import requests, results
+    from lurus_server.daemon.overflow import OverflowStore
+    from lurus_server.daemon.pager import Pager
+    from lurus_server.daemon.registry import SessionRegistry
     from lurus_server.session.session import Session
+    from lurus_server.storage.reader import JournalReader
+
+_EXPORT_IN_MEMORY_BYTES = 1 << 20
 
 
-async def start(desk: Desk, request: requests.SessionStart) -> Fields:
-    return {"sessionId": (await desk.open(request, request["id"])).id}
+class SessionRequests:
+    def __init__(self, registry: SessionRegistry, pager: Pager, overflow: OverflowStore) -> None:
+        self._registry, self._pager, self._overflow = registry, pager, overflow
+        self._home, self._store = registry.opener.home, registry.opener.store
+
+    async def start(self, request: requests.SessionStart) -> results.SessionStarted:
+        session = await self._registry.open(request, request["id"])
+        return {**receipt(request), "request": "session_start", "sessionId": session.id}
+
+    async def list(self, request: requests.SessionList) -> results.SessionPage:
+        if "cursor" in request:
+            page, cursor = await self._pager.following("sessions", request["cursor"])
+        else:
+            root = None if request.get("allProjects") else self._home.project_of(request.get("cwd"))
+            entries = await trio.to_thread.run_sync(self._store.entries, root)
+            page, cursor = await self._pager.first("sessions", entries)
+        return {
+            **receipt(request),
+            "request": "session_list",
+            "sessions": page,
+            "nextCursor": cursor,
+        }
+
+    async def history(self, request: requests.SessionHistory) -> results.HistoryPage:
+        if "cursor" in request:
+            page, cursor = await self._pager.following("history", request["cursor"])
+        else:
+            path = self._journal_path(request)
+            events = await read_journal(path, lambda reader: replay.events(reader, path.stem))
+            page, cursor = await self._pager.first("history", events)
+        return {
+            **receipt(request),
+            "request": "session_history",
+            "events": page,
+            "nextCursor": cursor,
+        }
+
+    async def export(self, request: requests.SessionExport) -> results.SessionExported:
+        def render(reader: JournalReader) -> str | TextOnDisk:
+            if request.get("format") != "jsonl":
+                return replay.markdown(reader, reader.path.stem)
+            lines = (line.decode(errors="replace") for line in reader.lines())
+            if reader.size <= _EXPORT_IN_MEMORY_BYTES:
+                return "".join(lines)
+            with storing("the temporary folder (TMPDIR)"):
+                return TextOnDisk(lines)
+
+        text: Any = await read_journal(self._journal_path(request), render)
+        result: results.SessionExported = {
+            **receipt(request),
+            "request": "session_export",
+            "text": text,
+        }
+        if isinstance(text, TextOnDisk):
+            result["overflow"] = {"text": self._overflow.keep(text)}
+            result["text"] = None  # type: ignore[typeddict-item]
+        return result
+
+    async def close(self, request: requests.SessionClose) -> results.Acknowledged:
+        await self._registry.close(self._registry.require(request))
+        return acknowledged(request)
+
+    async def delete(self, request: requests.SessionDelete) -> results.Acknowledged:
+        if session := self._registry.find(request):
+            await self._registry.close(session)
+        await self._store.delete(self._registry.require_id(request))
+        return acknowledged(request)
+
+    async def update_settings(self, request: requests.SettingsUpdate) -> results.Acknowledged:
+        session = self._registry.require(request)
+        reporter = _reporter(session, request["id"])
+        session.update_settings(request["settings"], reporter)
+        if request.get("persist"):
+            await save_defaults(self._home, request["settings"], reporter)
+        return acknowledged(request)
+
+    async def update_tools(self, request: requests.ToolsUpdate) -> results.Acknowledged:
+        self._registry.require(request).context.toolbox.set_client_tools(request["tools"])
+        return acknowledged(request)
+
+    async def compact(self, request: requests.Compact) -> results.CompactReport:
+        session = self._registry.require(request)
+        async with session.between_prompts():
+            context = session.new_context(_reporter(session, request["id"]))
+            compactor, window = Compactor(TurnRunner(context, None)), context.model_config.window
+            instructions = request.get("instructions", "")
+            if not await compactor.compact("manual", window=window, instructions=instructions):
+                context.reporter.notice("nothing_to_compact", "The conversation is empty.")
+        usage, cost = context.totals.usage, context.totals.cost
+        return {**receipt(request), "request": "compact", "usage": usage, "costUsd": cost}
+
+    async def rewind(self, request: requests.Rewind) -> results.Rewound:
+        session = self._registry.require(request)
+        async with session.between_prompts():
+            return await rewind_session(session, request)
+
+    def _journal_path(self, request: requests.SessionHistory | requests.SessionExport) -> Path:
+        if session := self._registry.find(request):
+            session.context.history.flush_partial()
+        return self._store.find(self._registry.require_id(request))
 
 
-async def list_(desk: Desk, request: requests.SessionList) -> Fields:
-    if "cursor" in request:
-        page, cursor = desk.pager.following("sessions", request["cursor"])
-    else:
-        root = None if request.get("allProjects") else desk.services.project(request.get("cwd"))
-        entries = await trio.to_thread.run_sync(desk.services.store.entries, root)
-        page, cursor = desk.pager.first("sessions", entries)
-    return {"sessions": page, "nextCursor": cursor}
-
-
-async def history(desk: Desk, request: requests.SessionHistory) -> Fields:
-    if "cursor" in request:
-        page, cursor = desk.pager.following("history", request["cursor"])
-    else:
-        path = _journal_path(desk, request)
-        records = await trio.to_thread.run_sync(read_records, path)
-        page, cursor = desk.pager.first("history", replay.events(records, path.stem))
-    return {"events": page, "nextCursor": cursor}
-
-
-async def export(desk: Desk, request: requests.SessionExport) -> Fields:
-    path = _journal_path(desk, request)
-
-    def render() -> str:
-        if request.get("format") == "jsonl":
-            with storing(path):
-                return path.read_bytes().decode(errors="replace")
-        return replay.markdown(read_records(path), path.stem)
-
-    return {"text": await trio.to_thread.run_sync(render)}
-
-
-async def close(desk: Desk, request: requests.SessionClose) -> Fields:
-    await _close(desk, desk.session(request))
-    return {}
-
-
-async def delete(desk: Desk, request: requests.SessionDelete) -> Fields:
-    if session := desk.find(request):
-        await _close(desk, session)
-    await desk.services.store.delete(desk.named_id(request))
-    return {}
-
-
-async def update_settings(desk: Desk, request: requests.SettingsUpdate) -> Fields:
-    session = desk.session(request)
-    reporter = _reporter(desk, request, session)
-    session.update_settings(request["settings"], reporter)
-    if request.get("persist"):
-        save_defaults(desk.services.home, request["settings"], reporter)
-    return {}
-
-
-async def update_tools(desk: Desk, request: requests.ToolsUpdate) -> Fields:
-    desk.session(request).toolbox.set_client_tools(request["tools"])
-    return {}
-
-
-async def compact(desk: Desk, request: requests.Compact) -> None:
-    session = desk.session(request)
-
-    async def work() -> Fields:
-        reporter = _reporter(desk, request, session)
-        spent = await session.compact(reporter, request.get("instructions", ""))
-        return {"usage": spent.usage, "costUsd": spent.cost}
-
-    session.enqueue(lambda: desk.settle(request, work))
-
-
-async def rewind(desk: Desk, request: requests.Rewind) -> None:
-    session = desk.session(request)
-    number, files = request["promptNumber"], request.get("files", True)
-    session.enqueue(lambda: desk.settle(request, lambda: rewind_session(session, number, files)))
-
-
-def _journal_path(desk: Desk, request: requests.SessionHistory | requests.SessionExport) -> Path:
-    if session := desk.find(request):
-        session.history.flush_said()
-    return desk.services.store.find(desk.named_id(request))
-
-
-def _reporter(
-    desk: Desk, request: requests.SettingsUpdate | requests.Compact, session: Session
-) -> Reporter:
-    return Reporter(desk.services.pipe, {"id": request["id"], "sessionId": session.id})
-
-
-async def _close(desk: Desk, session: Session) -> None:
-    session.close()
-    await session.closed.wait()
-    del desk.sessions[session.id]
+def _reporter(session: Session, request_id: str) -> Reporter:
+    return Reporter(session.context.client, {"id": request_id, "sessionId": session.id})

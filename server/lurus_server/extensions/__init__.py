@@ -1,4 +1,8 @@
-"""What users add: instructions, hooks, MCP servers, custom agents and skills."""
+"""What users add: instructions, hooks, MCP servers, custom agents and skills.
+
+`sources` reads their Markdown files and keeps them inside the project. `hooks` and `mcp` run the
+user's programs. A session hands this package only the configuration that has trust and consent.
+"""
 
 from collections.abc import Callable
 

@@ -15,7 +15,6 @@ if TYPE_CHECKING:
     from collections.abc import Sequence
     from pathlib import Path
 
-    from lurus_protocol.common import Mode
     from lurus_server.config.formats import HookEvent, HookTable
     from lurus_server.core.conversation import Json
     from lurus_server.core.workspace import Workspace
@@ -52,7 +51,6 @@ class Hooks:
         secrets: Secrets,
         notify: Notify,
     ) -> None:
-        self.mode: Mode = "agent"
         self._workspace = workspace
         self._session_id = session_id
         self._transcript = transcript
@@ -71,6 +69,9 @@ class Hooks:
                     for hook in group["hooks"]
                 )
         self._scripts = self._read_scripts()
+
+    def has(self, event: HookEvent) -> bool:
+        return bool(self._hooks.get(event))
 
     async def run(self, event: HookEvent, subject: str = "", /, **payload: Any) -> HookOutcome:
         """Run the hooks that match `subject`. With none, this is not a checkpoint.
@@ -138,7 +139,6 @@ class Hooks:
             "session_id": self._session_id,
             "transcript_path": str(self._transcript),
             "cwd": str(self._workspace.cwd),
-            "permission_mode": self.mode,
             "hook_event_name": event,
         }
         return await children.run(
@@ -189,7 +189,7 @@ def _text(output: bytes) -> str:
 
 
 def _matcher(event: HookEvent, source: str) -> re.Pattern[str] | None:
-    """None matches everything."""
+    """Compile a hook's matcher. None matches everything."""
     if source in ("", "*") or event in _NO_SUBJECT:
         return None
     if re.fullmatch(r"[\w|, -]+", source):

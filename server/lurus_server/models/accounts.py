@@ -38,7 +38,7 @@ class Accounts:
         self._start_provider = start_provider
 
     def account(self, name: str) -> Account:
-        """Raises LurusError unless a request could be made."""
+        """Return the provider's address and key, or raise if a request could not be made."""
         provider = self._provider(name)
         key, url = self._key(provider), self._url(provider)
         if not key and provider.needs_key:
@@ -57,12 +57,12 @@ class Accounts:
         local = Provider("local", {"needsKey": False}, suggested_model="local")
         return [self._entry(provider) for provider in (*self._providers().values(), local)]
 
-    def login(self, request: Login) -> None:
+    async def login(self, request: Login) -> None:
         name = request["provider"]
         if name == "local":
             if "apiKey" in request or "baseUrl" in request:
                 raise LurusError("usage", "The provider local takes no key and no address.")
-            with self._home.settings.edit() as settings:
+            async with self._home.settings.edit() as settings:
                 settings["model"] = _full_name(name, request.get("model", name))
             return
         provider = self._provider(name)
@@ -78,24 +78,24 @@ class Accounts:
             raise LurusError("usage", f"The provider {name} needs an API key. Give one.")
         if moved or (url and not old_url):
             # First, so that a key given for one server can never go to another.
-            self.logout(name)
+            await self.logout(name)
             kept = None
-        self._save_settings(provider, request, keyless=not key and not kept)
+        await self._save_settings(provider, request, keyless=not key and not kept)
         if key:
-            with self._home.credentials.edit() as credentials:
+            async with self._home.credentials.edit() as credentials:
                 credentials.setdefault("keys", {})[name] = key
 
-    def logout(self, name: str | None) -> None:
+    async def logout(self, name: str | None) -> None:
         stored = self._stored()
         if name is not None and name not in stored and name not in NO_SERVER:
             self._provider(name)
         if stored if name is None else name in stored:
-            with self._home.credentials.edit() as credentials:
+            async with self._home.credentials.edit() as credentials:
                 keys = credentials.get("keys", {})
                 credentials["keys"] = {n: key for n, key in keys.items() if name not in (None, n)}
 
-    def _save_settings(self, provider: Provider, request: Login, *, keyless: bool) -> None:
-        with self._home.settings.edit() as settings:
+    async def _save_settings(self, provider: Provider, request: Login, *, keyless: bool) -> None:
+        async with self._home.settings.edit() as settings:
             own = settings.get("providers", {}).get(provider.name, {})
             if url := request.get("baseUrl", "").strip():
                 own["baseUrl"] = url
@@ -166,7 +166,7 @@ def _variable(name: str) -> str:
 
 
 def _login_needs_key(provider: Provider) -> bool:
-    """A vendor always does. Of another server, only the user can say."""
+    """Say whether a login needs a key. A vendor's does; of other servers, the user says."""
     return provider.settings.get("needsKey", provider.key_variable is not None)
 
 

@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING, Literal, NamedTuple, Protocol
 from lurus_protocol.errors import LurusError
 
 if TYPE_CHECKING:
+    from collections.abc import Callable
+
     from lurus_protocol.common import Effort, ErrorCode, Usage
     from lurus_server.core.conversation import AssistantBlock, Epoch
 
@@ -27,12 +29,13 @@ class ModelError(LurusError):
 
 
 class Options(NamedTuple):
-    thinking: bool
-    effort: Effort
-    max_mode: bool
-    chosen: frozenset[str]  # the settings that the user set, by name; only these earn a notice
-    cache_key: str  # stable for one conversation
+    thinking: bool = True
+    effort: Effort = "high"
+    max_mode: bool = False
+    chosen: frozenset[str] = frozenset()  # the settings that the user set; only these earn a notice
+    cache_key: str = ""  # stable for one conversation
     root: str = "/"  # the session's project, which a recording must not depend on
+    mask: Callable[[str], str] = str  # hides that project's secrets in a recording
 
 
 class Reply(NamedTuple):
@@ -51,7 +54,7 @@ class Listener(Protocol):
     async def thinking(self, fragment: str) -> None: ...
 
     def notice(self, code: str, message: str) -> None:
-        """The same notice is passed on only once per session."""
+        """Tell the user something. A session passes each notice on only once."""
 
     def progress(self, label: str, completed: int, total: int | None) -> None: ...
 
@@ -65,7 +68,7 @@ class Model(Protocol):
         """Make one request, with no retry. Raises ModelError."""
 
     def context_window(self, options: Options) -> int:
-        """The input tokens that a request may hold, by what is known so far. Never waits."""
+        """Return how many input tokens a request may hold, by what is known so far."""
 
     async def cost(self, usage: Usage) -> float | None:
-        """In US dollars; None where the price is unknown."""
+        """Return the cost in US dollars, or None where the price is unknown."""

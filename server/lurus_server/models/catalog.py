@@ -1,4 +1,4 @@
-"""From a model's name to a model: the daemon's one door to providers."""
+"""Turns a model's name into a model. Nothing else in the daemon reaches a provider."""
 
 from __future__ import annotations
 
@@ -11,8 +11,6 @@ from lurus_server.models.prices import ListedModelInfo, ModelInfo
 from lurus_server.models.remote import RemoteModel
 
 if TYPE_CHECKING:
-    from collections.abc import Callable
-
     import trio
 
     from lurus_protocol.requests import Login
@@ -27,8 +25,7 @@ class Catalog:
     def __init__(
         self, home: Home, nursery: trio.Nursery, *, start_model: str | None, record: str | None
     ) -> None:
-        """LURUS_API_KEY and LURUS_BASE_URL serve only the provider of `start_model`."""
-        self.mask: Callable[[str], str] = str  # applied to all that is recorded
+        """Note the flags. LURUS_API_KEY and LURUS_BASE_URL serve only `start_model`'s provider."""
         self._home = home
         self._nursery = nursery
         self._accounts = Accounts(home, start_model and _split(start_model)[0])
@@ -39,7 +36,7 @@ class Catalog:
         self._remote: dict[str, tuple[Account, Model]] = {}
 
     def open(self, name: str | None) -> Model:
-        """Quick, and without the network."""
+        """Return the model of this name, without using the network."""
         if not name or not (name := name.strip()):
             raise LurusError(
                 "no_model",
@@ -69,7 +66,7 @@ class Catalog:
         return self._accounts.entries()
 
     async def list_models(self, provider: str) -> list[str]:
-        """Names as `open` takes them."""
+        """List a provider's models, by the names that `open` takes."""
         from lurus_server.models.listing import list_models
 
         if provider == "local":
@@ -79,13 +76,13 @@ class Catalog:
         names = await list_models(Endpoint(*self._accounts.account(provider), self._pools))
         return [f"{provider}/{name}" for name in names]
 
-    def login(self, request: Login) -> None:
+    async def login(self, request: Login) -> None:
         if request["provider"] == "local":
             self.open("local")  # raises without the extra, before a useless default is saved
-        self._accounts.login(request)
+        await self._accounts.login(request)
 
-    def logout(self, provider: str | None) -> None:
-        self._accounts.logout(provider)
+    async def logout(self, provider: str | None) -> None:
+        await self._accounts.logout(provider)
 
     def _open_remote(self, account: Account, model: str) -> Model:
         provider, endpoint = account.provider, Endpoint(*account, self._pools)
@@ -93,14 +90,14 @@ class Catalog:
         async def reach(listener: Listener) -> Endpoint:
             return endpoint
 
-        facts = ModelInfo()
+        info = ModelInfo()
         if provider.dialect != "ollama":  # whose models share names with hosted ones, not prices
             # Ports on loopback come and go, and no price list has them.
             by_address = not provider.price_list and not endpoint.address.origin.loopback
             url = account.url.partition("?")[0] if by_address else ""
             question = (model, provider.price_list or "", url)
-            facts = ListedModelInfo(question, self._home.cache, self._nursery)
-        return RemoteModel(provider, model, reach, facts)
+            info = ListedModelInfo(question, self._home.cache, self._nursery)
+        return RemoteModel(provider, model, reach, info)
 
     def _open_own(self, name: str) -> Model:
         if _split(name)[0] == "local":
@@ -117,7 +114,7 @@ class Catalog:
         from lurus_server.models.recording.recorder import RecordedModel, Recorder
 
         if not self._recorder:
-            self._recorder = Recorder(self._record, self.mask)
+            self._recorder = Recorder(self._record)
         return RecordedModel(model, self._recorder)
 
 

@@ -6,6 +6,8 @@ import os
 import threading
 from typing import TYPE_CHECKING
 
+import trio
+
 from lurus_server.core.sensitive import REGISTRY_SETTINGS, is_env_file, is_secret_name
 from lurus_server.secrets.files import SecretFiles
 from lurus_server.secrets.matcher import SubstringMatcher
@@ -29,8 +31,36 @@ MAX_FILE_CHARS = 1024 * 1024
 _PIECE_CHARS = 1024
 
 
+class SecretStore:
+    """Keeps each project's secrets apart, beside those of the user that hold everywhere."""
+
+    def __init__(self) -> None:
+        self._everywhere: set[str] = set()
+        self._projects: dict[tuple[Path, ...], Secrets] = {(): Secrets()}
+
+    def add(self, values: Iterable[str]) -> None:
+        """Mask these in every project."""
+        if fresh := set(values) - self._everywhere:
+            self._everywhere |= fresh
+            for secrets in self._projects.values():
+                secrets.add(fresh)
+
+    def of_project(self, *folders: Path) -> Secrets:
+        """Return the secrets that all sessions in these folders share."""
+        if folders not in self._projects:
+            self._projects[folders] = Secrets()
+            self._projects[folders].add(self._everywhere)
+        return self._projects[folders]
+
+    def mask(self, text: str) -> str:
+        """Hide the secrets of every project, for the log that they share."""
+        for secrets in list(self._projects.values()):
+            text = secrets.mask(text)
+        return text
+
+
 class Secrets:
-    """The values to hide. None is ever forgotten: a replaced key may still be valid."""
+    """Hides one project's secret values. None is forgotten: an old key may still be valid."""
 
     def __init__(self) -> None:
         self._values: set[str] = set()
@@ -39,6 +69,7 @@ class Secrets:
         self._needles = SubstringMatcher()
         self._projects: dict[tuple[Path, ...], SecretFiles] = {}
         self._homes: set[Path] = set()
+        self._first_scans: list[threading.Thread] = []
         self._lock = threading.Lock()
 
     def add(self, values: Iterable[str]) -> None:
@@ -63,6 +94,19 @@ class Secrets:
             self.add(secret_values(list(parse_env(_read(path))), public))
         elif is_secret_name(name) or name == ".npmrc":
             self._learn_credentials(path)
+
+    def begin_scan(self, workspace: Workspace, original: Path) -> None:
+        """Start to learn a session's secrets. A copy lacks the ignored `.env` of its `original`."""
+        scans = [self.scan(workspace), original != workspace.root and self.scan_folders(original)]
+        self._first_scans = [
+            each for each in (*self._first_scans, *scans) if each and each.is_alive()
+        ]
+
+    async def scanned(self) -> None:
+        """Wait for `begin_scan` to finish, which in a large tree outlasts a session's opening."""
+        for scan in self._first_scans:
+            if scan.is_alive():
+                await trio.to_thread.run_sync(scan.join, abandon_on_cancel=True)
 
     def scan(self, workspace: Workspace) -> threading.Thread | None:
         """Learn the project's secret files, as far as they are new or changed.
@@ -111,7 +155,7 @@ class Secrets:
 
 
 class MaskedStream:
-    """Joined, what `feed` and `flush` return is what `Secrets.mask` makes of the whole text."""
+    """Masks text that comes in pieces, with the same result as masking it whole."""
 
     def __init__(self, secrets: Secrets) -> None:
         self._secrets = secrets
@@ -134,13 +178,13 @@ class MaskedStream:
 
 
 def _pieces(value: str) -> list[str]:
-    """Searching for a long value that overlaps itself would take quadratic time."""
+    """Cut a long value up, since searching for one that overlaps itself takes quadratic time."""
     starts = range(0, len(value) - _PIECE_CHARS, _PIECE_CHARS)
     return [*(value[start : start + _PIECE_CHARS] for start in starts), value[-_PIECE_CHARS:]]
 
 
 def _cover(text: str, spans: list[tuple[int, int]], start: int, end: int) -> str:
-    """`text[start:end]` with one mask for each run of overlapping spans."""
+    """Return `text[start:end]` with one mask for each run of overlapping spans."""
     pieces = []
     for first, stop in spans:
         if first >= start:

@@ -6,31 +6,29 @@ import os
 from typing import TYPE_CHECKING
 
 from lurus_server.core.conversation import text_blocks
-from lurus_server.core.text import clip, one_line
+from lurus_server.core.text import one_line
 from lurus_server.session.mentions import mentioned_paths
+from lurus_server.tools.read import Read
 
 if TYPE_CHECKING:
     from lurus_protocol.requests import Attachment
+    from lurus_server.agent.context import AgentContext
     from lurus_server.agent.gate import Gate
     from lurus_server.core.conversation import UserBlock
-    from lurus_server.core.reporter import Reporter
-    from lurus_server.session.session import Session
 
 MAX_ATTACHMENTS = 100
 MAX_IMAGE_CHARS = 5 * 1024 * 1024  # of base64; the strictest provider takes no more
 
 
 class Attacher:
-    def __init__(self, session: Session, gate: Gate, reporter: Reporter, window: int) -> None:
-        self._equipment = session.equipment
-        self._read = session.toolbox.read
+    def __init__(self, context: AgentContext, gate: Gate) -> None:
+        self._context = context
         self._gate = gate
-        self._reporter = reporter
-        self._room = window * 2  # characters: about half of the window
+        self._room = context.model_config.window * 2  # characters: about half of the window
 
     async def attach(self, text: str, given: list[Attachment]) -> list[UserBlock]:
-        await self._equipment.know_secrets()
-        resolve = self._equipment.workspace.resolve
+        await self._context.secrets.scanned()
+        resolve = self._context.workspace.resolve
         paths = mentioned_paths(text, lambda path: os.path.exists(resolve(path)))
         attachments: list[Attachment] = [{"type": "file", "path": path} for path in paths]
         attachments = [*given, *attachments]
@@ -41,7 +39,7 @@ class Attacher:
             if attachment["type"] == "file":
                 blocks += await self._file(attachment["path"])
             elif attachment["type"] == "text":
-                blocks += self._text(attachment["name"], self._equipment.mask(attachment["text"]))
+                blocks += self._text(attachment["name"], self._context.mask(attachment["text"]))
             elif len(attachment["data"]) > MAX_IMAGE_CHARS:
                 self._notice("An image is over 5 MiB as base64, and is not attached. Shrink it.")
             else:
@@ -50,22 +48,22 @@ class Attacher:
         return blocks
 
     async def _file(self, path: str) -> list[UserBlock]:
-        passage = await self._gate.use(self._read, {"file_path": path}, None)
+        outcome = await self._gate.use(Read(), {"file_path": path}, None)
         self._gate.check_stop()
-        if passage.status != "success":
+        if outcome.status != "success":
             problem = f"@{path} is not attached."
-            self._notice(f"{problem} {passage.reason or passage.text}")
-            return text_blocks(f"{problem} {passage.text}") if passage.status == "denied" else []
-        if passage.partial:
+            self._notice(f"{problem} {outcome.reason or outcome.text}")
+            return text_blocks(f"{problem} {outcome.text}") if outcome.status == "denied" else []
+        if outcome.partial:
             self._notice(f"@{path} is too large, so only its start is attached.")
-        return [*self._text(path, passage.text), *passage.images]
+        return [*self._text(path, outcome.text), *outcome.images]
 
     def _text(self, name: str, text: str) -> list[UserBlock]:
         if len(text) > (room := max(self._room, 200)):
             self._notice(f"{name} is too large, so only its start and end are attached.")
-            text = clip(text, room, self._equipment.spill(text))
+            text = self._context.spills.shorten(text, room)
         self._room -= len(text)
         return text_blocks(f"<attachment name={one_line(name, 500)!r}>\n{text}\n</attachment>")
 
     def _notice(self, message: str) -> None:
-        self._reporter.notice("attachment", message)
+        self._context.reporter.notice("attachment", message)

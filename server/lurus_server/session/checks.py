@@ -6,20 +6,17 @@ from typing import TYPE_CHECKING
 
 from lurus_protocol import codec
 from lurus_protocol.errors import LurusError
+from lurus_server.agent.stop_hooks import StopHooks
 from lurus_server.core.text import clip
 
 if TYPE_CHECKING:
     from lurus_protocol.requests import Prompt
+    from lurus_server.agent.context import AgentContext
     from lurus_server.agent.gate import Gate
-    from lurus_server.config.formats import HookEvent
-    from lurus_server.core.reporter import Reporter
-    from lurus_server.extensions.hooks import Hooks
-    from lurus_server.session.equipment import Equipment
     from lurus_server.session.structured import AnswerSchema
 
 MAX_REPAIRS = 2
 MAX_VERIFY_RETRIES = 3
-MAX_HOOK_OBJECTIONS = 8
 VERIFY_SECONDS = 3600
 
 
@@ -27,20 +24,19 @@ class Checks:
     def __init__(
         self,
         request: Prompt,
-        equipment: Equipment,
+        context: AgentContext,
         gate: Gate,
-        reporter: Reporter,
         *,
         enforced: bool,
     ) -> None:
-        """Raises for a schema or command that is not valid."""
+        """Take the checks from the request, and raise if one is not valid."""
         self.schema: AnswerSchema | None = None
         self.requirements = ""  # to follow the prompt's text
         self._verify = request.get("verify")
-        self._equipment = equipment
+        self._context = context
         self._gate = gate
-        self._reporter = reporter
-        self._stop_hooks = StopHooks(equipment.hooks, "Stop")
+        self._reporter = context.reporter
+        self._stop_hooks = StopHooks(context, "Stop")
         self._repairs = self._verify_failures = 0
         if self._verify:
             if "\0" in self._verify:
@@ -61,7 +57,7 @@ class Checks:
             )
 
     async def objection(self, answer: str) -> str | None:
-        """What the model must mend. `verify` comes last, so that nothing changes after it."""
+        """Return what the model must mend. `verify` comes last, so nothing changes after it."""
         return (
             await self._stop_hooks.objection(answer)
             or self._schema_objection(answer)
@@ -84,12 +80,15 @@ class Checks:
     async def _verify_objection(self) -> str | None:
         if not self._verify:
             return None
-        await self._equipment.know_secrets()
-        result = await self._equipment.shell.run(
-            self._verify, timeout=VERIFY_SECONDS, output=_ignore
+        await self._context.secrets.scanned()
+        result = await self._context.shell.run(
+            self._verify,
+            timeout=VERIFY_SECONDS,
+            output=_ignore,
+            read_only=self._context.mode != "agent",
         )
         self._gate.report_undone(result.undone, "verify", None)
-        output = self._equipment.mask(result.text)
+        output = self._context.mask(result.text)
         self._reporter.emit(
             {
                 "type": "system",
@@ -109,30 +108,6 @@ class Checks:
             )
         self._verify_failures += 1
         return f"`{self._verify}` failed:\n{output}\nFix the cause, then answer again."
-
-
-class StopHooks:
-    """Hooks that may send an agent back to work, a bounded number of times."""
-
-    def __init__(self, hooks: Hooks, event: HookEvent, agent: str = "", **payload: str) -> None:
-        self._hooks, self._event, self._agent, self._payload = hooks, event, agent, payload
-        self._objections = 0
-
-    async def objection(self, answer: str) -> str | None:
-        outcome = await self._hooks.run(
-            self._event,
-            self._agent,
-            stop_hook_active=self._objections > 0,
-            last_assistant_message=answer,
-            **self._payload,
-        )
-        if outcome.blocked is None or outcome.stop is not None:
-            return None
-        if self._objections == MAX_HOOK_OBJECTIONS:
-            problem = f"A {self._event} hook still objects after {MAX_HOOK_OBJECTIONS} more tries"
-            raise LurusError("hook_blocked", f"{problem}: {outcome.blocked}")
-        self._objections += 1
-        return f"A hook says that you are not finished: {outcome.blocked}"
 
 
 async def _ignore(output: str) -> None:

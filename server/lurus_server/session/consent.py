@@ -9,8 +9,8 @@ from lurus_server.session.trust import ProjectConfig
 
 if TYPE_CHECKING:
     from lurus_protocol.common import Category, Decision
+    from lurus_server.core.client import Client
     from lurus_server.core.reporter import Reporter
-    from lurus_server.daemon.client import Asker
     from lurus_server.session.trust import Project
 
 _PART_NAMES = {"settings": "settings", "hooks": "hooks", "mcp": "MCP servers"}
@@ -28,39 +28,39 @@ def not_trusted(project: Project) -> LurusError:
     )
 
 
-async def require_trust(project: Project, asker: Asker, reporter: Reporter) -> None:
+async def require_trust(project: Project, client: Client, reporter: Reporter) -> None:
     if project.trusted:
         return
-    decision = await _ask(asker, reporter, "trust", f"Trust {project.root}", _TRUST_MEANS)
+    decision = await _ask(client, reporter, "trust", f"Trust {project.root}", _TRUST_MEANS)
     if decision == "deny":
         raise not_trusted(project)
     if decision == "allow_always":
-        project.grant()
+        await project.grant()
     project.trusted = True
 
 
-async def gather_consent(project: Project, asker: Asker, reporter: Reporter) -> ProjectConfig:
+async def gather_consent(project: Project, client: Client, reporter: Reporter) -> ProjectConfig:
     allowed = []
     for part in project.parts():
         what = f"the project's {_PART_NAMES[part.name]}"
         if not project.has_consent(part):
-            decision = await _ask(asker, reporter, "consent", f"Use {what}", part.content)
+            decision = await _ask(client, reporter, "consent", f"Use {what}", part.content)
             if decision == "deny":
                 remedy = "Run `lurus trust` to see them and give it."
                 reporter.notice("no_consent", f"Skipped {what} for lack of consent. {remedy}")
                 continue
             if decision == "allow_always":
-                project.consent(part)
+                await project.consent(part)
         allowed.append(part)
     return ProjectConfig.of(allowed)
 
 
 async def _ask(
-    asker: Asker, reporter: Reporter, category: Category, summary: str, details: str
+    client: Client, reporter: Reporter, category: Category, summary: str, details: str
 ) -> Decision:
     lasting = "until it is revoked" if category == "trust" else "until the content changes"
-    response = await asker.approval(
-        reporter,
+    response = await client.approve(
+        reporter.address,
         {
             "toolUseId": None,
             "category": category,

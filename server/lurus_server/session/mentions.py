@@ -22,7 +22,7 @@ _PUNCTUATION = ".,;:!?)]}'"
 
 
 def mentioned_paths(text: str, exists: Callable[[str], bool]) -> list[str]:
-    """Those that exist, and those that look so much like a path that their absence is news."""
+    """List the mentions that exist, or look so much like a path that their absence is news."""
     paths: dict[str, None] = {}
     for match in _CODE_OR_MENTION.finditer(text):
         quoted, word = match.groups()

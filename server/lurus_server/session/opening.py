@@ -3,213 +3,278 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import os
 import shutil
 import tempfile
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import trio
 
-from lurus_protocol.errors import LurusError
-from lurus_server.agent.retry import DEFAULT_RETRIES
-from lurus_server.config.settings import resolve_settings, save_defaults
+from lurus_server.agent.context import AgentContext, ModelConfig, ModeSwitch
+from lurus_server.agent.retry import DEFAULT_RETRIES, Backoff
+from lurus_server.agent.toolbox import Toolbox
+from lurus_server.agent.totals import PromptTotals
+from lurus_server.config.settings import resolve_settings
 from lurus_server.core.files import storing
 from lurus_server.core.reporter import Reporter
-from lurus_server.core.workspace import Workspace, project_root, real
+from lurus_server.core.spills import SpillFolder
+from lurus_server.core.workspace import Workspace, named_folder, project_root, real
+from lurus_server.extensions.agents import load_agents
+from lurus_server.extensions.hooks import Hooks
+from lurus_server.extensions.instructions import load_instructions
+from lurus_server.extensions.skills import load_skills
+from lurus_server.models.base import Options
+from lurus_server.process.programs import writable_folders
 from lurus_server.sandbox.kinds import sandbox_kind
 from lurus_server.session.consent import gather_consent, require_trust
-from lurus_server.session.equipment import Equipment, Sources
+from lurus_server.session.saved import SavedSession
 from lurus_server.session.session import Session
 from lurus_server.session.trust import Project, ProjectConfig
-from lurus_server.storage.journal import Journal, read_records
+from lurus_server.shell.shell import Shell
+from lurus_server.storage.journal import Journal
+from lurus_server.storage.store import Store
 
 if TYPE_CHECKING:
-    from collections.abc import Container, Iterator
+    from collections.abc import Callable
+    from pathlib import Path
 
     from lurus_protocol.common import Settings
     from lurus_protocol.requests import SessionOptions
-    from lurus_server.session.services import Services
-    from lurus_server.storage.records import Record
+    from lurus_server.agent.history import History
+    from lurus_server.config.formats import UserSettings
+    from lurus_server.config.home import Home
+    from lurus_server.core.client import Client
+    from lurus_server.extensions.mcp.pool import McpPool
+    from lurus_server.models.base import Model
+    from lurus_server.models.catalog import Catalog
+    from lurus_server.policy.policy import Policy
+    from lurus_server.secrets.masking import SecretStore
+    from lurus_server.storage.reader import JournalReader
 
 
-class _Past(NamedTuple):
-    """What a resumed or forked session starts from."""
+class SessionOpener:
+    """Opens a daemon's sessions, which share its models, rate limits and MCP servers."""
 
-    records: list[Record]
-    journal: Journal | None = None  # when resuming
-    source: Path | None = None  # when forking
+    def __init__(
+        self, home: Home, client: Client, catalog: Catalog, secrets: SecretStore, mcp: McpPool
+    ) -> None:
+        self.home, self.client, self.secrets, self.mcp = home, client, secrets, mcp
+        self.catalog = catalog
+        self.store = Store(home.sessions)
+        self.backoff = Backoff()
 
-    @property
-    def settings(self) -> Settings | None:
-        found = (r["settings"] for r in reversed(self.records) if r["kind"] == "settings")
-        return next(found, None)
+    def open_model(self, name: str | None) -> Model:
+        model = self.catalog.open(name)
+        self.secrets.add(self.catalog.keys())  # another process may have logged in meanwhile
+        return model
 
-
-async def open_session(
-    services: Services, options: SessionOptions, reporter: Reporter, open_ids: Container[str]
-) -> Session:
-    options = services.default_options() | options
-    _check(options)
-
-    async def live(task_status: trio.TaskStatus[Session]) -> None:
+    async def run(
+        self, options: SessionOptions, reporter: Reporter, task_status: trio.TaskStatus[Session]
+    ) -> None:
+        """Open a session, hand it to the caller, and return once it has closed."""
         with contextlib.ExitStack() as cleanup:
             async with trio.open_nursery() as nursery:
-                opening = _Opening(services, options, reporter, cleanup)
-                session = await opening.open(nursery, open_ids)
+                session = await _Opening(self, options, reporter, nursery, cleanup).open()
                 task_status.started(session)
                 await session.work(nursery)
                 nursery.cancel_scope.cancel()
+            temp = session.context.workspace.temp
+            with trio.CancelScope(shield=True):  # builds leave many files there
+                await trio.to_thread.run_sync(shutil.rmtree, temp, True)
         session.closed.set()
 
-    session: Session = await services.nursery.start(live)
-    return session
 
-
-def _check(options: SessionOptions) -> None:
-    if ("resume" in options) + ("fork" in options) + options.get("resumeLatest", False) > 1:
-        raise LurusError("invalid_request", "Give one of `resume`, `resumeLatest` and `fork`.")
-    if "base" in options and "fromPr" not in options:
-        raise LurusError("invalid_request", "`base` only applies to `fromPr`. Add that.")
-    if options["requireSandbox"] and sandbox_kind() == "none":
-        raise LurusError(
-            "no_sandbox",
-            "A sandbox is required, but none works here. It takes Linux with Landlock, or macOS, "
-            "and LURUS_SANDBOX must not be `off`.",
-        )
+class _Configuration(NamedTuple):
+    user: UserSettings
+    project: Project
+    consented: ProjectConfig
+    folder: Path | None  # in the project, whose instructions apply; None loads nothing from it
 
 
 class _Opening:
     def __init__(
         self,
-        services: Services,
+        opener: SessionOpener,
         options: SessionOptions,
         reporter: Reporter,
+        nursery: trio.Nursery,
         cleanup: contextlib.ExitStack,
     ) -> None:
-        self._services = services
-        self._options = options
-        self._reporter = reporter
-        self._cleanup = cleanup
-        self._given = services.flag_settings | options.get("settings", {})
+        self._opener, self._options, self._reporter = opener, options, reporter
+        self._nursery, self._cleanup = nursery, cleanup
+        self._resumed: Journal | None = None
+        self._forked: JournalReader | None = None
 
-    async def open(self, nursery: trio.Nursery, open_ids: Container[str]) -> Session:
-        services, options = self._services, self._options
-        past = await self._past(open_ids)
-        workspace = self._workspace(past)
-        sources = await self._sources(workspace, past)
-        files = [sources.user, sources.config.settings]
-        settings, chosen = resolve_settings(files, self._given, past.settings)
-        services.open_model(settings.get("model"))  # fails before anything is stored
+    async def open(self) -> Session:
+        opener, options = self._opener, self._options
+        saved = await self._load()
+        workspace = self._workspace(saved.cwd)
+        config = await self._configuration(workspace, saved.settings)
+        files = [config.user, config.consented.settings]
+        settings, chosen = resolve_settings(files, options["settings"], saved.settings)
+        opener.open_model(settings.get("model"))  # fails before anything is stored
 
-        with self._journal(past, workspace, sources.project.root) as journal:
-            own = Reporter(services.pipe, {"id": None, "sessionId": journal.path.stem})
+        journal = self._resumed or await self._new_journal(config.project.root, workspace.cwd)
+        try:
             self._reporter.address["sessionId"] = journal.path.stem
-            equipment = Equipment(services, sources, workspace, journal.path, nursery, own)
-            self._cleanup.callback(equipment.shell.close)
-            retries = sources.user.get("maxRetries", DEFAULT_RETRIES)
-            session = Session(services, equipment, journal, past.records, own, retries)
-            session.configure(settings, chosen, past.settings)
-            session.toolbox.can_answer = options["canAnswer"]
-            session.toolbox.set_client_tools(options.get("tools", []))
+            context = self._context(config, workspace, journal, saved.history, settings)
+            session = Session(context, journal, config.project, saved)
+            session.configure(settings, chosen)
             await self._attach_pull_request(session)
             session.announce(self._reporter, "init")
-        if options["persist"] and not past.records:
-            self._save_defaults()
-        self._connect_mcp(session, sources)
+        except BaseException:
+            if not self._resumed:
+                opener.store.remove(journal)
+            raise
+        self._connect_mcp(context, config)
         return session
 
-    async def _past(self, open_ids: Container[str]) -> _Past:
-        options, store = self._options, self._services.store
-        if "fork" in options:
-            source = store.find(options["fork"])
-            return _Past(await trio.to_thread.run_sync(read_records, source), source=source)
-        id_ = options.get("resume")
-        if options.get("resumeLatest"):
-            id_ = store.latest(self._services.project(options.get("cwd")))
-        if id_ is None:
-            return _Past([])
-        if id_ in open_ids:
-            raise LurusError("session_locked", f"The session {id_} is open here. Use it as it is.")
-        journal = Journal(store.find(id_))
-        self._cleanup.callback(journal.close)
-        await journal.lock()
-        return _Past(await trio.to_thread.run_sync(journal.recover), journal)
+    async def _load(self) -> SavedSession:
+        if (id_ := self._options.get("resume", self._options.get("fork"))) is None:
+            return SavedSession()
+        from lurus_server.storage.reader import read_journal
 
-    def _workspace(self, past: _Past) -> Workspace:
-        services, home = self._services, self._services.home
-        cwd = services.folder(self._options.get("cwd"))
-        header = past.records[0] if past.records and "cwd" not in self._options else None
-        if header and header["kind"] == "session" and header["cwd"] != str(cwd):
+        path = self._opener.store.find(id_)
+        if "resume" in self._options:
+            self._resumed = self._cleanup.enter_context(contextlib.closing(Journal(path)))
+            await self._resumed.lock()
+        reader, saved = await read_journal(path, lambda reader: (reader, SavedSession(reader)))
+        if self._resumed:
+            self._resumed.cut_to(reader.size)
+        else:
+            self._forked = reader
+        return saved
+
+    async def _new_journal(self, root: Path, cwd: Path) -> Journal:
+        create = functools.partial(self._opener.store.create, root, cwd, self._forked)
+        journal = await trio.to_thread.run_sync(create) if self._forked else create()
+        self._cleanup.callback(journal.close)
+        return journal
+
+    def _workspace(self, began_in: str | None) -> Workspace:
+        home = self._opener.home
+        cwd = named_folder(self._options.get("cwd"))
+        if began_in and began_in != str(cwd) and "cwd" not in self._options:
             # The history's paths belong to the folder in which it was made.
-            moved = not os.path.isdir(header["cwd"])
-            cwd = cwd if moved else real(header["cwd"])
-            cause = f"{header['cwd']} is gone" if moved else "it was started there"
+            moved = not os.path.isdir(began_in)
+            cwd = cwd if moved else real(began_in)
+            cause = f"{began_in} is gone" if moved else "it was started there"
             self._reporter.notice("session_folder", f"The session goes on in {cwd}, since {cause}.")
-        added = tuple(services.folder(path) for path in self._options["addDirs"])
+        added = tuple(map(named_folder, self._options["addDirs"]))
         with storing("the temporary folder (TMPDIR)"):
             temp = real(tempfile.mkdtemp(prefix="lurus-"))
         self._cleanup.callback(shutil.rmtree, temp, ignore_errors=True)
         root = project_root(cwd, home.user_home)
         return Workspace(cwd, root, added, temp, home.user_home, home.folders)
 
-    async def _sources(self, workspace: Workspace, past: _Past) -> Sources:
-        services, options = self._services, self._options
-        user = services.home.settings.read()
-        folder = services.folder(options["configCwd"]) if "configCwd" in options else workspace.cwd
-        root = project_root(folder, services.home.user_home)
-        project = Project(services.home, root, trusted=options["trust"])
-        mode = resolve_settings([user], self._given, past.settings)[0]["mode"]
+    async def _configuration(self, workspace: Workspace, saved: Settings | None) -> _Configuration:
+        home, client, options = self._opener.home, self._opener.client, self._options
+        user = home.settings.read()
+        folder = named_folder(options["configCwd"]) if "configCwd" in options else workspace.cwd
+        project = Project(home, project_root(folder, home.user_home), trusted=options["trust"])
+        mode = resolve_settings([user], options["settings"], saved)[0]["mode"]
         if options["projectConfig"] or mode != "ask":
-            await require_trust(project, services.asker, self._reporter)
+            await require_trust(project, client, self._reporter)
         if not options["projectConfig"]:
-            return Sources(user, project, ProjectConfig.of([]), None)
-        config = await gather_consent(project, services.asker, self._reporter)
-        return Sources(user, project, config, folder)
+            return _Configuration(user, project, ProjectConfig.of([]), None)
+        consented = await gather_consent(project, client, self._reporter)
+        return _Configuration(user, project, consented, folder)
 
-    @contextlib.contextmanager
-    def _journal(self, past: _Past, workspace: Workspace, root: Path) -> Iterator[Journal]:
-        """A journal that is made here is removed again if the session fails to open."""
-        store = self._services.store
-        if past.journal:
-            yield past.journal
-            return
-        if past.source:
-            journal = store.fork(past.source, past.records, root, workspace.cwd)
-        else:
-            journal = store.create(root, workspace.cwd, [])
-        self._cleanup.callback(journal.close)
-        try:
-            yield journal
-        except BaseException:
-            store.remove(journal)
-            raise
+    def _context(
+        self,
+        config: _Configuration,
+        workspace: Workspace,
+        journal: Journal,
+        history: History,
+        settings: Settings,
+    ) -> AgentContext:
+        opener, home = self._opener, self._opener.home
+        user, project, consented, folder = config
+        id_ = journal.path.stem
+        reporter = Reporter(opener.client, {"id": None, "sessionId": id_})
+        root, notify = project.root if folder else None, reporter.notice
+        instructions = load_instructions(home, root, folder or workspace.cwd, notify)
+        agents, skills = load_agents(home, root, notify), load_skills(home, root, notify)
+        toolbox = Toolbox(agents, skills, can_answer=self._options["canAnswer"])
+        toolbox.set_client_tools(self._options.get("tools", []))
+
+        secrets = opener.secrets.of_project(project.root, *workspace.added)
+        secrets.begin_scan(workspace, project.root)
+        spills = SpillFolder(workspace.temp)
+        layers = (user, consented.settings)
+        writable = [path for each in layers for path in each.get("sandbox", {}).get("writable", ())]
+        writable_folders.add_session(workspace, writable, home.data, home.cache)
+        shell = Shell(
+            workspace, secrets, spills, self._nursery, writable=writable, cache=home.cache
+        )
+        self._cleanup.callback(shell.close)
+        hooks = Hooks(
+            [user.get("hooks", {}), consented.hooks],
+            workspace=workspace,
+            session_id=id_,
+            transcript=journal.path,
+            secrets=secrets,
+            notify=notify,
+        )
+        return AgentContext(
+            workspace=workspace,
+            instructions=instructions,
+            toolbox=toolbox,
+            load_policy=_policy_loader(workspace, config),
+            save_rules=project.allow_always,
+            secrets=secrets,
+            spills=spills,
+            hooks=hooks,
+            shell=shell,
+            client=opener.client,
+            before_write=lambda *edit: journal.record_edit(history.prompt, workspace.root, *edit),
+            mode_switch=ModeSwitch(settings["mode"]),
+            totals=PromptTotals(),
+            model_config=ModelConfig(
+                model=opener.open_model(settings["model"]),
+                options=Options(cache_key=id_, root=str(workspace.root), mask=secrets.mask),
+                open_model=opener.open_model,
+                backoff=opener.backoff,
+                retries=user.get("maxRetries", DEFAULT_RETRIES),
+                noticed=set(),
+            ),
+            history=history,
+            reporter=reporter,
+        )
 
     async def _attach_pull_request(self, session: Session) -> None:
         if number := self._options.get("fromPr"):
             from lurus_server.session.pull_request import pull_request_context
 
-            kit = session.equipment
-            base = self._options.get("base")
-            found = await pull_request_context(number, base, kit.workspace, kit.policy, kit.secrets)
-            session.context.append(found.text)
+            found = await pull_request_context(number, self._options.get("base"), session.context)
+            session.preface.texts.append(found.text)
             for notice in found.notices:
                 self._reporter.notice("pull_request", notice)
 
-    def _save_defaults(self) -> None:
-        try:
-            save_defaults(self._services.home, self._options.get("settings", {}), self._reporter)
-        except LurusError as error:  # the session is usable all the same
-            self._reporter.notice("settings_not_saved", error.message)
-
-    def _connect_mcp(self, session: Session, sources: Sources) -> None:
-        configs: dict[str, Any] = {
-            **sources.user.get("mcpServers", {}),
-            **sources.config.mcp_servers,
+    def _connect_mcp(self, context: AgentContext, config: _Configuration) -> None:
+        entries: dict[str, Any] = {
+            **config.user.get("mcpServers", {}),
+            **config.consented.mcp_servers,
             **self._options.get("mcpServers", {}),
         }
-        if configs:
-            root = session.equipment.workspace.root
-            servers = self._services.mcp_pool.connect(configs, root, session.reporter.mcp_status)
-            self._cleanup.callback(servers.release)
-            session.toolbox.mcp = servers
+        if entries:
+            root, status = context.workspace.root, context.reporter.mcp_status
+            context.toolbox.mcp = self._opener.mcp.connect(entries, root, context.secrets, status)
+            self._cleanup.callback(context.toolbox.mcp.release)
+
+
+def _policy_loader(workspace: Workspace, config: _Configuration) -> Callable[[], Policy]:
+    rules = [each.get("permissions", {}) for each in (config.user, config.consented.settings)]
+
+    @functools.cache
+    def load() -> Policy:
+        from lurus_server.policy.policy import Policy
+
+        policy = Policy(workspace, rules, sandboxed=sandbox_kind() != "none")
+        policy.remember(config.project.allow_rules)
+        return policy
+
+    if any(rules) or config.project.allow_rules:
+        load()  # a bad rule must fail the start
+    return load

@@ -26,7 +26,7 @@ class PendingPrompt:
         return not (self.finished or self.scope.cancel_called)
 
     def refuse(self, error: LurusError | None) -> None:
-        """With `error`, or else as cancelled."""
+        """End the prompt without running it. Without an error, it counts as cancelled."""
         if self._close():
             self.reporter.refused(error)
 

@@ -8,14 +8,13 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import trio
 
-from lurus_server.core.files import storing, write_atomically
+from lurus_server.core.files import storing
 from lurus_server.core.text import printable
+from lurus_server.core.waiting import step_aside
 from lurus_server.session.pull_request_source import MAX_DIFF_BYTES, Diff, find_diff
 
 if TYPE_CHECKING:
-    from lurus_server.core.workspace import Workspace
-    from lurus_server.policy.policy import Policy
-    from lurus_server.secrets.masking import Secrets
+    from lurus_server.agent.context import AgentContext
 
 MAX_CONTEXT_CHARS = 50_000
 _MAX_LIST_CHARS = 1500
@@ -34,18 +33,16 @@ class _Section(NamedTuple):
     text: str
 
 
-async def pull_request_context(
-    number: int, base: str | None, workspace: Workspace, policy: Policy, secrets: Secrets
-) -> PullRequest:
+async def pull_request_context(number: int, base: str | None, agent: AgentContext) -> PullRequest:
+    workspace, secrets = agent.workspace, agent.secrets
+    step_aside()
     diff = await find_diff(number, base, workspace, secrets)
-    if scan := secrets.scan(workspace):
-        await trio.to_thread.run_sync(scan.join, abandon_on_cancel=True)
-    return await trio.to_thread.run_sync(_present, number, diff, workspace, policy, secrets)
+    await secrets.scanned()
+    return await trio.to_thread.run_sync(_present, number, diff, agent)
 
 
-def _present(
-    number: int, diff: Diff, workspace: Workspace, policy: Policy, secrets: Secrets
-) -> PullRequest:
+def _present(number: int, diff: Diff, agent: AgentContext) -> PullRequest:
+    workspace, policy, secrets = agent.workspace, agent.policy, agent.secrets
     notices = [secrets.mask(f"Pull request {number} comes from {diff.source}.")]
     sections, withheld = [], []
     for part in filter(None, re.split(rb"(?m)^(?=diff --git )", diff.data)):
@@ -68,9 +65,8 @@ def _present(
     if len(text := context(whole)) <= MAX_CONTEXT_CHARS:
         return PullRequest(text, notices)
 
-    path = workspace.temp / f"pull-request-{number}.diff"
-    with storing(path):
-        write_atomically(path, whole.encode())
+    with storing(workspace.temp):
+        path = agent.spills.save(whole, f"pull-request-{number}.diff")
     room = MAX_CONTEXT_CHARS - len(context("")) - _CUT_NOTE_CHARS - len(str(path))
     body, left_out = _fit(sections, room)
     notices.append(
@@ -81,7 +77,7 @@ def _present(
 
 
 def _fit(sections: list[_Section], room: int) -> tuple[str, list[str]]:
-    """The whole files that fit or else a start of the first, and a label for each of the rest."""
+    """Return the whole files that fit, or a start of the first, and labels for the rest."""
     kept, left_out, line = [], [], 1
     for name, text in sections:
         if len(text) <= room:
@@ -108,7 +104,7 @@ def _listed(items: list[str]) -> str:
 
 
 def _names(part: bytes) -> list[str]:
-    """The file's name, or its old and new names."""
+    """Return the file's name, or its old and new names."""
     header = part.partition(b"\n@@ ")[0]
     if moved := re.findall(rb"(?m)^(?:rename|copy) (?:from|to) (.*)$", header):
         return [_unquoted(name) for name in moved]

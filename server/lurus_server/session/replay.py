@@ -6,20 +6,20 @@ import re
 from typing import TYPE_CHECKING, Any
 
 from lurus_protocol import codec
-from lurus_server.core.conversation import text_of
+from lurus_server.agent.history import unknown_outcome
+from lurus_server.core.conversation import calls_of, text_of
 from lurus_server.core.reporter import Reporter
-from lurus_server.storage.journal import without_rewound
 
 if TYPE_CHECKING:
-    from collections.abc import Iterator
+    from collections.abc import Iterable, Iterator
 
     from lurus_protocol.results import Output
-    from lurus_server.storage.records import MessageRecord, Record
+    from lurus_server.storage.records import MessageRecord, Record, SubagentRecord
 
 
-def events(records: list[Record], session_id: str) -> Iterator[Output]:
+def events(records: Iterable[Record], session_id: str) -> Iterator[Output]:
     replay = _Replay(session_id)
-    for record in without_rewound(records):
+    for record in records:
         replay.feed(record)
         yield from replay.take()
     replay.finish()
@@ -27,14 +27,15 @@ def events(records: list[Record], session_id: str) -> Iterator[Output]:
 
 
 class _Replay:
-    """Also the `Sink` of its own reporter."""
+    """Turns records into events. It is the `Sink` of its own reporter."""
 
     def __init__(self, session_id: str) -> None:
         self._events: list[Output] = []
         self._reporter = Reporter(self, {"id": None, "sessionId": session_id})
         self._unshown: dict[int, str] = {}  # a queued prompt is shown when its turn comes
         self._ids: dict[int, str] = {}
-        self._said: list[str] = []
+        self._partial: list[str] = []
+        self._open: dict[str, set[str]] = {}  # each subagent's calls that have no result yet
 
     def emit(self, event: Output) -> None:
         self._events.append(event)
@@ -51,21 +52,23 @@ class _Replay:
             self._unshown[record["prompt"]] = record["text"]
             self._ids[record["prompt"]] = record["id"]
         elif record["kind"] == "partial":
-            self._said.append(record["text"])
+            self._partial.append(record["text"])
         elif record["kind"] == "compaction":
             self._reporter.compacted(record["tokensBefore"], record["tokensAfter"])
         elif record["kind"] == "message":
             self._show_prompt(record["prompt"])
             self._message(record)
+        elif record["kind"] == "subagent":
+            self._subagent(record)
         elif record["kind"] == "done":
             self._show_prompt(record["prompt"])
             outcome = record["outcome"]
             if outcome["structuredOutput"] is not None:
-                self._reporter.say("text", outcome["text"])
+                self._reporter.assistant("text", outcome["text"])
             self._reporter.done(outcome)
 
     def finish(self) -> None:
-        self._reporter.say("text", "".join(self._said))
+        self._reporter.assistant("text", "".join(self._partial))
         for number in list(self._unshown):
             self._show_prompt(number)
 
@@ -78,21 +81,36 @@ class _Replay:
     def _message(self, record: MessageRecord) -> None:
         message, reporter = record["message"], self._reporter
         if message["role"] == "tool":
+            parent = message["result"]["id"]
+            for id_ in sorted(self._open.pop(parent, ())):  # a kill left them open
+                reporter.of_subagent(parent).tool_end(unknown_outcome(id_)["result"])
             reporter.tool_end(message["result"], record.get("edit"))
         elif message["role"] == "assistant":
-            self._said.clear()
+            self._partial.clear()
             for block in message["content"]:
                 if block["type"] == "tool_call":
                     reporter.tool_begin(block)
                 elif block["type"] == "thinking":
-                    reporter.say("thinking", block["text"])
+                    reporter.assistant("thinking", block["text"])
                 else:
-                    reporter.say("draft" if record.get("origin") else "text", block["text"])
+                    reporter.assistant("draft" if record.get("origin") else "text", block["text"])
         elif record.get("origin") == "steer":
             reporter.user_message(record["prompt"], text_of(message["content"][-1:]), steer=True)
 
+    def _subagent(self, record: SubagentRecord) -> None:
+        message, reporter = record["message"], self._reporter.of_subagent(record["toolUseId"])
+        open_calls = self._open.setdefault(record["toolUseId"], set())
+        if message["role"] == "tool":
+            open_calls.discard(message["result"]["id"])
+            reporter.tool_end(message["result"], record.get("edit"))
+        elif message["role"] == "assistant":
+            reporter.assistant("subagent_text", text_of(message["content"]))
+            for call in calls_of(message["content"]):
+                open_calls.add(call["id"])
+                reporter.tool_begin(call)
 
-def markdown(records: list[Record], session_id: str) -> str:
+
+def markdown(records: Iterable[Record], session_id: str) -> str:
     parts = [f"# Session {session_id}"]
     event: Any
     for event in events(records, session_id):
@@ -102,7 +120,8 @@ def markdown(records: list[Record], session_id: str) -> str:
             case "assistant", "text":
                 parts.append(event["text"])
             case "tool_use_begin", _:
-                parts.append(f"\n\n**{event['name']}**")
+                by = " (by a subagent)" * ("parentToolUseId" in event)
+                parts.append(f"\n\n**{event['name']}**{by}")
             case "tool_input", _:
                 parts.append(_fenced(codec.dumps(event["input"]).decode()))
             case "tool_use_end", _:

@@ -4,52 +4,78 @@ from __future__ import annotations
 
 import os
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import trio
 
 from lurus_protocol import codec
 from lurus_protocol.errors import LurusError
 from lurus_server.core.files import write_atomically
+from lurus_server.core.reporter import receipt
 from lurus_server.core.workspace import real
-from lurus_server.storage.journal import digest, read_records, without_rewound
+from lurus_server.storage.journal import digest
+from lurus_server.storage.reader import read_journal
 
 if TYPE_CHECKING:
-    from lurus_protocol.results import SkippedFile
+    from collections.abc import Iterable
+
+    from lurus_protocol.requests import Rewind
+    from lurus_protocol.results import Rewound, SkippedFile
     from lurus_server.session.session import Session
     from lurus_server.storage.records import EditRecord, Record
+
+    _Edits = dict[str, list[EditRecord]]  # by path
 
 
 class _LeftAlone(Exception):
     pass
 
 
-async def rewind_session(session: Session, number: int, files: bool) -> dict[str, Any]:
-    records = without_rewound(await trio.to_thread.run_sync(read_records, session.journal.path))
-    # Prompts that wait behind this request are in the journal too, but have no outcome yet.
-    finished = {record["prompt"] for record in records if record["kind"] == "done"}
-    texts = {record["prompt"]: record["text"] for record in records if record["kind"] == "prompt"}
-    last = max(finished, default=0)
-    if number not in texts or number > last:
+async def rewind_session(session: Session, request: Rewind) -> Rewound:
+    number, journal = request["promptNumber"], session.journal
+    text, last, edits = await read_journal(journal.path, lambda reader: _since(number, reader))
+    if text is None or number > last:
         problem = f"The session has no finished prompt number {number}."
         raise LurusError("not_found", f"{problem} Take a `promptNumber` from its history.")
-    line = session.line()  # may fail, so before anything has changed
-    rewind: Record = {"kind": "rewind", "first": number, "last": last}
-    session.journal.append(rewind)
-    session.history.load(without_rewound([*records, rewind]))
-    if session.context_prompt and session.context_prompt >= number:
-        session.context_prompt = None
+    context = session.context
+    journal.append({"kind": "rewind", "first": number, "last": last})
+    with trio.CancelScope(shield=True):  # the history must follow the journal
+        await read_journal(journal.path, context.history.load)
+        if (session.preface.sent_with or 0) >= number:
+            session.preface.sent_with = None
+        chosen = edits if request.get("files", True) else {}
+        restored, skipped = await trio.to_thread.run_sync(_restore_all, session, chosen)
+    return {
+        **receipt(request),
+        "request": "rewind",
+        "text": text,
+        "restored": restored,
+        "skipped": skipped,
+        **context.size(),
+    }
 
-    edits: dict[str, list[EditRecord]] = {}
+
+def _since(number: int, records: Iterable[Record]) -> tuple[str | None, int, _Edits]:
+    """Return a prompt's text, the last finished prompt's number, and the edits between them."""
+    text, last = None, 0
+    edits: _Edits = {}
     for record in records:
-        if files and record["kind"] == "edit" and record["prompt"] >= number:
+        if record["kind"] == "prompt" and record["prompt"] == number:
+            text = record["text"]
+        elif record["kind"] == "done":  # prompts that wait behind this request have none yet
+            last = max(last, record["prompt"])
+        elif record["kind"] == "edit" and record["prompt"] >= number:
             edits.setdefault(record["path"], []).append(record)
-    root = codec.clean(str(session.equipment.workspace.root))  # as a journal holds it
+    return text, last, edits
+
+
+def _restore_all(session: Session, edits: _Edits) -> tuple[list[str], list[SkippedFile]]:
+    root = codec.clean(str(session.context.workspace.root))  # as a journal holds it
     restored: list[str] = []
     skipped: list[SkippedFile] = []
     for name, chain in edits.items():
         path = Path(name)
-        shown = session.equipment.workspace.display(path)
+        shown = session.context.workspace.display(path)
         try:
             # A fork in a copy of the project must not undo the work in the original.
             if any(edit.get("project", root) != root for edit in chain):
@@ -58,10 +84,9 @@ async def rewind_session(session: Session, number: int, files: bool) -> dict[str
         except (_LeftAlone, OSError) as reason:
             skipped.append({"path": shown, "reason": str(reason)})
         else:
-            session.equipment.shell.accept_change(path)
+            session.context.shell.accept_change(path)
             restored.append(shown)
-    size = line.context_size(session.history)
-    return {"text": texts[number], "restored": restored, "skipped": skipped, **size}
+    return restored, skipped
 
 
 def _restore(path: Path, edits: list[EditRecord], snapshots: Path) -> None:

@@ -1,35 +1,31 @@
-"""An open session: its settings, its history, and the queue of work that it does in order."""
+"""An open session: its settings, and the queue of work that it does in order."""
 
 from __future__ import annotations
 
+import contextlib
 from collections import deque
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 import trio
 
 from lurus_protocol.errors import LurusError
-from lurus_server.agent.compaction import Compactor
-from lurus_server.agent.history import History
-from lurus_server.agent.toolbox import Toolbox
+from lurus_server.agent.context import ModeSwitch
 from lurus_server.agent.totals import PromptTotals
-from lurus_server.agent.turn import Line, TurnRunner
 from lurus_server.core.text import one_line
-from lurus_server.models.base import Options
+from lurus_server.core.waiting import step_aside
 from lurus_server.sandbox.kinds import sandbox_kind
 from lurus_server.session.consent import not_trusted
-from lurus_server.session.prompt import PromptRun
-from lurus_server.session.recovery import recover
-from lurus_server.storage.journal import digest, without_rewound
+from lurus_server.session.prompt import Preface, PromptRun
 
 if TYPE_CHECKING:
-    from collections.abc import Awaitable, Callable
-    from pathlib import Path
+    from collections.abc import AsyncIterator, Awaitable, Callable
 
     from lurus_protocol.common import Settings
+    from lurus_server.agent.context import AgentContext
     from lurus_server.core.reporter import Reporter
-    from lurus_server.session.equipment import Equipment
     from lurus_server.session.pending import PendingPrompt
-    from lurus_server.session.services import Services
+    from lurus_server.session.saved import SavedSession
+    from lurus_server.session.trust import Project
     from lurus_server.storage.journal import Journal
     from lurus_server.storage.records import Record
 
@@ -37,172 +33,167 @@ MAX_QUEUED = 100_000
 _HURRIED_HOOK_SECONDS = 0.7
 
 
-class _Job(NamedTuple):
+class _Queued(NamedTuple):
     run: Callable[[], Awaitable[None]]  # never raises, and answers even if cancelled first
     scope: trio.CancelScope
-    ticket: PendingPrompt | None = None
+    prompt: PendingPrompt | None = None
 
 
 class Session:
     def __init__(
-        self,
-        services: Services,
-        equipment: Equipment,
-        journal: Journal,
-        records: list[Record],
-        reporter: Reporter,
-        retries: int,
+        self, context: AgentContext, journal: Journal, project: Project, saved: SavedSession
     ) -> None:
         self.id = journal.path.stem
-        self.equipment = equipment
+        self.context = context  # of the main agent between prompts, with the settings as they are
         self.journal = journal
-        self.reporter = reporter
-        self.toolbox = Toolbox(self)
-        self.context: list[str] = []  # goes to the model with the first prompt since the opening
-        self.context_prompt: int | None = None  # that prompt's number, once there is one
-        self.running: PromptRun | None = None
-        self.started = trio.Event()  # the SessionStart hooks have run
+        self.preface = Preface()
         self.closed = trio.Event()
-        self.settings: Settings = {}
-        self._chosen: frozenset[str] = frozenset()
-        self._services = services
-        self._noticed: set[tuple[str, str]] = set()
-        self._retries = retries
-        self._resumed = bool(records)
-        self._numbered = max((r["prompt"] for r in records if r["kind"] == "prompt"), default=0)
-        self._jobs: deque[_Job] = deque()  # the first is running
+        self.closing = False
+        self.settings: Settings = saved.settings or {}
+        self._project = project
+        self._source = "resume" if saved.cwd else "startup"
+        self._last_prompt = saved.last_prompt
+        self._queue: deque[_Queued] = deque()  # the first is running
         self._wake = trio.lowlevel.ParkingLot()
-        self._closing = False
         self._ending = trio.CancelScope()
-        live = without_rewound(records)
-        self.history = History(journal.append, live)
-        recover(self.history, live, screened=equipment.screens_prompts)
+        context.history.save = journal.append
+        saved.recover(screened=context.hooks.has("UserPromptSubmit"))
 
-    def configure(self, settings: Settings, chosen: frozenset[str], saved: Settings | None) -> None:
-        if settings != saved:
+    def configure(self, settings: Settings, chosen: frozenset[str]) -> None:
+        """Put settings in force for the prompts that are accepted from now on."""
+        config = self.context.model_config
+        options = config.options._replace(
+            thinking=settings["thinkingMode"] == "on",
+            effort=settings["effort"],
+            max_mode=settings["maxMode"],
+            chosen=config.options.chosen | chosen,
+        )
+        config = config._replace(model=config.open_model(settings["model"]), options=options)
+        if settings["mode"] != "ask" and not self._project.trusted:
+            raise not_trusted(self._project)
+        if settings != self.settings:
             self.journal.append({"kind": "settings", "settings": settings})
-        self.settings, self._chosen = settings, chosen
+        self.settings = settings
+        mode_switch = ModeSwitch(settings["mode"])
+        self.context = self.context._replace(model_config=config, mode_switch=mode_switch)
 
     def update_settings(self, changes: Settings, reporter: Reporter) -> None:
-        """Prompts that were accepted before keep the settings that they were accepted with."""
-        settings = self.settings | changes
-        self._services.open_model(settings["model"])
-        if settings["mode"] != "ask" and not self.equipment.project.trusted:
-            raise not_trusted(self.equipment.project)
-        self.configure(settings, self._chosen | changes.keys(), self.settings)
+        self.configure(self.settings | changes, frozenset(changes))
         self.announce(reporter, "settings_changed")
 
     def announce(self, reporter: Reporter, subtype: Literal["init", "settings_changed"]) -> None:
-        line = self.line()
-        specs = self.toolbox.specs(self.toolbox.known(), self.settings["mode"], line.model)
+        context, toolbox = self.context, self.context.toolbox
+        specs = toolbox.specs(toolbox.known(), context.mode, context.model_config.model)
         event: Any = {
             "type": "system",
             "subtype": subtype,
             **reporter.address,
-            "cwd": str(self.equipment.workspace.cwd),
+            "cwd": str(context.workspace.cwd),
             **self.settings,
             "tools": [spec["name"] for spec in specs],
             "sandbox": sandbox_kind(),
-            **(line.context_size(self.history) if self.history.epoch.messages else {}),
+            **(context.size() if context.history.epoch.messages else {}),
         }
         reporter.emit(event)
 
-    def line(self, model_name: str | None = None) -> Line:
-        """To the session's model, or to another, with the settings as they are now."""
-        settings = self.settings
-        thinking = settings["thinkingMode"] == "on"
-        effort, root = settings["effort"], str(self.equipment.workspace.root)
-        options = Options(thinking, effort, settings["maxMode"], self._chosen, self.id, root)
-        model = self._services.open_model(model_name or settings["model"])
-        return Line(model, options, self._services.backoff, self._retries, self._noticed)
+    def new_context(self, reporter: Reporter, max_cost: float | None = None) -> AgentContext:
+        """Return the main agent's context for one prompt or request."""
+        config = self.context.model_config
+        model = config.open_model(self.settings["model"])  # the login may have changed
+        return self.context._replace(
+            mode_switch=ModeSwitch(
+                self.context.mode, lambda mode: self.update_settings({"mode": mode}, reporter)
+            ),
+            totals=PromptTotals(max_cost),
+            model_config=config._replace(model=model),
+            reporter=reporter,
+        )
 
-    def submit(self, ticket: PendingPrompt) -> None:
+    def submit(self, prompt: PendingPrompt) -> None:
         """Accept a prompt, or raise."""
-        if len(self._jobs) >= MAX_QUEUED:
+        if len(self._queue) >= MAX_QUEUED:
             problem = f"{MAX_QUEUED:,} prompts are queued. Wait for some to finish."
             raise LurusError("busy", problem, retryable=True)
-        number, request = self._numbered + 1, ticket.request
-        run = PromptRun(self, ticket, number)
+        number, request = self._last_prompt + 1, prompt.request
+        context = self.new_context(prompt.reporter, request.get("maxCostUsd"))
+        run = PromptRun(context, prompt, number, self.preface)
         records: list[Record] = [
             {"kind": "prompt", "prompt": number, "id": request["id"], "text": request["text"]},
         ]
         if number == 1:
             records.insert(0, {"kind": "title", "text": one_line(request["text"], 80)})
         self.journal.append(*records)
-        self._numbered = number
-        ticket.reporter.accepted(number)
-        self._add(_Job(run.run, ticket.scope, ticket))
+        self._last_prompt = number
+        prompt.reporter.accepted(number)
+        self._add(_Queued(run.run, prompt.scope, prompt))
 
-    def enqueue(self, work: Callable[[], Awaitable[None]]) -> None:
-        """For other work on the history, which must not overlap with a prompt."""
-        scope = trio.CancelScope()
+    @contextlib.asynccontextmanager
+    async def between_prompts(self) -> AsyncIterator[None]:
+        """Wait for a place in the queue, for work that must not overlap with a prompt."""
+        scope, begun, ended = trio.CancelScope(), trio.Event(), trio.Event()
 
-        async def run() -> None:
+        async def give_way() -> None:
+            begun.set()
+            await ended.wait()
+
+        self._add(_Queued(give_way, scope))
+        step_aside(keep_order=False)
+        try:
+            await begun.wait()
             with scope:
-                await work()
+                await trio.lowlevel.checkpoint_if_cancelled()
+                yield
+        finally:
+            ended.set()
+        if scope.cancelled_caught:
+            raise LurusError("interrupted", "Cancelled before it finished.")
 
-        self._add(_Job(run, scope))
-
-    def tickets(self) -> list[PendingPrompt]:
-        return [job.ticket for job in self._jobs if job.ticket]
+    def prompts(self) -> list[PendingPrompt]:
+        return [each.prompt for each in self._queue if each.prompt]
 
     def cancel(self) -> None:
-        for job in self._jobs:
-            job.scope.cancel()
+        for each in self._queue:
+            each.scope.cancel()
 
     def close_when_idle(self) -> None:
-        self._closing = True
+        self.closing = True
         self._wake.unpark()
 
-    def close(self, *, hurry: bool = False) -> None:
+    def hurry(self) -> None:
+        """Cancel everything and close, leaving the hooks only as long as an exit allows."""
         self.cancel()
         self.close_when_idle()
-        if hurry:
-            self._ending.deadline = trio.current_time() + _HURRIED_HOOK_SECONDS
+        self._ending.deadline = trio.current_time() + _HURRIED_HOOK_SECONDS
+
+    async def close(self) -> None:
+        """Cancel everything, and wait until the session has closed."""
+        hooks = self.context.hooks
+        has_hooks = hooks.has("SessionEnd") or hooks.has("SessionStart")
+        if has_hooks or self._queue or self.context.shell.has_jobs:
+            step_aside()
+        self.cancel()
+        self.close_when_idle()
+        await self.closed.wait()
 
     async def work(self, nursery: trio.Nursery) -> None:
-        """Returns once the session is to close."""
-        nursery.start_soon(self.history.keep_saving)
+        """Run the queue until the session is to close."""
+        nursery.start_soon(self.context.history.keep_saving)
         nursery.start_soon(self._run_start_hooks)
-        while self._jobs or not self._closing:
-            if self._jobs:
-                await self._jobs[0].run()
-                self._jobs.popleft()
+        while self._queue or not self.closing:
+            if self._queue:
+                await self._queue[0].run()
+                self._queue.popleft()
             else:
                 await self._wake.park()
         with self._ending:
-            await self.started.wait()
-            await self.equipment.hooks.run("SessionEnd", "other", reason="other")
+            await self.preface.ready.wait()
+            await self.context.run_hooks("SessionEnd", "other", reason="other")
 
-    async def compact(self, reporter: Reporter, instructions: str) -> PromptTotals:
-        caller = TurnRunner(self.line(), self.history, PromptTotals(), reporter, None)
-        compactor = Compactor(caller, self.equipment.hooks)
-        if not await compactor.compact("manual", window=caller.window, instructions=instructions):
-            reporter.notice("nothing_to_compact", "The conversation is empty.")
-        return caller.totals
-
-    def record_edit(self, path: Path, before: bytes | None, after: bytes) -> None:
-        snapshot = None if before is None else self.journal.keep_snapshot(before)
-        self.journal.append(
-            {
-                "kind": "edit",
-                "prompt": self.history.prompt,
-                "path": str(path),
-                "before": snapshot,
-                "after": digest(after),
-                "project": str(self.equipment.workspace.root),
-            }
-        )
-
-    def _add(self, job: _Job) -> None:
-        self._jobs.append(job)
+    def _add(self, work: _Queued) -> None:
+        self._queue.append(work)
         self._wake.unpark()
 
     async def _run_start_hooks(self) -> None:
-        source = "resume" if self._resumed else "startup"
-        if not self.running:
-            self.equipment.set_mode(self.settings["mode"])
-        outcome = await self.equipment.hooks.run("SessionStart", source, source=source)
-        if outcome.context:
-            self.context.append(outcome.context)
-        self.started.set()
+        outcome = await self.context.run_hooks("SessionStart", self._source, source=self._source)
+        self.preface.texts.append(outcome.context)
+        self.preface.ready.set()

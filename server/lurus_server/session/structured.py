@@ -26,7 +26,7 @@ _NEWER_KEYWORDS = re.compile(
 
 
 class AnswerSchema:
-    """After `violations` has found none, `value` and `text` hold the answer."""
+    """Checks answers. Once `violations` has found none, `value` and `text` hold the answer."""
 
     def __init__(self, schema: Json | bool) -> None:
         self.value: Any = None
@@ -51,7 +51,7 @@ class AnswerSchema:
 
 
 def _compiled(schema: Json | bool) -> jsonschema_rs.Validator:
-    """One that names no draft is of 2020-12 or, if only valid there, of draft 7."""
+    """Compile a schema. One that names no draft is of 2020-12 or, failing that, of draft 7."""
     unnamed = isinstance(schema, dict) and "$schema" not in schema
     builders: list[Any] = [jsonschema_rs.validator_for]
     if unnamed and not _NEWER_KEYWORDS.search(json.dumps(schema)):
@@ -72,7 +72,7 @@ def _compiled(schema: Json | bool) -> jsonschema_rs.Validator:
 
 
 def _json_in(answer: str) -> str:
-    """Written anew, so that no reader can see another value in it than the one we validate."""
+    """Extract the JSON and write it anew, so that every reader sees the value we validate."""
     try:
         value = json.loads(answer)
     except ValueError:

@@ -15,7 +15,7 @@ from lurus_protocol.errors import LurusError
 from lurus_server.core.workspace import real
 
 if TYPE_CHECKING:
-    from collections.abc import Iterator, Sequence
+    from collections.abc import AsyncIterator, Iterator, Sequence
 
     from lurus_protocol.common import Json, ProjectPart
     from lurus_protocol.results import ProjectEntry
@@ -34,7 +34,7 @@ class ConfigPart(NamedTuple):
 
 
 class ProjectConfig(NamedTuple):
-    """The parts that may take effect."""
+    """Holds the parts of a project's configuration that may take effect."""
 
     settings: ProjectSettings
     hooks: HookTable
@@ -47,10 +47,13 @@ class ProjectConfig(NamedTuple):
 
 
 class Project:
-    """Trust covers one root exactly: a clone inside a trusted folder is still a stranger's."""
+    """Reads and stores the user's trust in one project.
+
+    Trust covers one root exactly: a clone inside a trusted folder is still a stranger's.
+    """
 
     def __init__(self, home: Home, root: Path, *, trusted: bool = False) -> None:
-        """`trusted` is trust for this run, whatever is stored."""
+        """Read what is stored. `trusted` grants trust for this run, whatever that is."""
         self.root = root
         self._home = home
         self._key = root.as_uri()  # unlike a path, always valid in JSON
@@ -83,12 +86,12 @@ class Project:
         return automatic or self._stored.get("consents", {}).get(part.name) == part.digest
 
     def consented(self) -> ProjectConfig:
-        """What takes effect with nobody asked."""
+        """Return the configuration that takes effect with nobody asked."""
         parts = self.parts() if self.trusted else []
         return ProjectConfig.of([part for part in parts if self.has_consent(part)])
 
     def entry(self, *, lenient: bool = False) -> ProjectEntry:
-        """`lenient` leaves out the parts where a file is broken, instead of failing."""
+        """Describe the project. With `lenient`, a broken file's parts are left out."""
         parts = []
         with contextlib.suppress(*([LurusError] if lenient else [])):
             parts = self.parts()
@@ -108,30 +111,30 @@ class Project:
             "allowRules": self.allow_rules,
         }
 
-    def grant(self, digests: Sequence[str] = ()) -> None:
+    async def grant(self, digests: Sequence[str] = ()) -> None:
         parts = {part.digest: part for part in self.parts()} if digests else {}
         if not parts.keys() >= set(digests):
             problem = "The project's configuration is not the one that was shown."
             raise LurusError("not_found", f"{problem} Show it again before consenting.")
-        with self._edit() as stored:
+        async with self._edit() as stored:
             stored["trusted"] = True
             stored.setdefault("consents", {}).update({parts[d].name: d for d in digests})
 
-    def consent(self, part: ConfigPart) -> None:
-        with self._edit() as stored:
+    async def consent(self, part: ConfigPart) -> None:
+        async with self._edit() as stored:
             stored.setdefault("consents", {})[part.name] = part.digest
 
-    def allow_always(self, rules: Sequence[str]) -> None:
-        with self._edit() as stored:
+    async def allow_always(self, rules: Sequence[str]) -> None:
+        async with self._edit() as stored:
             stored["allowRules"] = list(dict.fromkeys([*stored.get("allowRules", []), *rules]))
 
-    def revoke(self) -> None:
-        with self._home.trust.edit() as content:
+    async def revoke(self) -> None:
+        async with self._home.trust.edit() as content:
             content.get("projects", {}).pop(self._key, None)
 
-    @contextlib.contextmanager
-    def _edit(self) -> Iterator[ProjectTrust]:
-        with self._home.trust.edit() as content:
+    @contextlib.asynccontextmanager
+    async def _edit(self) -> AsyncIterator[ProjectTrust]:
+        async with self._home.trust.edit() as content:
             yield content.setdefault("projects", {}).setdefault(self._key, {})
 
     def _shown(self, name: ProjectPart, value: Any) -> str:
@@ -144,8 +147,8 @@ class Project:
         return "\n".join([*lines, *sorted(set(self._scripts(name, value)))])
 
     def _scripts(self, name: ProjectPart, value: Any) -> Iterator[str]:
-        """A line for each of the project's scripts that would run, so that consent covers them."""
-        from lurus_server.extensions.mcp import describe
+        """Yield a line for each project script that would run, so that consent covers it."""
+        from lurus_server.extensions.mcp.config import describe
         from lurus_server.extensions.scripts import run_by
 
         if name == "mcp":

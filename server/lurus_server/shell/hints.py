@@ -22,7 +22,7 @@ def exit_note(code: int) -> str:
 
 
 def sandbox_hint(output: str, sandbox: Sandbox, *, failed: bool) -> str:
-    """The kernel does not say who refused, so this goes by the usual words."""
+    """Explain a likely refusal. The kernel does not say who refused, so go by the usual words."""
     # In `make | tail`, only the output shows a failure. A file that is printed may hold the
     # same words, but seldom in the form that programs give to their errors.
     lowered = output.lower()

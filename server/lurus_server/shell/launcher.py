@@ -13,12 +13,13 @@ from lurus_server.sandbox.kinds import build_sandbox, sandbox_kind
 from lurus_server.sandbox.profile import agent_policy, read_only_policy
 from lurus_server.sandbox.protected import protected_files
 from lurus_server.shell.job import Job
-from lurus_server.shell.output import Output, SpillFolder
+from lurus_server.shell.output import Output
 
 if TYPE_CHECKING:
     from collections.abc import Sequence
     from pathlib import Path
 
+    from lurus_server.core.spills import SpillFolder
     from lurus_server.core.workspace import Workspace
     from lurus_server.sandbox.kinds import Sandbox
     from lurus_server.secrets.masking import Secrets
@@ -29,6 +30,7 @@ class CommandLauncher:
         self,
         workspace: Workspace,
         secrets: Secrets,
+        spills: SpillFolder,
         writable: Sequence[str],
         cache: Path,
         undone: list[str],
@@ -43,7 +45,7 @@ class CommandLauncher:
         ]
         self._env = child_environment("shell") | {"PWD": str(workspace.cwd)}
         self._env |= dict.fromkeys(("TMPDIR", "TMP", "TEMP"), str(workspace.temp))
-        self._spills = SpillFolder(workspace.temp)
+        self._spills = spills
         self._protected = protected_files(workspace, cache / "undone")
         self._sandbox: Sandbox | None = None
 

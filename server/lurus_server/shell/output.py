@@ -4,44 +4,24 @@ from __future__ import annotations
 
 import codecs
 import contextlib
-import os
-from collections import deque
 from typing import TYPE_CHECKING
 
 from lurus_server.core.text import MAX_OUTPUT_CHARS, join_ends
-from lurus_server.core.workspace import real
 
 if TYPE_CHECKING:
     from io import FileIO
-    from pathlib import Path
 
+    from lurus_server.core.spills import SpillFolder
     from lurus_server.secrets.masking import Secrets
 
 MAX_LIVE_CHARS = 200_000
 MAX_SPILL_BYTES = 16 << 20
-MAX_SPILL_FILES = 16
 # Leaves room for our own notes, so that the gate need not clip a second time.
 _END_CHARS = MAX_OUTPUT_CHARS // 2 - 1_000
 
 
-class SpillFolder:
-    """The newest files of long output in a session's temp folder."""
-
-    def __init__(self, temp: Path) -> None:
-        self._temp = temp
-        self._files: deque[Path] = deque()
-
-    def create(self) -> FileIO:
-        if real(self._temp) != self._temp:
-            raise OSError("A link has replaced the temp folder")
-        if len(self._files) == MAX_SPILL_FILES:
-            self._files.popleft().unlink(missing_ok=True)
-        self._files.append(self._temp / f"output-{os.urandom(4).hex()}.txt")
-        return open(self._files[-1], "xb", buffering=0)
-
-
 class Excerpt:
-    """Head and tail of a text. The whole goes to a file once they no longer hold it."""
+    """Holds the head and tail of a text, and saves the whole to a file once it outgrows them."""
 
     def __init__(self, spills: SpillFolder) -> None:
         self._spills = spills
@@ -107,7 +87,7 @@ class Output:
         return text
 
     def take(self) -> str:
-        """What came since the last call, for the model."""
+        """Return what came since the last call, for the model."""
         unread, self._unread = self._unread, Excerpt(self._spills)
         unread.close()
         return unread.text()

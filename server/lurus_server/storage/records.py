@@ -24,7 +24,7 @@ class Header(TypedDict):
 
 
 class TitleRecord(TypedDict):
-    """Stands before the first prompt, so that a listing reads only short lines."""
+    """The session's title. It stands before the first prompt, where a listing finds it."""
 
     kind: Literal["title"]
     text: str
@@ -46,7 +46,7 @@ class _OfPrompt(TypedDict):
 
 
 class PromptRecord(_OfPrompt):
-    """Accepted, and perhaps still queued."""
+    """A prompt that was accepted, and is perhaps still queued."""
 
     kind: Literal["prompt"]
     id: str
@@ -73,6 +73,15 @@ class MessageRecord(_OfPrompt):
     tokens: NotRequired[int]  # on an answer: the provider's count of the conversation so far
 
 
+class SubagentRecord(_OfPrompt):
+    """A message of the subagent that the call `toolUseId` started. No model is sent it again."""
+
+    kind: Literal["subagent"]
+    toolUseId: str
+    message: Message
+    edit: NotRequired[ShownEdit]
+
+
 class PartialRecord(_OfPrompt):
     """Streamed text. The assistant message that follows replaces it."""
 
@@ -81,7 +90,7 @@ class PartialRecord(_OfPrompt):
 
 
 class CompactionRecord(_OfPrompt):
-    """`summary` replaces all messages but the last `keep`."""
+    """A summary, which replaces all messages but the last `keep`."""
 
     kind: Literal["compaction"]
     summary: str
@@ -94,7 +103,7 @@ Digest = Annotated[str, Field(pattern=r"^[0-9a-f]{64}$")]
 
 
 class EditRecord(_OfPrompt):
-    """Written before the file is. `before` names a snapshot; null means there was no file."""
+    """An edit that is about to be made. `before` names a snapshot, or is null for a new file."""
 
     kind: Literal["edit"]
     path: Annotated[str, Field(pattern=r"^/[^\x00]*$")]
@@ -110,6 +119,6 @@ class DoneRecord(_OfPrompt):
 
 Record = Annotated[
     Header | TitleRecord | SettingsRecord | RewindRecord | PromptRecord | EpochRecord
-    | MessageRecord | PartialRecord | CompactionRecord | EditRecord | DoneRecord,
+    | MessageRecord | SubagentRecord | PartialRecord | CompactionRecord | EditRecord | DoneRecord,
     Field(discriminator="kind"),
 ]  # fmt: skip

@@ -11,50 +11,42 @@ import uuid
 from typing import TYPE_CHECKING
 
 import orjson
+import trio
 
 from lurus_protocol.errors import LurusError
 from lurus_server.core.files import make_private_folder, storing
 from lurus_server.storage.journal import JOURNAL_VERSION, Journal, digest
 
 if TYPE_CHECKING:
-    from collections.abc import Iterator, Sequence
+    from collections.abc import Iterator
     from pathlib import Path
 
     from lurus_protocol.results import SessionEntry
-    from lurus_server.storage.records import Record
+    from lurus_server.storage.reader import JournalReader
 
 
 class Store:
     def __init__(self, folder: Path) -> None:
         self._folder = folder
 
-    def create(self, root: Path, cwd: Path, records: Sequence[Record]) -> Journal:
+    def create(self, root: Path, cwd: Path, source: JournalReader | None = None) -> Journal:
+        """Make a journal, empty or with a copy of all that `source` holds."""
         folder = self._of_project(root)
         with storing(folder):
             make_private_folder(folder)
         journal = Journal(folder / f"{uuid.uuid4()}.jsonl", create=True)
         try:
-            journal.try_lock()
+            version, now = JOURNAL_VERSION, time.time()
             journal.append(
-                {
-                    "kind": "session",
-                    "version": JOURNAL_VERSION,
-                    "cwd": str(cwd),
-                    "createdAt": time.time(),
-                },
-                *records,
+                {"kind": "session", "version": version, "cwd": str(cwd), "createdAt": now}
             )
-        except LurusError:
-            self.remove(journal)
-            raise
-        return journal
-
-    def fork(self, source: Path, records: Sequence[Record], root: Path, cwd: Path) -> Journal:
-        """`records` are those of the journal at `source`."""
-        journal = self.create(root, cwd, records[1:])
-        try:
-            with storing(journal.snapshots), contextlib.suppress(FileNotFoundError):
-                shutil.copytree(source.with_suffix(".files"), journal.snapshots)
+            if source:
+                lines = source.lines()
+                next(line for line in lines if b"{" in line)  # its header
+                for line in lines:
+                    journal.write(line)
+                with storing(journal.snapshots), contextlib.suppress(FileNotFoundError):
+                    shutil.copytree(source.path.with_suffix(".files"), journal.snapshots)
         except LurusError:
             self.remove(journal)
             raise
@@ -74,7 +66,7 @@ class Store:
         raise LurusError("session_not_found", f"{root} has no session yet. Start a new one.")
 
     def entries(self, root: Path | None) -> Iterator[SessionEntry]:
-        """Newest first. A journal is opened only when its entry is asked for."""
+        """List sessions, newest first. A journal is opened only when its entry is asked for."""
         folders = [str(self._of_project(root))] if root else [e.path for e in _scan(self._folder)]
         files = []
         for file in (file for folder in folders for file in _scan(folder)):
@@ -90,7 +82,7 @@ class Store:
         journal = Journal(self.find(session_id))
         with contextlib.closing(journal):
             await journal.lock()
-            self.remove(journal)
+            await trio.to_thread.run_sync(self.remove, journal)
 
     def remove(self, journal: Journal) -> None:
         with contextlib.closing(journal), storing(journal.path):
@@ -110,7 +102,7 @@ def _scan(folder: Path | str) -> list[os.DirEntry[str]]:
 
 
 def _entry(updated: float, name: str, path: str) -> SessionEntry | None:
-    """None for a session with no prompt, and for one that cannot be read."""
+    """Describe a session, unless it has no prompt or cannot be read."""
     try:
         with open(path, "rb", buffering=4096) as file:
             header = orjson.loads(file.readline())

@@ -10,14 +10,22 @@ from pydantic_core import SchemaValidator, ValidationError
 
 from lurus_server.core.errors import ToolError
 from lurus_server.core.validation import explain
+from lurus_server.core.workspace import MAX_PATH_CHARS
 
 if TYPE_CHECKING:
+    from collections.abc import Awaitable, Callable
     from pathlib import Path
 
-    from lurus_protocol.common import Category
+    from lurus_protocol.common import Category, Mode
+    from lurus_server.core.client import Client
     from lurus_server.core.conversation import ImageBlock, Json, ToolSpec
     from lurus_server.core.reporter import Reporter
     from lurus_server.policy.access import Access
+    from lurus_server.shell.shell import Shell
+    from lurus_server.tools.files import Files
+
+    # Runs a subagent. It takes the subagent's type, its task and the call's id.
+    Delegate = Callable[[str, str, str], Awaitable["ToolResult"]]
 
 _CORE_TYPES = {"string": "str", "integer": "int", "number": "float", "boolean": "bool"}
 
@@ -32,9 +40,16 @@ class Change(NamedTuple):
 
 
 class Call(NamedTuple):
+    """One call of a tool, with all that a tool may use to serve it."""
+
     id: str
     input: Json  # as `Tool.parse` returned it
+    mode: Mode
+    files: Files
+    shell: Shell
+    client: Client
     reporter: Reporter
+    delegate: Delegate | None = None  # None within a subagent
     approved: Change | None = None  # what the user agreed to, if they were asked
     granted: Category | None = None  # the category under which a user or a rule allowed it
 
@@ -44,7 +59,7 @@ class Call(NamedTuple):
 
 
 class ToolResult(NamedTuple):
-    """The gate masks secrets in `text` and clips it as a last resort."""
+    """What a call came to. The gate masks secrets in `text`, and clips it as a last resort."""
 
     text: str
     failed: bool = False
@@ -52,12 +67,13 @@ class ToolResult(NamedTuple):
     change: Change | None = None
     undone: tuple[str, ...] = ()  # a sentence for each protected file that a command changed
     partial: bool = False  # `text` is only the start of what was asked for
+    next_mode: Mode | None = None  # the user has agreed that the prompt goes on in this mode
 
 
 class Tool(ABC):
     spec: ToolSpec
     concurrent = False  # may run beside other concurrent calls of the same turn
-    writes = False  # is not offered in `ask` and `plan` modes
+    only_in: Mode | None = None  # the one mode in which it is offered
     delegable = True  # may be given to a subagent
 
     def parse(self, input_: Json) -> Json:
@@ -73,15 +89,15 @@ class Tool(ABC):
 
     @abstractmethod
     def access(self, input_: Json) -> Access:
-        """What the call wants to do. Reads nothing, since it has not been allowed yet."""
+        """Say what the call wants to do. Read nothing, since it has not been allowed yet."""
 
-    async def preview(self, input_: Json) -> Change | None:
-        """The change that the call would make, for an approval request."""
+    async def preview(self, input_: Json, files: Files) -> Change | None:
+        """Return the change that the call would make, for an approval request."""
         return None
 
     @abstractmethod
     async def run(self, call: Call) -> ToolResult:
-        """Raises ToolError or OSError for what the model should hear of."""
+        """Serve the call. Raise ToolError or OSError for a failure that the model can mend."""
 
     @cached_property
     def _validator(self) -> SchemaValidator:
@@ -97,10 +113,26 @@ class Tool(ABC):
         return SchemaValidator({"type": "typed-dict", "fields": fields})
 
 
+class FileTool(Tool):
+    """A tool whose arguments name files."""
+
+    def parse(self, input_: Json) -> Json:
+        parsed = super().parse(input_)
+        if parsed.get("file_path") == "":
+            raise ToolError("file_path is empty. Name a file.")
+        for key in ("file_path", "path", "pattern", "glob"):
+            value = parsed.get(key, "")
+            if "\0" in value:
+                raise ToolError(f"{key} holds a NUL character. Remove it.")
+            if len(value) > MAX_PATH_CHARS:
+                raise ToolError(f"{key} is over {MAX_PATH_CHARS:,} characters long. Shorten it.")
+        return parsed
+
+
 def tool_spec(
     name: str, description: str, required: Json, optional: Json | None = None
 ) -> ToolSpec:
-    """Each parameter is a JSON Schema: a scalar (with `enum` or `minimum`) or an array of them."""
+    """Describe a tool. A parameter is a scalar (with `enum` or `minimum`) or an array of them."""
     properties = required | (optional or {})
     parameters = {"type": "object", "properties": properties, "required": list(required)}
     return {"name": name, "description": description, "parameters": parameters}

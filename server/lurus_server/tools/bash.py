@@ -6,19 +6,15 @@ from typing import TYPE_CHECKING
 
 from lurus_server.core.errors import ToolError
 from lurus_server.policy.access import Access
-from lurus_server.tools.base import Tool, tool_spec
+from lurus_server.tools.base import Tool, ToolResult, tool_spec
 
 if TYPE_CHECKING:
     from lurus_server.core.conversation import Json
-    from lurus_server.shell.shell import Shell
-    from lurus_server.tools.base import Call, ToolResult
+    from lurus_server.shell.shell import CommandResult
+    from lurus_server.tools.base import Call
 
 DEFAULT_TIMEOUT_MS = 120_000
 MAX_TIMEOUT_MS = 86_400_000
-
-
-def shell_tools(shell: Shell) -> list[Tool]:
-    return [Bash(shell), JobTool(shell)]
 
 
 class Bash(Tool):
@@ -38,9 +34,6 @@ class Bash(Tool):
         },
     )
 
-    def __init__(self, shell: Shell) -> None:
-        self._shell = shell
-
     def access(self, input_: Json) -> Access:
         leaves = input_.get("unsandboxed")
         return Access("Bash", "unsandboxed" if leaves else "command", input_["command"])
@@ -51,14 +44,11 @@ class Bash(Tool):
             raise ToolError("The command is empty. Send the shell command to run in `command`.")
         sandboxed = not call.input.get("unsandboxed")
         approved = call.granted == "protected"
+        limits = {"read_only": call.mode != "agent", "sandboxed": sandboxed, "approved": approved}
         if call.input.get("run_in_background"):
-            return await self._shell.run_in_background(
-                command, sandboxed=sandboxed, approved=approved
-            )
+            return _result(await call.shell.run_in_background(command, **limits))
         timeout = _seconds(call.input.get("timeout") or DEFAULT_TIMEOUT_MS)
-        return await self._shell.run(
-            command, timeout=timeout, output=call.output, sandboxed=sandboxed, approved=approved
-        )
+        return _result(await call.shell.run(command, timeout=timeout, output=call.output, **limits))
 
 
 class JobTool(Tool):
@@ -76,16 +66,17 @@ class JobTool(Tool):
         },
     )
 
-    def __init__(self, shell: Shell) -> None:
-        self._shell = shell
-
     def access(self, input_: Json) -> Access:
         verb = "Stop" if input_.get("stop") else "Read"
         return Access("Job", "none", f"{verb} background job {input_['id']}")
 
     async def run(self, call: Call) -> ToolResult:
         stop, wait = call.input.get("stop", False), _seconds(call.input.get("wait", 0))
-        return await self._shell.read_job(call.input["id"], stop=stop, wait=wait)
+        return _result(await call.shell.read_job(call.input["id"], stop=stop, wait=wait))
+
+
+def _result(command: CommandResult) -> ToolResult:
+    return ToolResult(command.text, command.failed, undone=command.undone)
 
 
 def _seconds(milliseconds: int) -> float:

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from pathlib import Path
 
     from lurus_server.core.conversation import Json
+    from lurus_server.tools.files import Files
 
 
 class Edit(EditingTool):
@@ -25,10 +26,10 @@ class Edit(EditingTool):
         {"replace_all": {"type": "boolean"}},
     )
 
-    def revise(self, path: Path, original: Original | None, input_: Json) -> Revision:
+    def revise(self, files: Files, path: Path, original: Original | None, input_: Json) -> Revision:
         from lurus_server.tools.matching import name_lines, replace, rewrite
 
-        name, old, new = self.files.name(path), input_["old_string"], input_["new_string"]
+        name, old, new = files.name(path), input_["old_string"], input_["new_string"]
         if not old:
             if original and original.text.removeprefix(BOM).strip():
                 raise ToolError(
@@ -37,13 +38,13 @@ class Edit(EditingTool):
             text = rewrite(original.text, new) if original else new
             return Revision(text, f"Created {name}.", known=True)
         if original is None:
-            raise self.files.missing(path)
+            raise files.missing(path)
         if is_binary(original.data):
             raise ToolError(f"{name} is binary or UTF-16. Change it with a command.")
         if MASK in old and MASK not in original.text:
             raise ToolError(f"{MASK} only stands for a secret value. Match the text around it.")
 
-        stale = path in self.files.seen and not original.known
+        stale = path in files.seen and not original.known
         note = " The file has changed in other ways since you read it." * stale
         try:
             text, lines = replace(

@@ -14,13 +14,14 @@ from lurus_server.core.errors import ToolError
 from lurus_server.core.files import write_atomically
 from lurus_server.policy.access import Access
 from lurus_server.secrets.masking import MASK
-from lurus_server.tools.base import Call, Change, ToolResult
-from lurus_server.tools.files import UNDECODABLE, FileTool, decode, readable, stamp, version
+from lurus_server.tools.base import Call, Change, FileTool, ToolResult
+from lurus_server.tools.files import UNDECODABLE, decode, readable, stamp, version
 
 if TYPE_CHECKING:
     from pathlib import Path
 
     from lurus_server.core.conversation import Json
+    from lurus_server.tools.files import Files
 
 MAX_FILE_BYTES = 64 * 1024 * 1024
 
@@ -51,28 +52,30 @@ class _Plan(NamedTuple):
 
 
 class EditingTool(FileTool):
-    writes = True
+    only_in = "agent"
 
     @abstractmethod
-    def revise(self, path: Path, original: Original | None, input_: Json) -> Revision:
-        """The file's new text. Runs in a worker thread, and writes nothing."""
+    def revise(self, files: Files, path: Path, original: Original | None, input_: Json) -> Revision:
+        """Work out the file's new text. This runs in a worker thread, and writes nothing."""
 
     def access(self, input_: Json) -> Access:
         return Access(self.spec["name"], "write", input_["file_path"])
 
-    async def preview(self, input_: Json) -> Change | None:
-        path = self.files.workspace.resolve(input_["file_path"])
-        return (await trio.to_thread.run_sync(self._plan, path, input_)).change
+    async def preview(self, input_: Json, files: Files) -> Change | None:
+        path = files.workspace.resolve(input_["file_path"])
+        return (await trio.to_thread.run_sync(self._plan, files, path, input_)).change
 
     async def run(self, call: Call) -> ToolResult:
-        path = self.files.workspace.resolve(call.input["file_path"])
-        self.files.learn_secrets()
+        files = call.files
+        path = files.workspace.resolve(call.input["file_path"])
+        files.learn_secrets()
         async with _locks.setdefault(path, trio.Lock()):
             return await trio.to_thread.run_sync(self._apply, path, call)
 
     def _apply(self, path: Path, call: Call) -> ToolResult:
-        original, revision, data, change = self._plan(path, call.input)
-        name = self.files.name(path)
+        files = call.files
+        original, revision, data, change = self._plan(files, path, call.input)
+        name = files.name(path)
         if call.approved not in (None, change):
             raise ToolError(
                 f"{name} changed while the approval was awaited, so nothing was written. "
@@ -83,34 +86,34 @@ class EditingTool(FileTool):
                 f"{name} already has this content; nothing was changed. A file keeps its line "
                 "endings and BOM: to convert those, use a command."
             )
-        self.files.before_write(path, original.data if original else None, data)
+        files.before_write(path, original.data if original else None, data)
         if _stamp_now(path) != (stamp(original.status) if original else None):
             raise ToolError(f"Something else is writing {name}. Read it, then try again.")
         path.parent.mkdir(parents=True, exist_ok=True)
         write_atomically(path, data, 0o666)
         if revision.known:
-            self.files.seen[path] = version(path.stat(), data)
+            files.seen[path] = version(path.stat(), data)
         return ToolResult(revision.report, change=change)
 
-    def _plan(self, path: Path, input_: Json) -> _Plan:
+    def _plan(self, files: Files, path: Path, input_: Json) -> _Plan:
         from lurus_server.tools.diffs import unified_diff
 
         if input_["file_path"].endswith("/"):
             raise ToolError("file_path ends in a slash. Name a file; its folders are created.")
-        original = self._load(path)
-        revision = self.revise(path, original, input_)
+        original = self._load(files, path)
+        revision = self.revise(files, path, original, input_)
         if original:
-            self._refuse_damage(original.text, revision.text)
+            self._refuse_damage(files, original.text, revision.text)
         data = revision.text.encode(errors="surrogateescape")
         before = readable(original.text) if original else None
         after = readable(revision.text)
-        diff = unified_diff(self.files.workspace.display(path), before, after)
+        diff = unified_diff(files.workspace.display(path), before, after)
         return _Plan(original, revision, data, Change(path, before, after, diff))
 
-    def _load(self, path: Path) -> Original | None:
-        name = self.files.name(path)
+    def _load(self, files: Files, path: Path) -> Original | None:
+        name = files.name(path)
         try:
-            with self.files.open(path) as file:
+            with files.open(path) as file:
                 status = os.fstat(file.fileno())
                 if status.st_size > MAX_FILE_BYTES:
                     raise ToolError(f"{name} is over {MAX_FILE_BYTES >> 20} MiB. Use a command.")
@@ -120,12 +123,12 @@ class EditingTool(FileTool):
         # A rename would replace the file regardless, and root may write anything.
         if not status.st_mode & 0o222 or not os.access(path, os.W_OK):
             raise ToolError(f"{name} is read-only. Leave it, or ask the user whether to change it.")
-        known = self.files.seen.get(path) == version(status, data)
+        known = files.seen.get(path) == version(status, data)
         return Original(data, decode(data), status, known)
 
-    def _refuse_damage(self, old: str, new: str) -> None:
-        """Stand-ins that the model was shown must not replace the real thing."""
-        if new.count(MASK) > old.count(MASK) and self.files.secrets.mask(old) != old:
+    def _refuse_damage(self, files: Files, old: str, new: str) -> None:
+        """Refuse to write a stand-in that the model was shown in place of the real text."""
+        if new.count(MASK) > old.count(MASK) and files.secrets.mask(old) != old:
             raise ToolError(
                 f"{MASK} only stands for a secret value in this file, and must not be written "
                 "to it. Use Edit on the text around the value."

@@ -1,4 +1,4 @@
-"""What the file tools of one session share: the project, and which files the model has seen."""
+"""What the file tools share: the project, and which files the model has seen."""
 
 from __future__ import annotations
 
@@ -7,48 +7,39 @@ import os
 import re
 import stat
 from itertools import islice
-from typing import TYPE_CHECKING, BinaryIO
+from typing import TYPE_CHECKING, BinaryIO, NamedTuple
 
 from lurus_server.core.errors import ToolError
 from lurus_server.core.text import printable
 from lurus_server.policy.access import Access
-from lurus_server.tools.base import Tool
 
 if TYPE_CHECKING:
     from collections.abc import Callable
     from pathlib import Path
 
     from lurus_protocol.common import Category
-    from lurus_server.core.conversation import Json
+    from lurus_server.core.workspace import Workspace
     from lurus_server.policy.policy import Policy
-    from lurus_server.session.equipment import Equipment
+    from lurus_server.secrets.masking import Secrets
 
 SMALL_FILE_BYTES = 256 * 1024
-MAX_PATH_CHARS = 4096
 BOM = "\ufeff"
 UNDECODABLE = "[\udc80-\udcff]"
 STRING = {"type": "string"}
 _MAX_NEIGHBOURS = 2000
 
 
-class Files:
-    def __init__(
-        self,
-        equipment: Equipment,
-        before_write: Callable[[Path, bytes | None, bytes], None],
-    ) -> None:
-        self._equipment = equipment
-        self.workspace = equipment.workspace
-        self.secrets = equipment.secrets
-        self.before_write = before_write
-        self.seen: dict[Path, int] = {}  # the `version` of each file as the model last knew it
+class Files(NamedTuple):
+    """Gives the file tools of one agent their view of the project."""
 
-    @property
-    def policy(self) -> Policy:
-        return self._equipment.policy
+    workspace: Workspace
+    secrets: Secrets
+    policy: Policy
+    seen: dict[Path, int]  # the `version` of each file as this agent's model last knew it
+    before_write: Callable[[Path, bytes | None, bytes], None]
 
     def learn_secrets(self) -> None:
-        """The gate does so only after a call, too late for a tool that masks before it cuts."""
+        """Look for new secrets now, for a tool that masks its output before cutting it."""
         self.secrets.scan(self.workspace)
 
     def name(self, path: Path) -> str:
@@ -57,7 +48,7 @@ class Files:
     def visible(
         self, folder: Path, granted: Category | None, *, contents: bool = False
     ) -> Callable[[Path], bool]:
-        """Which files under `folder` may be shown by a call that was allowed as `granted`."""
+        """Return a test for the files under `folder` that a call allowed as `granted` may show."""
         usual = self.policy.may_show if contents else self.policy.may_list
         if usual(folder) or (contents and granted == "secret"):  # those are approved one by one
             return usual
@@ -106,25 +97,8 @@ class Files:
         return ToolError(f"{self.name(path)} does not exist. {advice}")
 
 
-class FileTool(Tool):
-    def __init__(self, files: Files) -> None:
-        self.files = files
-
-    def parse(self, input_: Json) -> Json:
-        parsed = super().parse(input_)
-        if parsed.get("file_path") == "":
-            raise ToolError("file_path is empty. Name a file.")
-        for key in ("file_path", "path", "pattern", "glob"):
-            value = parsed.get(key, "")
-            if "\0" in value:
-                raise ToolError(f"{key} holds a NUL character. Remove it.")
-            if len(value) > MAX_PATH_CHARS:
-                raise ToolError(f"{key} is over {MAX_PATH_CHARS:,} characters long. Shorten it.")
-        return parsed
-
-
 def version(status: os.stat_result, data: bytes) -> int:
-    """Changes when the file does. `data` is its content, or a start that is longer than small.
+    """Return a number that changes with the file. `data` is its content, or a large one's start.
 
     Content is the better witness (`touch` changes nothing, and clocks tick coarsely), but a
     large file is never read whole just to be looked at.
@@ -141,10 +115,10 @@ def is_binary(data: bytes) -> bool:
 
 
 def decode(data: bytes) -> str:
-    """Encodes back to the same bytes, whatever they are."""
+    """Decode any bytes in a way that encodes back to the same."""
     return data.decode(errors="surrogateescape")
 
 
 def readable(text: str) -> str:
-    """With U+FFFD for each undecodable byte, so that the model's columns are the file's."""
+    """Put U+FFFD for each undecodable byte, so that the model's columns are the file's."""
     return text if text.isascii() else re.sub(UNDECODABLE, "\ufffd", text)

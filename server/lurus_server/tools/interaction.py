@@ -11,8 +11,6 @@ from lurus_server.tools.base import Tool, ToolResult, tool_spec
 if TYPE_CHECKING:
     from lurus_protocol import requests
     from lurus_server.core.conversation import Json
-    from lurus_server.daemon.client import Asker
-    from lurus_server.session.session import Session
     from lurus_server.tools.base import Call
 
 
@@ -25,21 +23,19 @@ class AskUser(Tool):
         {"options": {"type": "array", "items": {"type": "string"}}},
     )
 
-    def __init__(self, asker: Asker) -> None:
-        self._asker = asker
-
     def access(self, input_: Json) -> Access:
         return Access("AskUser", "none", input_["question"])
 
     async def run(self, call: Call) -> ToolResult:
         question, options = call.input["question"], call.input.get("options", [])
-        answer = await self._asker.question(call.reporter, call.id, question, options)
+        answer = await call.client.ask(call.reporter.address, call.id, question, options)
         if not answer:
             raise ToolError("The user gave no answer. Decide yourself, and say what you assumed.")
         return ToolResult(answer)
 
 
 class ExitPlanMode(Tool):
+    only_in = "plan"
     delegable = False
     spec = tool_spec(
         "ExitPlanMode",
@@ -47,25 +43,19 @@ class ExitPlanMode(Tool):
         {"plan": {"type": "string"}},
     )
 
-    def __init__(self, session: Session) -> None:
-        self._session = session
-
     def access(self, input_: Json) -> Access:
-        if self._session.equipment.mode != "plan":
-            raise ToolError("This is not plan mode. Go on without a plan.")
         return Access("ExitPlanMode", "plan", input_["plan"])
 
     async def run(self, call: Call) -> ToolResult:
-        assert self._session.running
-        self._session.running.leave_plan_mode()
-        return ToolResult("The plan is approved and you are in agent mode. Carry it out.")
+        return ToolResult(
+            "The plan is approved and you are in agent mode. Carry it out.", next_mode="agent"
+        )
 
 
 class ClientTool(Tool):
-    def __init__(self, asker: Asker, tool: requests.ClientTool) -> None:
-        self._asker = asker
+    def __init__(self, tool: requests.ClientTool) -> None:
         self.concurrent = tool.get("readOnly", False)
-        self.writes = not self.concurrent
+        self.only_in = None if self.concurrent else "agent"
         self.spec = {
             "name": tool["name"],
             "description": tool["description"],
@@ -80,7 +70,7 @@ class ClientTool(Tool):
 
     async def run(self, call: Call) -> ToolResult:
         name = self.spec["name"]
-        response = await self._asker.client_tool(call.reporter, call.id, name, call.input)
+        response = await call.client.call_tool(call.reporter.address, call.id, name, call.input)
         if response is None:
             raise ToolError("The client that runs this tool is gone. Go on without it.")
         return ToolResult(response["output"], failed=response.get("isError", False))

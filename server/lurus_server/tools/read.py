@@ -14,12 +14,11 @@ import trio
 from lurus_server.core.errors import ToolError
 from lurus_server.core.text import MAX_OUTPUT_CHARS, printable
 from lurus_server.policy.access import Access
-from lurus_server.tools.base import Call, ToolResult, tool_spec
+from lurus_server.tools.base import Call, FileTool, ToolResult, tool_spec
 from lurus_server.tools.files import (
     BOM,
     SMALL_FILE_BYTES,
     STRING,
-    FileTool,
     decode,
     is_binary,
     readable,
@@ -31,6 +30,7 @@ if TYPE_CHECKING:
     from pathlib import Path
 
     from lurus_server.core.conversation import ImageBlock, Json
+    from lurus_server.tools.files import Files
 
 DEFAULT_LINES = 2000
 MAX_LINE_CHARS = 2000
@@ -61,20 +61,21 @@ class Read(FileTool):
         return Access("Read", "read", input_["file_path"])
 
     async def run(self, call: Call) -> ToolResult:
-        path = self.files.workspace.resolve(call.input["file_path"])
+        files = call.files
+        path = files.workspace.resolve(call.input["file_path"])
         first = call.input.get("offset") or 1  # models often write 0 for the start
         limit = call.input.get("limit", DEFAULT_LINES)
         try:
             status = path.stat()
         except (FileNotFoundError, NotADirectoryError):
-            raise await trio.to_thread.run_sync(self.files.missing, path) from None
+            raise await trio.to_thread.run_sync(files.missing, path) from None
         if stat.S_ISDIR(status.st_mode):
             return await trio.to_thread.run_sync(self._folder, path, call, first, limit)
-        self.files.learn_secrets()
-        return await self._file(path, first, limit)
+        files.learn_secrets()
+        return await self._file(files, path, first, limit)
 
     def _folder(self, path: Path, call: Call, first: int, limit: int) -> ToolResult:
-        visible = self.files.visible(path, call.granted)
+        visible = call.files.visible(path, call.granted)
         with os.scandir(path) as found:
             entries = sorted(found, key=lambda entry: entry.name)
         rows = (
@@ -84,19 +85,19 @@ class Read(FileTool):
             for entry in entries[first - 1 :]
         )
         if not entries:
-            return ToolResult(f"[{self.files.name(path)} is an empty folder.]")
+            return ToolResult(f"[{call.files.name(path)} is an empty folder.]")
         return _page(rows, first, limit, "entries", f"{len(entries):,}")
 
-    async def _file(self, path: Path, first: int, limit: int) -> ToolResult:
-        name = self.files.name(path)
-        with self.files.open(path) as file:
+    async def _file(self, files: Files, path: Path, first: int, limit: int) -> ToolResult:
+        name = files.name(path)
+        with files.open(path) as file:
             status = os.fstat(file.fileno())
             head = file.read(SMALL_FILE_BYTES + 1) or b""
             if media_type := image_type(head):
                 result = await trio.to_thread.run_sync(_image, name, media_type, file)
             elif is_binary(head):
                 # The model now knows all that Read can tell, and may choose to replace the file.
-                self.files.seen[path] = version(status, head)
+                files.seen[path] = version(status, head)
                 raise ToolError(
                     f"{name} is binary or UTF-16 ({status.st_size:,} bytes). "
                     "Inspect or convert it with a command."
@@ -104,37 +105,41 @@ class Read(FileTool):
             elif not head:
                 result = ToolResult(f"[{name} is empty.]")
             elif len(head) <= SMALL_FILE_BYTES:
-                result = self._small_text(head, first, limit)
+                result = self._small_text(files, head, first, limit)
             else:
                 size = status.st_size
-                result = await trio.to_thread.run_sync(self._large_text, file, size, first, limit)
-        self.files.seen[path] = version(status, head)
+                result = await trio.to_thread.run_sync(
+                    self._large_text, files, file, size, first, limit
+                )
+        files.seen[path] = version(status, head)
         return result
 
-    def _small_text(self, data: bytes, first: int, limit: int) -> ToolResult:
+    def _small_text(self, files: Files, data: bytes, first: int, limit: int) -> ToolResult:
         total = data.count(b"\n") + (not data.endswith(b"\n"))
         lines = islice(io.BytesIO(data), min(first - 1, total), None)
-        return _page(self._rows(lines, first, limit), first, limit, "lines", f"{total:,}")
+        return _page(self._rows(files, lines, first, limit), first, limit, "lines", f"{total:,}")
 
-    def _large_text(self, file: BinaryIO, size: int, first: int, limit: int) -> ToolResult:
+    def _large_text(
+        self, files: Files, file: BinaryIO, size: int, first: int, limit: int
+    ) -> ToolResult:
         passed = _seek_line(file, first)
         total = f"a file of {size:,} bytes" if passed is None else f"{passed:,}"
-        return _page(self._rows(_lines(file), first, limit), first, limit, "lines", total)
+        return _page(self._rows(files, _lines(file), first, limit), first, limit, "lines", total)
 
-    def _rows(self, lines: Iterable[bytes], first: int, limit: int) -> Iterator[str]:
+    def _rows(self, files: Files, lines: Iterable[bytes], first: int, limit: int) -> Iterator[str]:
         width = _PAGE_CHARS if limit == 1 else MAX_LINE_CHARS
         for number, data in enumerate(lines, first):
             line = readable(decode(data)).removesuffix("\n").removesuffix("\r")
             if number == 1:
                 line = line.removeprefix(BOM)
-            if len(line) > width and len(line := self.files.secrets.mask(line)) > width:
+            if len(line) > width and len(line := files.secrets.mask(line)) > width:
                 more = "a command shows the rest" if limit == 1 else "limit=1 shows more"
                 line = f"{line[:width]}… [line cut; {more}]"
             yield f"{number}\t{line}"
 
 
 def _page(rows: Iterable[str], first: int, limit: int, noun: str, total: str) -> ToolResult:
-    """As many rows as fit, and how to go on."""
+    """Return as many rows as fit, and say how to go on."""
     shown: list[str] = []
     size = 0
     for row in rows:
@@ -166,7 +171,7 @@ def _seek_line(file: BinaryIO, number: int) -> int | None:
 
 
 def _lines(file: BinaryIO) -> Iterator[bytes]:
-    """The start of each line, so that one endless line needs no more memory than a short one."""
+    """Yield the start of each line, so that an endless one needs no more memory."""
     while line := file.readline(_LINE_BYTES):
         yield line
         while line and not line.endswith(b"\n"):

@@ -12,11 +12,12 @@ import trio
 from lurus_server.core.errors import ToolError
 from lurus_server.core.text import printable
 from lurus_server.policy.access import Access
-from lurus_server.tools.base import Call, ToolResult, tool_spec
-from lurus_server.tools.files import STRING, FileTool
+from lurus_server.tools.base import Call, FileTool, ToolResult, tool_spec
+from lurus_server.tools.files import STRING
 
 if TYPE_CHECKING:
     from lurus_server.core.conversation import Json
+    from lurus_server.tools.files import Files
     from lurus_server.tools.ripgrep import Listing
 
 MAX_FILES = 200
@@ -38,33 +39,34 @@ class _Search(FileTool):
         return split_pattern(input_.get("path") or ".", input_.get(self.glob_key) or "*")
 
     async def _list(self, call: Call, flags: list[str], *, contents: bool) -> tuple[Path, Listing]:
-        """A folder, and the files in it; one more than `MAX_FILES` if there are that many."""
+        """Return a folder and its matching files, up to one more than `MAX_FILES`."""
         from lurus_server.tools.globs import Selector
         from lurus_server.tools.ripgrep import all_ignored, list_files
 
+        files = call.files
         where, pattern = self._split(call.input)
-        folder, target = self.files.workspace.resolve(where), ""
+        folder, target = files.workspace.resolve(where), ""
         try:
             status = folder.stat()
         except (FileNotFoundError, NotADirectoryError):
-            raise await trio.to_thread.run_sync(self.files.missing, folder) from None
+            raise await trio.to_thread.run_sync(files.missing, folder) from None
         checkout = next((p for p in (folder, *folder.parents) if os.path.exists(p / ".git")), None)
         # In a checkout this flag would also bring in .gitignore files from above the checkout.
         ignoring = [] if checkout else ["--no-require-git"]
         if stat.S_ISDIR(status.st_mode):
-            allowed = self.files.visible(folder, call.granted, contents=contents)
+            allowed = files.visible(folder, call.granted, contents=contents)
             if await all_ignored(ignoring, checkout or Path("/"), folder):
                 ignoring = ["--no-ignore"]
         else:
-            self.files.require_regular(folder, status)
+            files.require_regular(folder, status)
             allowed = folder.__eq__  # this very file was judged
             folder, target, pattern = folder.parent, folder.name, "**"
         flags = [*flags, *ignoring]
         selector = Selector(pattern)
         return folder, await list_files(flags, folder, target, selector, allowed, MAX_FILES + 1)
 
-    def _prefix(self, folder: Path) -> str:
-        shown = self.files.workspace.display(folder)
+    def _prefix(self, files: Files, folder: Path) -> str:
+        shown = files.workspace.display(folder)
         return "" if shown == "." else os.path.join(shown, "")
 
 
@@ -79,7 +81,7 @@ class Glob(_Search):
 
     async def run(self, call: Call) -> ToolResult:
         folder, listing = await self._list(call, ["--files"], contents=False)
-        page, prefix = _Page(), self._prefix(folder)
+        page, prefix = _Page(), self._prefix(call.files, folder)
         for name in listing.first[:MAX_FILES]:
             page.add(printable(prefix + name))
         return page.result(
@@ -118,11 +120,11 @@ class Grep(_Search):
         flags += ["--multiline"] * input_.get("multiline", False)
         # Files are chosen first and shown second, so a secret file has no effect on the result.
         folder, listing = await self._list(call, [*flags, "--files-with-matches"], contents=True)
-        names, page, prefix = listing.first[:MAX_FILES], _Page(), self._prefix(folder)
-        self.files.learn_secrets()
+        names, page, prefix = listing.first[:MAX_FILES], _Page(), self._prefix(call.files, folder)
+        call.files.learn_secrets()
 
         def accept(name: str, row: str) -> bool:
-            row = self.files.secrets.mask(row.removesuffix("\r"))
+            row = call.files.secrets.mask(row.removesuffix("\r"))
             cut = "… [line cut]" * (len(row) > MAX_ROW_CHARS)
             return page.add(f"{printable(prefix + name)}:{row[:MAX_ROW_CHARS]}{cut}")
 
@@ -150,7 +152,7 @@ class _Page:
         self._full = False
 
     def add(self, row: str) -> bool:
-        """False once there is no room."""
+        """Add a row, or return False if there is no room."""
         self._size += len(row) + 1
         self._full = len(self.rows) == MAX_ROWS or self._size > MAX_CHARS
         if not self._full:

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from pathlib import Path
 
     from lurus_server.core.conversation import Json
+    from lurus_server.tools.files import Files
 
 
 class Write(EditingTool):
@@ -23,16 +24,16 @@ class Write(EditingTool):
         {"file_path": STRING, "content": STRING},
     )
 
-    def revise(self, path: Path, original: Original | None, input_: Json) -> Revision:
+    def revise(self, files: Files, path: Path, original: Original | None, input_: Json) -> Revision:
         from lurus_server.tools.matching import rewrite
 
-        name = self.files.name(path)
+        name = files.name(path)
         if original is None:
             return Revision(input_["content"], f"Created {name}.", known=True)
         if original.data and not original.known:
             problem = (
                 "has changed since you read it"
-                if path in self.files.seen
+                if path in files.seen
                 else "exists, and you have not read it"
             )
             raise ToolError(f"{name} {problem}. Read it first, so that nothing in it is lost.")

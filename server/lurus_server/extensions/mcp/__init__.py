@@ -1,6 +1,5 @@
-"""MCP servers. Only `connection` imports the `mcp` package, which takes half a second."""
+"""MCP servers, whose tools the model can call.
 
-from lurus_server.extensions.mcp.config import describe
-from lurus_server.extensions.mcp.pool import McpPool, McpServers
-
-__all__ = ["McpPool", "McpServers", "describe"]
+`pool` shares running servers among sessions, `server` keeps one alive, and `tools` presents what it
+offers. Only `connection` and `transports` import the `mcp` package, which takes half a second.
+"""

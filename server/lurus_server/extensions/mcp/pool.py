@@ -23,24 +23,27 @@ if TYPE_CHECKING:
 
 
 class McpPool:
-    def __init__(self, nursery: trio.Nursery, secrets: Secrets) -> None:
-        """Cancelling `nursery` ends every server."""
+    def __init__(self, nursery: trio.Nursery) -> None:
+        """Run servers in `nursery`; cancelling it ends them all."""
         self._nursery = nursery
-        self._secrets = secrets
-        self._servers: dict[tuple[Path, str, bytes], Server] = {}
+        self._servers: dict[tuple[Path, Secrets, str, bytes], Server] = {}
 
-    def connect(self, servers: Mapping[str, Json], root: Path, status: Status) -> McpServers:
-        """Starts those that do not run yet, side by side. `status` hears of each state."""
+    def connect(
+        self, servers: Mapping[str, Json], root: Path, secrets: Secrets, status: Status
+    ) -> McpServers:
+        """Starts those that do not run yet, side by side. `status` is told each state."""
         self._servers = {key: server for key, server in self._servers.items() if not server.ended}
-        shared = {name: self._server(name, servers[name], root) for name in sorted(servers)}
+        shared = {
+            name: self._server(name, servers[name], root, secrets) for name in sorted(servers)
+        }
         return McpServers(shared, status)
 
-    def _server(self, name: str, config: Json, root: Path) -> Server:
+    def _server(self, name: str, config: Json, root: Path, secrets: Secrets) -> Server:
         from lurus_server.extensions.mcp.server import Server
 
-        key = root, name, orjson.dumps(config, option=orjson.OPT_SORT_KEYS)
+        key = root, secrets, name, orjson.dumps(config, option=orjson.OPT_SORT_KEYS)
         if key not in self._servers:
-            self._servers[key] = Server(config, root, self._secrets)
+            self._servers[key] = Server(config, root, secrets)
             self._nursery.start_soon(self._servers[key].serve)
         return self._servers[key]
 
@@ -57,16 +60,16 @@ class McpServers:
             server.join(self._listeners[name])
 
     async def tools(self) -> list[Tool]:
-        """Only the first call waits. A server's tools stay as they were first listed."""
+        """Return the tools as each server first listed them. Only the first call waits."""
         if not self._waited:
             for server in self._servers.values():
-                await server.settled()
+                await server.wait_for_start()
             self._waited = True
         self._name_tools()
         return [tool for name in self._servers for tool in self._tools.get(name, ())]
 
     def states(self) -> dict[str, tuple[McpState, str, list[str]]]:
-        """Each server's state, message and tool names."""
+        """Return each server's state, message and tool names."""
         if self._waited or all(server.state != "starting" for server in self._servers.values()):
             self._name_tools()
         names = {name: [tool.spec["name"] for tool in self._tools[name]] for name in self._tools}

@@ -74,7 +74,7 @@ class Server:
         if not self._listeners:
             self._life.cancel()
 
-    async def settled(self) -> None:
+    async def wait_for_start(self) -> None:
         while self.state == "starting":
             await self._changed.wait()
 
@@ -82,7 +82,7 @@ class Server:
         """The result as the protocol spells it. Only a call that was turned away is resent."""
         for _ in range(2):
             self._revive()
-            await self.settled()
+            await self.wait_for_start()
             if not (connection := self._connection):
                 break
             with trio.move_on_after(CALL_SECONDS):

@@ -14,8 +14,6 @@ from lurus_server.core.conversation import map_text, text_of
 from lurus_server.models.base import ModelError
 
 if TYPE_CHECKING:
-    from collections.abc import Callable
-
     from lurus_protocol.common import Usage
     from lurus_server.core.conversation import Epoch, Json
     from lurus_server.models.base import Listener, Model, Options, Reply
@@ -39,16 +37,15 @@ class ProjectPaths:
         return text.replace(_PROJECT_MARK, self._root)
 
     def opening(self, epoch: Epoch) -> str:
-        """Tells apart conversations that begin side by side, as subagents do."""
+        """Return a digest that tells apart conversations which begin side by side."""
         asked = (m["content"] for m in reversed(epoch.messages) if m["role"] == "user")
         text = codec.clean(self.hide(text_of(next(asked, []))))
         return hashlib.sha256(text.encode()).hexdigest()[:16]
 
 
 class Recorder:
-    def __init__(self, path: str, mask: Callable[[str], str]) -> None:
+    def __init__(self, path: str) -> None:
         self._path = Path(os.path.expanduser(path)).absolute()
-        self._mask = mask
         self._conversations: dict[str, int] = {}
         self._begun = False
         self._write(b"", "ab")  # an old recording stays until there is something to replace it
@@ -60,13 +57,14 @@ class Recorder:
                 raise LurusError("usage", f"{problem} Give --record a new file.")
 
     def begin(self, epoch: Epoch, options: Options) -> Json:
-        """The fields that place an answer."""
+        """Return the fields by which a replay finds an answer."""
         number = self._conversations.setdefault(options.cache_key, len(self._conversations) + 1)
         return {"conversation": number, "opening": ProjectPaths(options.root).opening(epoch)}
 
-    def add(self, fields: Json, content: list[Any], project: ProjectPaths) -> None:
+    def add(self, fields: Json, content: list[Any], options: Options) -> None:
+        project = ProjectPaths(options.root)
         blocks = [{k: v for k, v in block.items() if k != "opaque"} for block in content]
-        hidden = map_text(blocks, lambda text: project.hide(self._mask(text)))
+        hidden = map_text(blocks, lambda text: project.hide(options.mask(text)))
         if not self._begun:
             self._write(codec.encode({"format": FORMAT, "version": FORMAT_VERSION}), "wb")
             self._begun = True
@@ -91,19 +89,19 @@ class RecordedModel:
     async def stream(self, epoch: Epoch, options: Options, listener: Listener) -> Reply:
         fields = self._recorder.begin(epoch, options)
         fields |= {"window": self.context_window(options), "small": self.small}
-        heard, project = _Overheard(listener), ProjectPaths(options.root)
+        copying = _CopyingListener(listener)
         try:
-            reply = await self._model.stream(epoch, options, heard)
+            reply = await self._model.stream(epoch, options, copying)
         except ModelError as error:
             # These two change the history, so a replay must meet them too.
-            if heard.fragments or error.code == "context_overflow":
+            if copying.fragments or error.code == "context_overflow":
                 fields["error"] = {"code": error.code, "retryable": error.retryable}
                 self._recorder.add(
-                    fields, [{"type": "text", "text": "".join(heard.fragments)}], project
+                    fields, [{"type": "text", "text": "".join(copying.fragments)}], options
                 )
             raise
         self._recorder.add(
-            fields | {"stop": reply.stop, "usage": reply.usage}, reply.content, project
+            fields | {"stop": reply.stop, "usage": reply.usage}, reply.content, options
         )
         return reply
 
@@ -114,7 +112,7 @@ class RecordedModel:
         return await self._model.cost(usage)
 
 
-class _Overheard:
+class _CopyingListener:
     def __init__(self, listener: Listener) -> None:
         self.fragments: list[str] = []
         self._listener = listener

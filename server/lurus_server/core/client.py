@@ -1,0 +1,42 @@
+"""The interface through which the server reaches whoever drives it."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Protocol
+
+if TYPE_CHECKING:
+    from collections.abc import Mapping
+
+    from lurus_protocol.common import Json
+    from lurus_protocol.events import Address, Approval
+    from lurus_protocol.requests import ApprovalResponse, ClientToolResponse
+    from lurus_protocol.results import Output
+
+
+class Sink(Protocol):
+    """Takes events."""
+
+    def emit(self, event: Output) -> None:
+        """Send an event. It never waits, so cancelled code can close what it opened."""
+
+    async def drained(self) -> None:
+        """Wait while the client is behind with reading."""
+
+
+class Client(Sink, Protocol):
+    """Takes events, and answers approvals, questions and calls of its own tools."""
+
+    async def approve(
+        self, address: Address, approval: Approval, texts: Mapping[str, str] | None = None
+    ) -> ApprovalResponse:
+        """Ask for a decision; silence is a denial. `texts` become fields that hold handles."""
+
+    async def ask(
+        self, address: Address, call_id: str, question: str, options: list[str]
+    ) -> str | None:
+        """Put the model's question to the user. Return None if nobody answers."""
+
+    async def call_tool(
+        self, address: Address, call_id: str, name: str, input_: Json
+    ) -> ClientToolResponse | None:
+        """Have the client run one of its tools. Return None if it has gone."""

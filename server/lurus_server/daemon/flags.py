@@ -1,0 +1,59 @@
+"""What the daemon's flags say, as the options of its sessions."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from lurus_protocol import flags
+from lurus_protocol.errors import LurusError
+
+if TYPE_CHECKING:
+    from argparse import Namespace
+
+    from lurus_protocol.requests import SessionOptions
+
+
+def parse_flags(arguments: list[str]) -> Namespace:
+    parser = flags.Parser(prog="lurus chat", add_help=False)
+    flags.add_flags(parser, flags.SESSION_FLAGS | flags.PIPE_FLAGS)
+    options, others = parser.parse_known_args(arguments)
+    if others:
+        raise LurusError(
+            "usage",
+            f"{others[0]!r} cannot be used with --pipe, where prompts and their limits are sent "
+            "as `prompt` requests. See `lurus chat --help`.",
+        )
+    flags.check_session_flags(options)
+    for flag in ("--resume", "--continue", "--from-pr"):
+        if options.no_session and flags.flag_value(options, flag) is not None:
+            raise LurusError("usage", f"{flag} needs a session. Leave out --no-session.")
+    return options
+
+
+def default_options(given: Namespace) -> SessionOptions:
+    """Return what the flags say of every session."""
+    return {
+        "settings": flags.settings_of(given),
+        "persist": not given.no_persist,
+        "trust": bool(given.trust),
+        "projectConfig": not given.no_project_config,
+        "addDirs": given.add_dir or [],
+        "requireSandbox": bool(given.require_sandbox),
+        "canAnswer": bool(given.can_answer),
+    }
+
+
+def first_session_options(given: Namespace) -> SessionOptions | None:
+    """Return what the flags say of the session that they name, if they name one."""
+    if given.no_session:
+        return None
+    options: SessionOptions = {"settings": flags.settings_of(given)}
+    if given.resume is not None:
+        options["resume"] = given.resume
+    if getattr(given, "continue"):
+        options["resumeLatest"] = True
+    if given.from_pr:
+        options["fromPr"] = given.from_pr
+    if given.base is not None:
+        options["base"] = given.base
+    return options

@@ -1,0 +1,9 @@
+"""Calls a tool in this process, without the gate."""
+
+from lurus_server.tools.base import Call
+
+
+def bare_call(input_, **needed):
+    """A call that brings only what the test names."""
+    nothing = dict.fromkeys(("files", "shell", "client", "reporter"))
+    return Call(**{"id": "t", "input": input_, "mode": "agent", **nothing, **needed})
