@@ -123,6 +123,18 @@ class Compacted(_System):
     tokensAfter: int
 
 
+class Todo(Open):
+    text: str
+    status: Literal["pending", "in_progress", "completed"]
+
+
+class Todos(_System):
+    """The model's whole list of steps, which replaces the one before."""
+
+    subtype: Literal["todos"]
+    todos: Large[list[Todo]]
+
+
 class Verified(_System):
     """The prompt's `verify` command ran."""
 
@@ -277,5 +289,5 @@ Event = (
     Ready | Init | SettingsChanged | SettingsSaved | Notice | Progress | McpStatus | Retry
     | TurnComplete | Compacted | Verified | Accepted | UserMessage | Assistant | ToolUseBegin
     | ToolInput | ToolOutput | ToolUseEnd | ApprovalRequest | ApprovalResolved | QuestionRequest
-    | ClientToolRequest | Done | Error
+    | ClientToolRequest | Done | Error | Todos
 )  # fmt: skip

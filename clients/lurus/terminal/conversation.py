@@ -125,6 +125,8 @@ class Conversation:
             self.progress = event
         elif event.get("code") == "steer_dropped" and self.steering:
             self.give_back(self.steering.pop(0))
+        elif event.get("subtype") == "todos" and event.get("sessionId") != self.session_id:
+            pass  # the session is still being resumed, and its history shows the list in place
         elif not (event["type"] == "done" and self.connection.core.ended):  # that is told last
             self.transcript.show(event)
         self.changed()

@@ -9,6 +9,7 @@ from lurus.terminal import paint
 from lurus.terminal.calls import Call, output_lines
 from lurus.terminal.code import diff_lines, diff_rows
 from lurus.terminal.markdown import MarkdownStream
+from lurus.terminal.todos import todo_rows
 
 if TYPE_CHECKING:
     from collections.abc import Iterable
@@ -51,6 +52,8 @@ class Transcript:
         elif event["type"] == "system" and event["subtype"] == "compacted":
             before, after = event["tokensBefore"], event["tokensAfter"]
             self.note(f"Compacted the conversation from {before:,} to {after:,} tokens.")
+        elif event["type"] == "system" and event["subtype"] == "todos":
+            self.block(todo_rows(event["todos"]))
         else:
             self._show_call(event)
 
@@ -125,7 +128,8 @@ class Transcript:
         elif event["type"] == "tool_use_end":
             del self.calls[event["toolUseId"]]
             self._last_end = event
-            self._print_call(call.finished(event))
+            if call.name != "TodoWrite" or event["status"] != "success":  # `system/todos` shows it
+                self._print_call(call.finished(event))
 
     def _print_call(self, rows: list[Text]) -> None:
         # A run of one-line calls, such as reads, stays together.

@@ -114,6 +114,7 @@ export type Output =
   | ClientToolRequest
   | Done
   | ErrorEvent
+  | Todos
   | Acknowledged
   | ValuePage
   | SessionStarted
@@ -307,7 +308,7 @@ export interface HistoryPage {
   id: string;
   nextCursor: string | null;
   request: "session_history";
-  events: (Ready | Init | SettingsChanged | SettingsSaved | Notice | Progress | McpStatus | Retry | TurnComplete | Compacted | Verified | Accepted | UserMessage | Assistant | ToolUseBegin | ToolInput | ToolOutput | ToolUseEnd | ApprovalRequest | ApprovalResolved | QuestionRequest | ClientToolRequest | Done | ErrorEvent)[];
+  events: (Ready | Init | SettingsChanged | SettingsSaved | Notice | Progress | McpStatus | Retry | TurnComplete | Compacted | Verified | Accepted | UserMessage | Assistant | ToolUseBegin | ToolInput | ToolOutput | ToolUseEnd | ApprovalRequest | ApprovalResolved | QuestionRequest | ClientToolRequest | Done | ErrorEvent | Todos)[];
 }
 
 export interface ImageAttachment {
@@ -746,6 +747,21 @@ export interface TextAttachment {
   type: "text";
   name: string;
   text: string;
+}
+
+export interface Todo {
+  text: string;
+  status: "pending" | "in_progress" | "completed";
+}
+
+/** The model's whole list of steps, which replaces the one before. */
+export interface Todos {
+  type: "system";
+  subtype: "todos";
+  id: string | null;
+  sessionId: string | null;
+  parentToolUseId?: string;
+  todos: Todo[];
 }
 
 export interface ToolInput {

@@ -11,6 +11,7 @@ from lurus_server.agent.turn import TurnRunner
 from lurus_server.core.conversation import text_of, user_text
 from lurus_server.core.text import clip
 from lurus_server.models.base import ModelError
+from lurus_server.tools.todos import todo_reminder
 
 if TYPE_CHECKING:
     from lurus_server.core.conversation import Message
@@ -82,6 +83,7 @@ class Compactor:
         )
         notes = await self._summarise(older, window, instructions)
         summary = f"Notes on the earlier conversation:\n\n{clip(notes, max(window, 2000))}"
+        summary += todo_reminder(history.todos)
         if trigger != "manual" and not any(map(self._is_request, messages[len(older) :])):
             summary += (
                 f"\n\nThe request to go on with:\n\n{clip(history.request, max(window // 2, 1000))}"

@@ -139,6 +139,10 @@ class Gate:
         result = await tool.run(call)
         if result.next_mode:
             context.mode_switch.set(result.next_mode)
+        if result.todos is not None:
+            history = context.history
+            history.record({"kind": "todos", "prompt": history.prompt, "todos": result.todos})
+            self._reporter.todos(result.todos)
         edit = self._note_change(result.change) if result.change else None
         self.report_undone(result.undone, name, call_id)
         text = self._context.mask(result.text)

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from collections.abc import Callable, Iterable
     from pathlib import Path
 
+    from lurus_protocol.events import Todo
     from lurus_server.core.conversation import (
         AssistantBlock,
         Message,
@@ -60,6 +61,7 @@ class History:
         self.epoch = Epoch("", [], [])
         self.frozen: EpochRecord | None = None
         self.request = ""  # the latest prompt's text, which a summary must not lose
+        self.todos: list[Todo] = []
         self.seen_files: dict[Path, int] = {}
         self.estimated = 0  # tokens, from the text's length
         self._correction = 0  # how many more the provider counted
@@ -186,6 +188,8 @@ class History:
             self._partial.append(record["text"])
         elif record["kind"] == "subagent" and record["message"]["role"] == "tool":
             self.call_ids.add(record["message"]["result"]["id"])
+        elif record["kind"] == "todos":
+            self.todos = record["todos"]
         elif record["kind"] == "epoch":
             self._close_calls()
             self.frozen = record

@@ -12,6 +12,7 @@ from lurus_server.tools.edit import Edit
 from lurus_server.tools.interaction import AskUser, ClientTool, ExitPlanMode
 from lurus_server.tools.read import Read
 from lurus_server.tools.search import Glob, Grep
+from lurus_server.tools.todos import TodoWrite
 from lurus_server.tools.write import Write
 
 if TYPE_CHECKING:
@@ -26,6 +27,9 @@ if TYPE_CHECKING:
     from lurus_server.models.base import Model
     from lurus_server.tools.base import Tool
 
+# A client may have its own version of these, such as an editor's task list.
+_REPLACEABLE = {"TodoWrite", "WebFetch"}
+
 
 class Toolbox:
     def __init__(
@@ -36,7 +40,7 @@ class Toolbox:
         self._client: dict[str, Tool] = {}
         self._built_in = _by_name(
             [
-                *(tool() for tool in (Read, Write, Edit, Bash, JobTool, Grep, Glob)),
+                *(tool() for tool in (Read, Write, Edit, Bash, JobTool, Grep, Glob, TodoWrite)),
                 AgentTool(self.agents),
                 *([SkillTool(skills)] if skills else []),
                 *([AskUser()] if can_answer else []),
@@ -45,7 +49,7 @@ class Toolbox:
         )
 
     def set_client_tools(self, tools: list[requests.ClientTool]) -> None:
-        taken = {*self._built_in, "Skill", "AskUser"}
+        taken = {*self._built_in, "Skill", "AskUser"} - _REPLACEABLE
         for name in (tool["name"] for tool in tools):
             if name in taken or name.startswith("mcp__"):
                 raise LurusError(

@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from collections.abc import Mapping
 
     from lurus_protocol.common import McpState
-    from lurus_protocol.events import Address, Outcome, ToolUseEnd, Voice
+    from lurus_protocol.events import Address, Outcome, Todo, ToolUseEnd, Voice
     from lurus_protocol.results import Acknowledged, Receipt
     from lurus_server.core.client import Sink
     from lurus_server.core.conversation import ShownEdit, ToolCallBlock, ToolResultBlock
@@ -81,6 +81,9 @@ class Reporter:
                 "tokensAfter": after,
             }
         )
+
+    def todos(self, todos: list[Todo]) -> None:
+        self.emit({"type": "system", "subtype": "todos", **self.address, "todos": todos})
 
     def accepted(self, number: int) -> None:
         self.emit({"type": "accepted", **self.address, "promptNumber": number})

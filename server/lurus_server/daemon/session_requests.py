@@ -123,7 +123,11 @@ class SessionRequests:
     async def rewind(self, request: requests.Rewind) -> results.Rewound:
         session = self._registry.require(request)
         async with session.between_prompts():
-            return await rewind_session(session, request)
+            before = session.context.history.todos
+            rewound = await rewind_session(session, request)
+            if (todos := session.context.history.todos) != before:
+                _reporter(session, request["id"]).todos(todos)
+            return rewound
 
     def _journal_path(self, request: requests.SessionHistory | requests.SessionExport) -> Path:
         if session := self._registry.find(request):

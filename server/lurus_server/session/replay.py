@@ -58,6 +58,8 @@ class _Replay:
         elif record["kind"] == "message":
             self._show_prompt(record["prompt"])
             self._message(record)
+        elif record["kind"] == "todos":
+            self._reporter.todos(record["todos"])
         elif record["kind"] == "subagent":
             self._subagent(record)
         elif record["kind"] == "done":

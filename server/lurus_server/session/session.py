@@ -95,6 +95,8 @@ class Session:
             **(context.size() if context.history.epoch.messages else {}),
         }
         reporter.emit(event)
+        if subtype == "init" and context.history.todos:
+            reporter.todos(context.history.todos)
 
     def new_context(self, reporter: Reporter, max_cost: float | None = None) -> AgentContext:
         """Return the main agent's context for one prompt or request."""

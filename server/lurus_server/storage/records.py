@@ -10,7 +10,7 @@ from pydantic import Field
 from typing_extensions import TypedDict
 
 from lurus_protocol.common import Settings
-from lurus_protocol.events import Outcome
+from lurus_protocol.events import Outcome, Todo
 from lurus_server.core.conversation import Message, ShownEdit, ToolSpec
 
 
@@ -99,6 +99,13 @@ class CompactionRecord(_OfPrompt):
     tokensAfter: int
 
 
+class TodosRecord(_OfPrompt):
+    """The model's whole list of steps."""
+
+    kind: Literal["todos"]
+    todos: list[Todo]
+
+
 Digest = Annotated[str, Field(pattern=r"^[0-9a-f]{64}$")]
 
 
@@ -119,6 +126,7 @@ class DoneRecord(_OfPrompt):
 
 Record = Annotated[
     Header | TitleRecord | SettingsRecord | RewindRecord | PromptRecord | EpochRecord
-    | MessageRecord | SubagentRecord | PartialRecord | CompactionRecord | EditRecord | DoneRecord,
+    | MessageRecord | SubagentRecord | PartialRecord | CompactionRecord | EditRecord | DoneRecord
+    | TodosRecord,
     Field(discriminator="kind"),
 ]  # fmt: skip

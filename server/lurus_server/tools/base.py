@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from pathlib import Path
 
     from lurus_protocol.common import Category, Mode
+    from lurus_protocol.events import Todo
     from lurus_server.core.client import Client
     from lurus_server.core.conversation import ImageBlock, Json, ToolSpec
     from lurus_server.core.reporter import Reporter
@@ -68,6 +69,7 @@ class ToolResult(NamedTuple):
     undone: tuple[str, ...] = ()  # a sentence for each protected file that a command changed
     partial: bool = False  # `text` is only the start of what was asked for
     next_mode: Mode | None = None  # the user has agreed that the prompt goes on in this mode
+    todos: list[Todo] | None = None  # the session's new list
 
 
 class Tool(ABC):
@@ -101,16 +103,7 @@ class Tool(ABC):
 
     @cached_property
     def _validator(self) -> SchemaValidator:
-        parameters = self.spec["parameters"]
-        fields = {
-            name: {
-                "type": "typed-dict-field",
-                "schema": _core_schema(schema),
-                "required": name in parameters["required"],
-            }
-            for name, schema in parameters["properties"].items()
-        }
-        return SchemaValidator({"type": "typed-dict", "fields": fields})
+        return SchemaValidator(_core_schema(self.spec["parameters"]))
 
 
 class FileTool(Tool):
@@ -132,7 +125,7 @@ class FileTool(Tool):
 def tool_spec(
     name: str, description: str, required: Json, optional: Json | None = None
 ) -> ToolSpec:
-    """Describe a tool. A parameter is a scalar (with `enum` or `minimum`) or an array of them."""
+    """Describe a tool. A parameter is a scalar (with `enum` or `minimum`), array or object."""
     properties = required | (optional or {})
     parameters = {"type": "object", "properties": properties, "required": list(required)}
     return {"name": name, "description": description, "parameters": parameters}
@@ -141,6 +134,16 @@ def tool_spec(
 def _core_schema(schema: Json) -> Any:
     if "enum" in schema:
         return {"type": "literal", "expected": schema["enum"]}
+    if schema["type"] == "object":
+        fields = {
+            name: {
+                "type": "typed-dict-field",
+                "schema": _core_schema(field),
+                "required": name in schema["required"],
+            }
+            for name, field in schema["properties"].items()
+        }
+        return {"type": "typed-dict", "fields": fields}
     if schema["type"] == "array":
         return {"type": "list", "items_schema": _core_schema(schema["items"])}
     bounds = {"ge": schema["minimum"]} if "minimum" in schema else {}
