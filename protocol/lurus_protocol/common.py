@@ -91,6 +91,8 @@ class Usage(Open):
     cacheReadTokens: int
     cacheWriteTokens: int
     totalTokens: int
+    clearedTokens: NotRequired[int]
+    """About how many more would have been sent, had no old tool results been cleared."""
 
 
 class ContextSize(Open):

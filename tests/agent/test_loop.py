@@ -68,6 +68,7 @@ async def test_an_agent_reads_waits_out_a_failure_and_answers(tmp_path, autojump
         shell=None,
         client=events,
         before_write=None,
+        read_result=None,
         mode_switch=ModeSwitch("agent"),
         totals=PromptTotals(),
         model_config=ModelConfig(model, Options(), None, Backoff(), 1, set()),

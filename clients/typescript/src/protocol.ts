@@ -851,6 +851,8 @@ export interface Usage {
   cacheReadTokens: number;
   cacheWriteTokens: number;
   totalTokens: number;
+  /** About how many more would have been sent, had no old tool results been cleared. */
+  clearedTokens?: number;
 }
 
 /** A steering message reached the model; in history, also the text of a prompt. */

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from lurus_server.agent.totals import PromptTotals
     from lurus_server.config.formats import HookEvent
     from lurus_server.core.client import Client
+    from lurus_server.core.conversation import ToolResultBlock
     from lurus_server.core.reporter import Reporter
     from lurus_server.core.spills import SpillFolder
     from lurus_server.core.workspace import Workspace
@@ -68,6 +69,7 @@ class AgentContext(NamedTuple):
     shell: Shell
     client: Client
     before_write: Callable[[Path, bytes | None, bytes], None]
+    read_result: Callable[[str], Awaitable[ToolResultBlock | None]]  # from the journal, by its id
     # The prompt's.
     mode_switch: ModeSwitch
     totals: PromptTotals

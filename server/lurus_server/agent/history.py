@@ -12,6 +12,7 @@ import trio
 
 from lurus_protocol import codec
 from lurus_protocol.errors import LurusError
+from lurus_server.agent.old_results import OldResults, cleared
 from lurus_server.core.call_ids import mend_call_ids
 from lurus_server.core.conversation import Epoch, calls_of, text_of, user_text
 
@@ -63,6 +64,9 @@ class History:
         self.request = ""  # the latest prompt's text, which a summary must not lose
         self.todos: list[Todo] = []
         self.seen_files: dict[Path, int] = {}
+        self.old_results = OldResults()
+        self.cleared: list[str] = []  # the calls whose results were cleared, as Recall numbers them
+        self.cleared_tokens = 0  # how many more the next request would hold with those results
         self.estimated = 0  # tokens, from the text's length
         self._correction = 0  # how many more the provider counted
         self._portable = 0  # how many messages have lost their provider data already
@@ -190,17 +194,23 @@ class History:
             self.call_ids.add(record["message"]["result"]["id"])
         elif record["kind"] == "todos":
             self.todos = record["todos"]
+        elif record["kind"] == "clearing":
+            self._clear(set(record["toolUseIds"]))
         elif record["kind"] == "epoch":
             self._close_calls()
             self.frozen = record
             self._restart(record["system"], record["tools"])
         elif record["kind"] == "compaction":
-            self._close_calls()
-            messages = self.epoch.messages
-            kept = messages[max(0, len(messages) - record["keep"]) :]
-            while kept and kept[0]["role"] == "tool":
-                del kept[0]
-            self._replace([user_text(record["summary"]), *kept])
+            self._summarise(record["summary"], record["keep"])
+
+    def _summarise(self, summary: str, keep: int) -> None:
+        self._close_calls()
+        messages = self.epoch.messages
+        kept = messages[max(0, len(messages) - keep) :]
+        while kept and kept[0]["role"] == "tool":
+            del kept[0]
+        self._replace([user_text(summary), *kept])
+        self.cleared_tokens = 0
 
     def _append(self, message: Message) -> None:
         messages = self.epoch.messages
@@ -211,7 +221,8 @@ class History:
         else:
             self._close_calls()
         messages.append(message)
-        self.estimated += estimate(message)
+        self.old_results.follow(message, tokens := estimate(message), self.estimated)
+        self.estimated += tokens
         if message["role"] == "assistant":
             self._partial, self._partial_saved = [], 0
             self._open_calls = [call["id"] for call in calls_of(message["content"])]
@@ -242,10 +253,27 @@ class History:
         self.estimated += _preamble_tokens(self.epoch)
         self._portable, self._correction = len(messages), 0
 
+    def _clear(self, call_ids: set[str]) -> None:
+        names = {call["id"]: call["name"] for call in self.old_results.calls}
+        messages, correction = list(self.epoch.messages), self._correction
+        for place, message in enumerate(messages):
+            if message["role"] == "tool" and (id_ := message["result"]["id"]) in call_ids:
+                self.cleared.append(id_)
+                line = cleared(message["result"], names.get(id_, "Result"), len(self.cleared))
+                messages[place] = {"role": "tool", "result": line}
+                self.cleared_tokens += estimate(message) - estimate(messages[place])
+        before = self.estimated
+        self._replace(messages)
+        self._correction = correction * self.estimated // max(before, 1)
+
     def _replace(self, messages: list[Message]) -> None:
         self.epoch.messages, self._portable = messages, 0
         self.estimated = _preamble_tokens(self.epoch) + sum(map(estimate, messages))
         self._restart(self.epoch.system, self.epoch.tools)
+        self.old_results, offset = OldResults(), _preamble_tokens(self.epoch)
+        for message in messages:
+            self.old_results.follow(message, tokens := estimate(message), offset)
+            offset += tokens
 
 
 def _preamble_tokens(epoch: Epoch) -> int:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from lurus_protocol.errors import LurusError
+from lurus_server.agent.clearing import clear_and_offer
 from lurus_server.agent.gate import Gate
 from lurus_server.agent.loop import run_agent
 from lurus_server.agent.stop_hooks import StopHooks
@@ -38,7 +39,9 @@ async def run_subagent(parent: AgentContext, name: str, task: str, call_id: str)
     runner = None
 
     async def prepare() -> Mapping[str, Tool]:
-        return tools
+        current = clear_and_offer(context, tools)
+        refresh_epoch(context, current, definition.prompt)
+        return current
 
     async def accept(answer: str) -> bool:
         if objection := await stop_hooks.objection(answer):
@@ -52,7 +55,6 @@ async def run_subagent(parent: AgentContext, name: str, task: str, call_id: str)
             reporter=parent.reporter.of_subagent(call_id),
         )
         runner = TurnRunner(context, "subagent_text", definition.max_turns or DEFAULT_MAX_TURNS)
-        refresh_epoch(context, tools, definition.prompt)
         started = await context.run_hooks("SubagentStart", name, **identity)
         history.add({"role": "user", "content": text_blocks(started.context, task)}, "prompt")
         return ToolResult(await run_agent(runner, Gate(context), prepare, accept))

@@ -28,8 +28,8 @@ class PromptTotals:
         return round(self._cost, 10) if 0 < self._priced == self._charges else None
 
     async def charge(self, model: Model, usage: Usage) -> float | None:
-        for kind in self.usage:
-            self.usage[kind] += usage[kind]  # type: ignore[literal-required]
+        for kind, tokens in usage.items():
+            self.usage[kind] = self.usage.get(kind, 0) + tokens  # type: ignore[literal-required,operator]
         self._charges += 1
         # No request is free of tokens: a server that reports none leaves the cost unknown.
         cost = await model.cost(usage) if usage["totalTokens"] else None

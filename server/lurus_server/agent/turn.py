@@ -101,6 +101,8 @@ class TurnRunner:
         self.turns += 1
         reply = await model.stream(history.epoch, self._config.options, self)
         sent = history.tokens
+        if history.cleared_tokens:
+            reply = reply._replace(usage={**reply.usage, "clearedTokens": history.cleared_tokens})
         if reply.stop == "end":
             history.add_answer(reply.content, self.origin, reply.usage["totalTokens"])
         if not reply.usage["totalTokens"]:

@@ -45,6 +45,7 @@ if TYPE_CHECKING:
     from lurus_server.config.formats import UserSettings
     from lurus_server.config.home import Home
     from lurus_server.core.client import Client
+    from lurus_server.core.conversation import ToolResultBlock
     from lurus_server.extensions.mcp.pool import McpPool
     from lurus_server.models.base import Model
     from lurus_server.models.catalog import Catalog
@@ -229,6 +230,7 @@ class _Opening:
             shell=shell,
             client=opener.client,
             before_write=lambda *edit: journal.record_edit(history.prompt, workspace.root, *edit),
+            read_result=functools.partial(_read_result, journal.path),
             mode_switch=ModeSwitch(settings["mode"]),
             totals=PromptTotals(),
             model_config=ModelConfig(
@@ -262,6 +264,12 @@ class _Opening:
             root, status = context.workspace.root, context.reporter.mcp_status
             context.toolbox.mcp = self._opener.mcp.connect(entries, root, context.secrets, status)
             self._cleanup.callback(context.toolbox.mcp.release)
+
+
+async def _read_result(journal: Path, call_id: str) -> ToolResultBlock | None:
+    from lurus_server.storage.reader import find_result, read_journal
+
+    return await read_journal(journal, lambda reader: find_result(reader, call_id))
 
 
 def _policy_loader(workspace: Workspace, config: _Configuration) -> Callable[[], Policy]:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 import trio
 
 from lurus_protocol.errors import LurusError
+from lurus_server.agent.clearing import clear_and_offer
 from lurus_server.agent.gate import Gate
 from lurus_server.agent.loop import run_agent
 from lurus_server.agent.system_prompt import refresh_epoch
@@ -100,7 +101,7 @@ class PromptRun:
         return blocks
 
     async def _prepare(self) -> Mapping[str, Tool]:
-        tools = await self._context.toolbox.all()
+        tools = clear_and_offer(self._context, await self._context.toolbox.all())
         await self._add_steers()
         refresh_epoch(self._context, tools)
         return tools

@@ -19,9 +19,10 @@ from lurus_server.core.waiting import step_aside
 from lurus_server.storage.journal import JOURNAL_VERSION
 
 if TYPE_CHECKING:
-    from collections.abc import Callable, Iterator
+    from collections.abc import Callable, Iterable, Iterator
     from pathlib import Path
 
+    from lurus_server.core.conversation import ToolResultBlock
     from lurus_server.storage.records import Record
 
 _MAX_DEPTH = codec.MAX_DEPTH + 20  # a record wraps values of the greatest depth
@@ -120,3 +121,13 @@ class JournalReader:
     def _corrupt(self, cause: str) -> LurusError:
         remedy = "Mend or remove that part of the file, or delete the session."
         return LurusError("storage_corrupt", f"Cannot read {self.path}: {cause}. {remedy}")
+
+
+def find_result(records: Iterable[Record], call_id: str) -> ToolResultBlock | None:
+    """Return the result of a call, whichever agent made it."""
+    for record in records:
+        if record["kind"] == "message" or record["kind"] == "subagent":
+            message = record["message"]
+            if message["role"] == "tool" and message["result"]["id"] == call_id:
+                return message["result"]
+    return None

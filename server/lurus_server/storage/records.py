@@ -89,6 +89,13 @@ class PartialRecord(_OfPrompt):
     text: str
 
 
+class ClearingRecord(_OfPrompt):
+    """The results of these calls leave the model's context."""
+
+    kind: Literal["clearing"]
+    toolUseIds: list[str]
+
+
 class CompactionRecord(_OfPrompt):
     """A summary, which replaces all messages but the last `keep`."""
 
@@ -126,7 +133,8 @@ class DoneRecord(_OfPrompt):
 
 Record = Annotated[
     Header | TitleRecord | SettingsRecord | RewindRecord | PromptRecord | EpochRecord
-    | MessageRecord | SubagentRecord | PartialRecord | CompactionRecord | EditRecord | DoneRecord
+    | MessageRecord | SubagentRecord | PartialRecord | ClearingRecord
+    | CompactionRecord | EditRecord | DoneRecord
     | TodosRecord,
     Field(discriminator="kind"),
 ]  # fmt: skip

@@ -1,0 +1,119 @@
+"""Old tool results leave the model's context in batches, and stay in the journal."""
+
+import itertools
+import json
+import os
+
+import pytest
+
+from support.daemon import of_kind
+from support.model_server import Call, Reply
+
+
+def read(number):
+    return Call("Read", {"file_path": f"{number}.txt"})
+
+
+def sent(request):
+    return json.dumps(request.body)
+
+
+def shown(request, count):
+    return [number for number in range(count) if f"marker-{number}." in sent(request)]
+
+
+@pytest.fixture
+def files(scratch):
+    for number in range(60):
+        scratch.write(f"{number}.txt", f"marker-{number}.\n" + "some ordinary words here\n" * 150)
+
+
+@pytest.mark.parametrize("provider", ["openai-chat", "openai", "anthropic"])
+def test_old_results_go_in_batches_and_the_last_ten_stay(scratch, model, files, provider):
+    model.play(*(Reply(calls=[read(n)], thinking=f"Step {n}.") for n in range(60)), "Done.")
+    events = scratch.daemon("--model", f"{provider}/scripted").prompt("My own words.")
+
+    seen = [shown(request, 60) for request in model.requests]
+    assert all(each[-10:] == list(range(step))[-10:] for step, each in enumerate(seen))
+    batches = [len(a) + 1 - len(b) for a, b in itertools.pairwise(seen) if len(b) <= len(a)]
+    assert 2 <= len(batches) <= 4 and min(batches) >= 10
+    assert "My own words." in sent(model.requests[-1])
+    assert "[Read, 151 lines, cleared: Recall 1]" in sent(model.requests[-1])
+    turns = [
+        each["usage"].get("clearedTokens", 0) for each in of_kind(events, "system/turn_complete")
+    ]
+    assert turns[0] == 0 and turns[-1] > 30_000
+    assert events[-1]["usage"]["clearedTokens"] == sum(turns)
+
+
+def test_clearing_lowers_the_bill(scratch, model, files):
+    model.play(*map(read, range(60)), "Done.")
+    scratch.daemon().prompt("Go.")
+    texts = [json.dumps([each.body["tools"], each.body["messages"]]) for each in model.requests]
+    cached = sum(len(os.path.commonprefix(pair)) for pair in itertools.pairwise(texts))  # noqa: RUF071
+    bill = 0.1 * cached + 1.25 * (sum(map(len, texts)) - cached)
+    step = len(texts[2]) - len(texts[1])
+    uncleared = sum(0.1 * (len(texts[0]) + n * step) + 1.25 * step for n in range(60))
+    assert bill < 0.9 * uncleared
+
+
+def test_nothing_is_cleared_where_rebuilding_the_cache_would_cost_more(scratch, model, files):
+    model.play(*map(read, range(20)), "Done.")
+    daemon = scratch.daemon()
+    daemon.prompt("Go.")
+    model.play(*map(read, range(20, 32)), "Done.")
+    daemon.prompt("A long specification. " * 8000)
+    assert shown(model.requests[-1], 32) == list(range(32))
+
+
+def test_results_that_the_model_has_not_seen_stay_however_many(scratch, model, files):
+    model.play(*map(read, range(22)), Reply(calls=list(map(read, range(22, 60)))), "Done.")
+    scratch.daemon().prompt("Go.")
+    assert set(shown(model.requests[-1], 60)) >= set(range(22, 60))
+
+
+def test_skills_and_the_users_words_stay(scratch, model, files):
+    scratch.write(".claude/skills/a/SKILL.md", "---\ndescription: A\n---\n" + "Skill text. " * 200)
+    command = Call("Bash", {"command": "touch x; cat 59.txt"})
+    model.play(Call("Skill", {"skill": "a"}), command, *map(read, range(45)), "Done.")
+    scratch.daemon().prompt(
+        "Go.", approve=lambda _: {"decision": "allow_once", "message": "Mind it."}
+    )
+    last = sent(model.requests[-1])
+    assert "marker-0." not in last and "Skill text." in last and "Mind it." in last
+
+
+def test_a_cleared_result_comes_back_as_it_was_also_after_a_resume(scratch, model, files):
+    model.play(*map(read, range(40)), "Done.")
+    first = scratch.daemon()
+    first.prompt("Go.")
+    first.finish()
+    before = model.requests[-1].body
+    scratch.write("0.txt", "changed since\n")
+
+    model.play(Call("Recall", {"number": 1}), Call("Recall", {"number": 999}), "Done.")
+    daemon = scratch.daemon("--continue")
+    recalled, unknown = of_kind(daemon.prompt("More."), "tool_use_end")
+    after = model.requests[-3].body
+    assert after["messages"][: len(before["messages"])] == before["messages"]
+    assert after["tools"] == before["tools"]
+    assert recalled["output"].startswith("1\tmarker-0.")
+    assert unknown["status"] == "error"
+    [journal] = scratch.state.glob("sessions/*/*.jsonl")
+    assert all(f"marker-{number}." in journal.read_text() for number in range(40))
+
+
+def test_a_write_cannot_rest_on_a_cleared_read(scratch, model, files):
+    model.play(
+        *map(read, range(40)), Call("Write", {"file_path": "0.txt", "content": "x"}), "Done."
+    )
+    last = of_kind(scratch.daemon().prompt("Go.", approve="allow_once"), "tool_use_end")[-1]
+    assert "Read it first" in last["output"]
+
+
+def test_a_subagent_clears_and_recalls_its_own_results(scratch, model, files):
+    recall = Call("Recall", {"number": 2})
+    model.play(Call("Agent", {"prompt": "Read."}), *map(read, range(40)), recall, "Read.", "Done.")
+    ends = of_kind(scratch.daemon().prompt("Go."), "tool_use_end")
+    assert ends[-2]["output"].startswith("1\tmarker-1.")
+    assert "Recall" not in sent(model.requests[-1])
