@@ -1,5 +1,7 @@
 import os
 
+import pytest
+
 from lurus_server.secrets.masking import MASK
 from support.daemon import of_kind
 from support.model_server import Call, Reply
@@ -137,3 +139,50 @@ def test_a_file_that_looks_empty_can_be_filled(scratch, tools):
     tools.ok("Edit", file_path="new.txt", old_string="", new_string="a\nb\n")
     assert path.read_bytes() == b"\xef\xbb\xbfa\r\nb\r\n"
     assert "keeps its line endings" in tools.ok("Write", file_path="new.txt", content="a\nb\n")
+
+
+def test_a_file_keeps_its_encoding_or_the_call_is_refused(scratch, tools):
+    # The first two characters are valid UTF-8 in GBK.
+    contents = {"gbk": "一值 中文\nb\n", "utf-16": "b\n", "latin-1": "café\nb\n"}
+    for encoding, text in contents.items():
+        path = scratch.write(encoding, text.encode(encoding))
+        tools.call("Read", file_path=encoding)
+        assert "UTF-" in tools.error("Edit", file_path=encoding, old_string="b", new_string="新")
+        assert "UTF-" in tools.error("Write", file_path=encoding, content="é\n")
+        assert path.read_bytes() == text.encode(encoding)
+    tools.ok("Edit", file_path="gbk", old_string="b", new_string="c")
+    assert (scratch.project / "gbk").read_bytes() == "一值 中文\nc\n".encode("gbk")
+
+
+def test_hard_links_are_kept_but_for_a_package_store_or_a_protected_file(scratch, tools):
+    first, store = scratch.write("first", "one two"), scratch.write(scratch.home / "store", "one")
+    os.link(first, scratch.project / "second")
+    for old, new in [("one", "a longer one"), ("a longer one ", "")]:
+        assert "hard links" in tools.ok("Edit", file_path="second", old_string=old, new_string=new)
+    assert first.read_text() == "two"
+
+    os.link(store, scratch.write("node_modules/x", "").with_name("a.js"))
+    assert "a copy" in tools.ok(
+        "Edit", file_path="node_modules/a.js", old_string="o", new_string=""
+    )
+    assert store.read_text() == "one"
+
+    hook = scratch.write(".git/hooks/pre-commit", "one")
+    os.link(hook, scratch.project / "hook")
+    assert "protected" in tools.error("Edit", file_path="hook", old_string="one", new_string="x")
+    assert hook.read_text() == "one"
+
+
+def test_extended_attributes_are_kept(scratch, tools):
+    path = scratch.write("tagged", "one")
+    try:
+        os.setxattr(path, "user.colour", b"red")
+    except (AttributeError, OSError):
+        pytest.skip("this file system has no extended attributes")
+    tools.ok("Edit", file_path="tagged", old_string="one", new_string="two")
+    assert (path.read_text(), os.getxattr(path, "user.colour")) == ("two", b"red")
+
+
+def test_the_placeholder_is_not_written_to_a_new_file(scratch, tools):
+    assert "stands for" in tools.error("Write", file_path="a.py", content="import [masked secret]")
+    assert not (scratch.project / "a.py").exists()

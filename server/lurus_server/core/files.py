@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import errno
 import os
+import sys
 from typing import TYPE_CHECKING
 
 from lurus_protocol.errors import LurusError
@@ -37,7 +38,7 @@ def make_private_folder(path: Path) -> None:
 
 
 def write_atomically(path: Path, data: bytes, mode: int = 0o600, *, sync: bool = False) -> None:
-    """`path` has its links resolved. `mode` is for a new file; an old one keeps mode and owner."""
+    """`path` has its links resolved. `mode` is for a new file; an old one keeps its attributes."""
     draft = path.with_name(f".lurus-{os.urandom(6).hex()}.tmp")
     try:
         with open(draft, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
@@ -46,6 +47,7 @@ def write_atomically(path: Path, data: bytes, mode: int = 0o600, *, sync: bool =
                 with contextlib.suppress(PermissionError):
                     os.fchown(file.fileno(), old.st_uid, old.st_gid)
                 os.fchmod(file.fileno(), old.st_mode)
+                _copy_attributes(path, file.fileno())
             file.write(data)
             if sync:
                 file.flush()
@@ -54,3 +56,33 @@ def write_atomically(path: Path, data: bytes, mode: int = 0o600, *, sync: bool =
     except BaseException:
         draft.unlink(missing_ok=True)
         raise
+
+
+def write_in_place(path: Path, old: bytes, data: bytes) -> None:
+    """Change the file itself from `old` to `data`, where a rename would lose a name or an owner."""
+    with open(os.open(path, os.O_WRONLY | os.O_NOFOLLOW), "wb") as file:
+        descriptor = file.fileno()
+        try:
+            # What grows comes first, so that a full disk stops it before anything is overwritten.
+            _write_at(descriptor, len(old), data[len(old) :])
+            _write_at(descriptor, 0, data[: len(old)])
+        except OSError:
+            os.ftruncate(descriptor, len(old))
+            _write_at(descriptor, 0, old)
+            raise
+        os.ftruncate(descriptor, len(data))
+
+
+def _write_at(descriptor: int, offset: int, data: bytes) -> None:
+    done = 0
+    while done < len(data):
+        done += os.pwrite(descriptor, data[done:], offset + done)
+
+
+def _copy_attributes(path: Path, descriptor: int) -> None:
+    """Copy the extended attributes that we may set. Access control lists are among them."""
+    if sys.platform == "linux":
+        with contextlib.suppress(OSError):  # the file system has none
+            for name in os.listxattr(path):
+                with contextlib.suppress(OSError):
+                    os.setxattr(descriptor, name, os.getxattr(path, name))

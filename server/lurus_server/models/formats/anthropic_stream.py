@@ -74,6 +74,8 @@ class Decoder(Parser):
             self.stop = "refusal"
         elif reason == "schema_enforcement_failed":
             raise broken("the provider discarded it for not matching a schema")
+        elif reason not in (None, "end_turn", "tool_use", "stop_sequence"):
+            raise broken(f"the provider ended it with the reason {str(reason)[:80]!r}")
 
     def _count(self, usage: Any) -> None:
         """Updates the usage. Counts are cumulative, and null where they have not changed."""

@@ -9,6 +9,11 @@ from lurus_server.models.failures import broken, stream_failure
 from lurus_server.models.parsing import Draft, Parser, count, string, usage_of
 
 THINKING_FIELDS = ("reasoning_content", "reasoning", "reasoning_text")
+# Together says `eos`, TGI `eos_token` and `stop_sequence`; proxies pass on Anthropic's words.
+_NORMAL_ENDS = (
+    "stop", "tool_calls", "function_call", "eos", "eos_token", "stop_sequence", "end_turn",
+    "tool_use",
+)  # fmt: skip
 _OPEN, _CLOSE = "<think>", "</think>"
 
 
@@ -55,14 +60,16 @@ class Decoder(Parser):
         self._join_detail()
 
     def _finish(self, choice: Any, event: Any) -> None:
-        reason = choice["finish_reason"]
+        reason = string(choice["finish_reason"]).lower()
         if reason in ("error", "insufficient_system_resource"):
             error = event.get("error") or choice.get("error")
             raise stream_failure(error) if error else broken("the provider gave up")
-        if reason in ("length", "model_length"):
+        if reason in ("length", "model_length", "max_tokens"):
             self.stop = "length"
         elif reason == "content_filter":
             self.stop = "refusal"
+        elif reason not in _NORMAL_ENDS:
+            raise broken(f"the provider ended it with the reason {reason[:80]!r}")
         if choice.get("usage"):
             self._count(choice["usage"])
         self._stopped = True

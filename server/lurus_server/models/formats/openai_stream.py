@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from lurus_server.models.failures import stream_failure
+from lurus_server.models.failures import broken, stream_failure
 from lurus_server.models.parsing import Draft, Kind, Parser, count, string, usage_of
 
 _ITEMS: dict[str, Kind] = {"message": "text", "reasoning": "thinking", "function_call": "tool_call"}
@@ -77,6 +77,8 @@ class Decoder(Parser):
         if incomplete or response.get("status") == "incomplete":
             reason = (response.get("incomplete_details") or {}).get("reason")
             self.stop = "refusal" if reason == "content_filter" else "length"
+        elif (status := response.get("status")) not in (None, "completed"):
+            raise broken(f"the provider ended it with the status {str(status)[:80]!r}")
         usage = response.get("usage") or {}
         details = usage.get("input_tokens_details") or {}
         read, written = (
