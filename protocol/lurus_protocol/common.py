@@ -10,7 +10,8 @@ Json = dict[str, Any]
 Mode = Literal["agent", "ask", "plan"]
 ThinkingMode = Literal["on", "off"]
 Effort = Literal["low", "medium", "high", "max"]
-Decision = Literal["allow_once", "allow_session", "allow_always", "deny"]
+Approvals = Literal["ask", "sandboxed"]
+Decision = Literal["allow_once", "allow_session", "allow_always", "allow_sandboxed", "deny"]
 Category = Literal[
     "edit", "command", "mcp", "outside", "secret", "dangerous", "protected",
     "rule", "trust", "consent", "plan",
@@ -81,6 +82,11 @@ class Settings(Closed, total=False):
     thinkingMode: ThinkingMode
     effort: Effort
     maxMode: bool
+
+
+class SettingsChange(Settings, total=False):
+    approvals: Approvals
+    """Applies at once, to a running prompt too."""
 
 
 class Usage(Open):

@@ -3,6 +3,7 @@
 from typing import Any, Literal, NotRequired
 
 from lurus_protocol.common import (
+    Approvals,
     Category,
     ContextSize,
     Decision,
@@ -16,7 +17,7 @@ from lurus_protocol.common import (
     Mode,
     Open,
     SandboxKind,
-    Settings,
+    SettingsChange,
     ThinkingMode,
     Usage,
 )
@@ -53,6 +54,7 @@ class SessionState(Open):
     thinkingMode: ThinkingMode
     effort: Effort
     maxMode: bool
+    approvals: Approvals
     tools: Large[list[str]]
     sandbox: SandboxKind
     contextTokens: NotRequired[int]
@@ -74,7 +76,7 @@ class SettingsSaved(_System):
     """Settings became the user's defaults."""
 
     subtype: Literal["settings_saved"]
-    settings: Settings
+    settings: SettingsChange
     path: str
 
 
@@ -207,7 +209,7 @@ class ToolUseEnd(_OfTool):
 class Scope(Open):
     """What a lasting decision would allow."""
 
-    decision: Literal["allow_session", "allow_always"]
+    decision: Literal["allow_session", "allow_always", "allow_sandboxed"]
     description: str
     rules: list[str]
 

@@ -65,6 +65,10 @@ SESSION_FLAGS: dict[str, dict[str, Any]] = {
     "--add-dir": {"action": "append", "metavar": "DIR", "help": "count DIR as the project too"},
     "--require-sandbox": _switch("refuse to start without a working sandbox"),
     "--no-persist": _switch("never save these settings as defaults (only --pipe saves them)"),
+    "--approvals": {
+        "choices": ("ask", "sandboxed"),
+        "help": "sandboxed runs edits and confined commands without asking",
+    },
     "--approval-timeout": {"type": amount, "metavar": "SECONDS", "help": "treat silence as denial"},
     "--from-pr": {"type": count, "metavar": "N", "help": "attach pull request N's diff"},
     "--base": {"metavar": "REF", "help": "the base for --from-pr (default: origin/main)"},

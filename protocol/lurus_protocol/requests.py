@@ -5,6 +5,7 @@ from typing import Annotated, Literal, NotRequired
 from pydantic import Field
 
 from lurus_protocol.common import (
+    Approvals,
     Closed,
     Count,
     Decision,
@@ -16,6 +17,7 @@ from lurus_protocol.common import (
     ModelName,
     Positive,
     Settings,
+    SettingsChange,
 )
 
 Text = Annotated[str, Field(pattern=r"\S")]
@@ -165,6 +167,8 @@ class SessionOptions(Closed, total=False):
     """Take trust, consent and configuration from this checkout, for work in a copy of it."""
     addDirs: list[FilePath]
     requireSandbox: bool
+    approvals: Approvals
+    """`sandboxed` runs edits and confined commands unasked. Default: the user's, or `ask`."""
     fromPr: Count
     base: Annotated[str, Field(pattern=r"^[^-\s\x00][^\s\x00]*$")]
     canAnswer: bool
@@ -179,7 +183,7 @@ class SessionStart(_Answered, SessionOptions):
 
 class SettingsUpdate(_OfSession):
     type: Literal["settings_update"]
-    settings: Settings
+    settings: SettingsChange
     persist: NotRequired[bool]
 
 

@@ -1,6 +1,7 @@
 """The loop on its own: a context, a model and a client, with no session or daemon."""
 
 from lurus_protocol.errors import no_usage
+from lurus_server.agent.approvals import ApprovalSwitch
 from lurus_server.agent.context import AgentContext, ModelConfig, ModeSwitch
 from lurus_server.agent.gate import Gate
 from lurus_server.agent.history import History
@@ -60,6 +61,7 @@ async def test_an_agent_reads_waits_out_a_failure_and_answers(tmp_path, autojump
         toolbox=Toolbox([], [], can_answer=False),
         load_policy=world.policy,
         save_rules=None,
+        approvals=ApprovalSwitch(),
         secrets=secrets,
         spills=SpillFolder(workspace.temp),
         hooks=Hooks(

@@ -10,7 +10,7 @@ from lurus.client.process import Daemon
 
 if TYPE_CHECKING:
     from lurus.api.tools import Tool
-    from lurus_protocol.common import Decision, Effort, McpServer, Mode, ThinkingMode
+    from lurus_protocol.common import Approvals, Decision, Effort, McpServer, Mode, ThinkingMode
     from lurus_protocol.events import ApprovalRequest, Event, QuestionRequest
     from lurus_protocol.requests import Attachment
 
@@ -43,7 +43,11 @@ class SettingsArguments(TypedDict, total=False):
     max_mode: bool
 
 
-class SessionArguments(SettingsArguments, total=False):
+class UpdateArguments(SettingsArguments, total=False):
+    approvals: Approvals
+
+
+class SessionArguments(UpdateArguments, total=False):
     cwd: Path
     trust: bool
     project_config: bool

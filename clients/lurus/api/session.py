@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, Unpack, overload
 import anyio
 
 from lurus.api.callbacks import Callbacks, tools_by_name
-from lurus.api.options import PromptArguments, SettingsArguments, check, fields_of, pick
+from lurus.api.options import PromptArguments, UpdateArguments, check, fields_of, pick
 from lurus.api.result import PromptError, Result, Value, result_of
 from lurus.client.process import STOP_SECONDS
 from lurus_protocol.errors import LurusError
@@ -104,12 +104,10 @@ class Session:
         """Add a message to the running prompt, which the model sees at its next turn."""
         await self._request("steer", text=text)
 
-    async def update(self, **settings: Unpack[SettingsArguments]) -> None:
+    async def update(self, **settings: Unpack[UpdateArguments]) -> None:
         """Change settings for this session only."""
-        check(settings, SettingsArguments)
-        await self._request(
-            "settings_update", settings=fields_of(pick(settings, SettingsArguments))
-        )
+        check(settings, UpdateArguments)
+        await self._request("settings_update", settings=fields_of(pick(settings, UpdateArguments)))
 
     async def set_tools(self, tools: Sequence[Tool | Callable[..., object]]) -> None:
         """Replace the session's client tools."""

@@ -64,6 +64,7 @@ class JsonOutput:
             "sessionId": None,
             "cwd": cwd,
             **DEFAULT_SETTINGS,
+            "approvals": "ask",
             **self._settings,
             "model": None,
             "tools": [],

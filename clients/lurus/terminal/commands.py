@@ -46,6 +46,7 @@ COMMANDS = {
     "help": Command("", "list the commands and keys"),
     "model": Command("NAME", "choose the model"),
     "mode": Command("MODE", "agent, plan or ask"),
+    "approvals": Command("WHICH", "ask, or sandboxed for fewer questions"),
     "effort": Command("LEVEL", "how hard the model reasons"),
     "thinking": Command("on|off", "whether the model reasons first"),
     "compact": Command("FOCUS", "replace the history by a summary", needs_idle=True),
@@ -71,6 +72,10 @@ class Commands:
         """Lets the user choose the argument of a command."""
         self.options: dict[str, Options] = {
             "mode": MODES,
+            "approvals": {
+                "ask": "before each edit and command",
+                "sandboxed": "run edits and confined commands unasked",
+            },
             "effort": dict.fromkeys(SESSION_FLAGS["--effort"]["choices"], ""),
             "thinking": dict.fromkeys(SESSION_FLAGS["--thinking-mode"]["choices"], ""),
         }
@@ -103,6 +108,9 @@ class Commands:
     async def _mode(self, value: str) -> None:
         await self._choose_setting("mode", "mode", value)
 
+    async def _approvals(self, value: str) -> None:
+        await self._choose_setting("approvals", "approvals", value)
+
     async def _effort(self, value: str) -> None:
         await self._choose_setting("effort", "effort", value)
 
@@ -119,7 +127,8 @@ class Commands:
 
     async def _set(self, name: str, setting: str, value: str) -> None:
         await self._conversation.request("settings_update", settings={setting: value})
-        when = ", from the next prompt on" if self._conversation.is_running else ""
+        waits = self._conversation.is_running and setting != "approvals"
+        when = ", from the next prompt on" if waits else ""
         self._transcript.note(f"{name.capitalize()}: {value}{when}.")
 
     async def _model(self, value: str) -> None:
@@ -149,7 +158,7 @@ class Commands:
         state, before = conversation.state, conversation.has_history and conversation.session_id
         assert state
         settings = {name: state.get(name) for name in ("model", *DEFAULT_SETTINGS)}
-        await conversation.open(settings=settings, cwd=state["cwd"])
+        await conversation.open(settings=settings, cwd=state["cwd"], approvals=state["approvals"])
         back = f" `/resume {before}` returns to the last one." if before else ""
         self._transcript.note(f"A new session has begun.{back}")
 

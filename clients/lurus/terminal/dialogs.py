@@ -22,7 +22,7 @@ QUIET_SECONDS = 0.6  # for which a dialog must have been on the screen before a 
 
 _KEY_CELLS = 7
 _OTHER_ROWS = 10  # a title, the draft, the status line and the gaps between them
-_SCOPE_KEYS = {"allow_session": "s", "allow_always": "a"}
+_SCOPE_KEYS = {"allow_session": "s", "allow_always": "a", "allow_sandboxed": "e"}
 _ROUTINE = ("edit", "command", "mcp", "plan", "trust", "consent")
 _YES_AND_NO = {
     "plan": ("Carry it out", "Keep planning"),

@@ -168,7 +168,7 @@ export interface ApprovalResolved {
   sessionId: string | null;
   parentToolUseId?: string;
   requestId: string;
-  decision: "allow_once" | "allow_session" | "allow_always" | "deny";
+  decision: "allow_once" | "allow_session" | "allow_always" | "allow_sandboxed" | "deny";
   by: "client" | "timeout" | "end_of_input" | "cancel";
 }
 
@@ -176,7 +176,7 @@ export interface ApprovalResponse {
   type: "approval_response";
   id?: string;
   requestId: string;
-  decision: "allow_once" | "allow_session" | "allow_always" | "deny";
+  decision: "allow_once" | "allow_session" | "allow_always" | "allow_sandboxed" | "deny";
   /** A message that is passed on to the model. */
   message?: string;
   /** Replaces the tool's input, and is judged afresh. */
@@ -331,6 +331,7 @@ export interface Init {
   thinkingMode: "on" | "off";
   effort: "low" | "medium" | "high" | "max";
   maxMode: boolean;
+  approvals: "ask" | "sandboxed";
   tools: string[];
   sandbox: "landlock" | "sandbox-exec" | "none";
   contextTokens?: number;
@@ -563,7 +564,7 @@ export interface Rewound {
 
 /** What a lasting decision would allow. */
 export interface Scope {
-  decision: "allow_session" | "allow_always";
+  decision: "allow_session" | "allow_always" | "allow_sandboxed";
   description: string;
   rules: string[];
 }
@@ -643,6 +644,7 @@ export interface SessionStart {
   configCwd?: string;
   addDirs?: string[];
   requireSandbox?: boolean;
+  approvals?: "ask" | "sandboxed";
   fromPr?: number;
   base?: string;
   canAnswer?: boolean;
@@ -666,6 +668,16 @@ export interface Settings {
   maxMode?: boolean;
 }
 
+export interface SettingsChange {
+  model?: string;
+  mode?: "agent" | "ask" | "plan";
+  thinkingMode?: "on" | "off";
+  effort?: "low" | "medium" | "high" | "max";
+  maxMode?: boolean;
+  /** Applies at once, to a running prompt too. */
+  approvals?: "ask" | "sandboxed";
+}
+
 export interface SettingsChanged {
   type: "system";
   subtype: "settings_changed";
@@ -678,6 +690,7 @@ export interface SettingsChanged {
   thinkingMode: "on" | "off";
   effort: "low" | "medium" | "high" | "max";
   maxMode: boolean;
+  approvals: "ask" | "sandboxed";
   tools: string[];
   sandbox: "landlock" | "sandbox-exec" | "none";
   contextTokens?: number;
@@ -691,7 +704,7 @@ export interface SettingsSaved {
   id: string | null;
   sessionId: string | null;
   parentToolUseId?: string;
-  settings: Settings;
+  settings: SettingsChange;
   path: string;
 }
 
@@ -699,7 +712,7 @@ export interface SettingsUpdate {
   type: "settings_update";
   id: string;
   sessionId?: string;
-  settings: Settings;
+  settings: SettingsChange;
   persist?: boolean;
 }
 

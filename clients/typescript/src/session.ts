@@ -67,7 +67,7 @@ export class Session {
   }
 
   /** For later prompts. With `persist`, they also become the user's defaults. */
-  async updateSettings(settings: wire.Settings, { persist = false } = {}): Promise<void> {
+  async updateSettings(settings: wire.SettingsChange, { persist = false } = {}): Promise<void> {
     await this.#connection.request("settings_update", { sessionId: this.id, settings, persist });
   }
 

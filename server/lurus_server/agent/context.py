@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from pathlib import Path
 
     from lurus_protocol.common import ContextSize, Mode
+    from lurus_server.agent.approvals import ApprovalSwitch
     from lurus_server.agent.history import History
     from lurus_server.agent.retry import Backoff
     from lurus_server.agent.toolbox import Toolbox
@@ -63,6 +64,7 @@ class AgentContext(NamedTuple):
     toolbox: Toolbox
     load_policy: Callable[[], Policy]  # the first request need not wait for its import
     save_rules: Callable[[Sequence[str]], Awaitable[None]]  # for `allow_always`
+    approvals: ApprovalSwitch
     secrets: Secrets
     spills: SpillFolder
     hooks: Hooks

@@ -139,7 +139,9 @@ class Permission:
         if hook.permission == "ask":
             category: Category | None = "rule" if verdict.category in ROUTINE else verdict.category
             return Verdict("ask", category, "A hook wants this call approved.", by_rule=True)
-        return verdict._replace(outcome="allow") if _hook_allows(hook, verdict) else verdict
+        if _hook_allows(hook, verdict):
+            return verdict._replace(outcome="allow")
+        return self._context.approvals.apply(verdict)
 
     async def _preview(self, case: _Case, verdict: Verdict, files: Files) -> Change | None:
         """Work out the change, if the file may be read: even a failed match tells of its text."""
@@ -183,6 +185,8 @@ class Permission:
                 context.policy.remember(scope["rules"])
                 if scope["decision"] == "allow_always":
                     await context.save_rules(scope["rules"])
+                elif scope["decision"] == "allow_sandboxed":
+                    context.approvals.stop_asking(context.reporter)
                 break
         return response
 

@@ -5,7 +5,16 @@ from typing import Annotated, Literal, NotRequired
 from pydantic import Field
 from typing_extensions import TypedDict
 
-from lurus_protocol.common import Closed, Count, Json, McpServer, Positive, ProjectPart, Settings
+from lurus_protocol.common import (
+    Approvals,
+    Closed,
+    Count,
+    Json,
+    McpServer,
+    Positive,
+    ProjectPart,
+    Settings,
+)
 
 HookEvent = Literal[
     "SessionStart", "SessionEnd", "UserPromptSubmit", "PreToolUse", "PermissionRequest",
@@ -63,6 +72,7 @@ class ProjectSettings(Settings, total=False):
 
 
 class UserSettings(ProjectSettings, total=False):
+    approvals: Approvals
     providers: dict[str, ProviderSettings]
     mcpServers: dict[str, McpServer]
     maxRetries: Annotated[int, Field(ge=0, le=100)]

@@ -36,11 +36,11 @@ def resolve_settings(
     return DEFAULT_SETTINGS | chosen, frozenset(chosen)
 
 
-async def save_defaults(home: Home, settings: Settings, reporter: Reporter) -> None:
+async def save_defaults(home: Home, settings: Any, reporter: Reporter) -> None:
     if not settings:
         return
     async with home.settings.edit() as stored:
-        stored.update(settings)  # type: ignore[typeddict-item]
+        stored.update(settings)
     reporter.emit(
         {
             "type": "system",

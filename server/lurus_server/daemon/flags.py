@@ -32,7 +32,7 @@ def parse_flags(arguments: list[str]) -> Namespace:
 
 def default_options(given: Namespace) -> SessionOptions:
     """Return what the flags say of every session."""
-    return {
+    options: SessionOptions = {
         "settings": flags.settings_of(given),
         "persist": not given.no_persist,
         "trust": bool(given.trust),
@@ -41,6 +41,9 @@ def default_options(given: Namespace) -> SessionOptions:
         "requireSandbox": bool(given.require_sandbox),
         "canAnswer": bool(given.can_answer),
     }
+    if given.approvals:
+        options["approvals"] = given.approvals
+    return options
 
 
 def first_session_options(given: Namespace) -> SessionOptions | None:

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import trio
 
+from lurus_server.agent.approvals import ApprovalSwitch
 from lurus_server.agent.context import AgentContext, ModelConfig, ModeSwitch
 from lurus_server.agent.retry import DEFAULT_RETRIES, Backoff
 from lurus_server.agent.toolbox import Toolbox
@@ -224,6 +225,7 @@ class _Opening:
             toolbox=toolbox,
             load_policy=_policy_loader(workspace, config),
             save_rules=project.allow_always,
+            approvals=ApprovalSwitch(self._options.get("approvals", user.get("approvals", "ask"))),
             secrets=secrets,
             spills=spills,
             hooks=hooks,

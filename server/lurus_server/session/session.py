@@ -20,7 +20,7 @@ from lurus_server.session.prompt import Preface, PromptRun
 if TYPE_CHECKING:
     from collections.abc import AsyncIterator, Awaitable, Callable
 
-    from lurus_protocol.common import Settings
+    from lurus_protocol.common import Settings, SettingsChange
     from lurus_server.agent.context import AgentContext
     from lurus_server.core.reporter import Reporter
     from lurus_server.session.pending import PendingPrompt
@@ -57,6 +57,7 @@ class Session:
         self._wake = trio.lowlevel.ParkingLot()
         self._ending = trio.CancelScope()
         context.history.save = journal.append
+        context.approvals.announce = lambda reporter: self.announce(reporter, "settings_changed")
         saved.recover(screened=context.hooks.has("UserPromptSubmit"))
 
     def configure(self, settings: Settings, chosen: frozenset[str]) -> None:
@@ -77,8 +78,10 @@ class Session:
         mode_switch = ModeSwitch(settings["mode"])
         self.context = self.context._replace(model_config=config, mode_switch=mode_switch)
 
-    def update_settings(self, changes: Settings, reporter: Reporter) -> None:
-        self.configure(self.settings | changes, frozenset(changes))
+    def update_settings(self, changes: SettingsChange, reporter: Reporter) -> None:
+        saved: Any = {name: value for name, value in changes.items() if name != "approvals"}
+        self.configure(self.settings | saved, frozenset(saved))
+        self.context.approvals.value = changes.get("approvals", self.context.approvals.value)
         self.announce(reporter, "settings_changed")
 
     def announce(self, reporter: Reporter, subtype: Literal["init", "settings_changed"]) -> None:
@@ -90,10 +93,12 @@ class Session:
             **reporter.address,
             "cwd": str(context.workspace.cwd),
             **self.settings,
+            "approvals": context.approvals.value,
             "tools": [spec["name"] for spec in specs],
             "sandbox": sandbox_kind(),
             **(context.size() if context.history.epoch.messages else {}),
         }
+        event.pop("parentToolUseId", None)  # the state is the session's, whoever changed it
         reporter.emit(event)
         if subtype == "init" and context.history.todos:
             reporter.todos(context.history.todos)
