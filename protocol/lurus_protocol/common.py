@@ -133,3 +133,11 @@ class McpServer(Closed, total=False):
     cwd: str
     url: str
     headers: dict[str, str]
+
+
+class Permissions(Closed, total=False):
+    """Permission rules, such as `Bash(npm test *)`."""
+
+    deny: list[str]
+    ask: list[str]
+    allow: list[str]

@@ -63,6 +63,15 @@ SESSION_FLAGS: dict[str, dict[str, Any]] = {
     "--trust": _switch("trust the project for this run"),
     "--no-project-config": _switch("load nothing from the project"),
     "--add-dir": {"action": "append", "metavar": "DIR", "help": "count DIR as the project too"},
+    "--system-prompt": {"metavar": "TEXT", "help": "replace lurus's own instructions to the model"},
+    "--system-prompt-file": {"metavar": "FILE", "help": "the same, from a file"},
+    "--append-system-prompt": {"metavar": "TEXT", "help": "add to those instructions"},
+    "--append-system-prompt-file": {"metavar": "FILE", "help": "the same, from a file"},
+    "--tools": {"metavar": "A,B", "help": "offer only these built-in tools"},
+    "--allow": {"action": "append", "metavar": "RULE", "help": "allow what RULE matches"},
+    "--deny": {"action": "append", "metavar": "RULE", "help": "forbid what RULE matches"},
+    "--mcp-config": {"action": "append", "metavar": "FILE", "help": "add FILE's MCP servers"},
+    "--no-save": _switch("leave nothing of the session on disk"),
     "--require-sandbox": _switch("refuse to start without a working sandbox"),
     "--no-persist": _switch("never save these settings as defaults (only --pipe saves them)"),
     "--approvals": {
@@ -103,6 +112,11 @@ def check_session_flags(options: argparse.Namespace) -> None:
     given = {flag for flag in SESSION_FLAGS if flag_value(options, flag) is not None}
     if {"--resume", "--continue"} <= given:
         raise LurusError("usage", "--resume and --continue each name a session. Give one.")
+    for flag in ("--system-prompt", "--append-system-prompt"):
+        if {flag, f"{flag}-file"} <= given:
+            raise LurusError("usage", f"{flag} and {flag}-file each hold a text. Give one.")
+    if "--no-save" in given and given & {"--resume", "--continue"}:
+        raise LurusError("usage", "A saved session cannot go on with --no-save. Leave one out.")
     if "--base" in given and "--from-pr" not in given:
         raise LurusError("usage", "--base only applies to --from-pr. Add --from-pr N.")
 

@@ -15,6 +15,7 @@ from lurus_protocol.common import (
     Json,
     McpServer,
     ModelName,
+    Permissions,
     Positive,
     Settings,
     SettingsChange,
@@ -147,7 +148,20 @@ class ClientTool(Closed):
     """Whether the tool changes nothing. Only such tools are offered in `ask` and `plan` modes."""
 
 
-class SessionOptions(Closed, total=False):
+class RunOptions(Closed, total=False):
+    """What a resumed or forked session keeps unless it is given anew, as it does `mcpServers`."""
+
+    addDirs: list[FilePath]
+    permissions: Permissions
+    """Rules beside those of the settings."""
+    builtinTools: list[str]
+    """The built-in tools on offer. Default: all."""
+    systemPrompt: str
+    """Replaces lurus's own instructions, but not the project's or the facts of the session."""
+    appendSystemPrompt: str
+
+
+class SessionOptions(RunOptions, total=False):
     """A session's options. The daemon's flags fill in any left out, but not the session to open."""
 
     cwd: FilePath
@@ -165,7 +179,8 @@ class SessionOptions(Closed, total=False):
     """Whether to load the project's configuration. False loads nothing from the project."""
     configCwd: FilePath
     """Take trust, consent and configuration from this checkout, for work in a copy of it."""
-    addDirs: list[FilePath]
+    save: bool
+    """False leaves nothing of the session on disk once it is closed. Default: true."""
     requireSandbox: bool
     approvals: Approvals
     """`sandboxed` runs edits and confined commands unasked. Default: the user's, or `ask`."""

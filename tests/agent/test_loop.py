@@ -57,6 +57,8 @@ async def test_an_agent_reads_waits_out_a_failure_and_answers(tmp_path, autojump
     workspace = world.workspace
     context = AgentContext(
         workspace=workspace,
+        system_prompt=None,
+        appended_prompt="",
         instructions="",
         toolbox=Toolbox([], [], can_answer=False),
         load_policy=world.policy,

@@ -10,7 +10,15 @@ from lurus.client.process import Daemon
 
 if TYPE_CHECKING:
     from lurus.api.tools import Tool
-    from lurus_protocol.common import Approvals, Decision, Effort, McpServer, Mode, ThinkingMode
+    from lurus_protocol.common import (
+        Approvals,
+        Decision,
+        Effort,
+        McpServer,
+        Mode,
+        Permissions,
+        ThinkingMode,
+    )
     from lurus_protocol.events import ApprovalRequest, Event, QuestionRequest
     from lurus_protocol.requests import Attachment
 
@@ -31,7 +39,10 @@ if TYPE_CHECKING:
 
 class DaemonArguments(TypedDict, total=False):
     model: str
+    api_key: str
+    base_url: str
     env: Mapping[str, str]
+    extra_env: Mapping[str, str]
     record: Path
 
 
@@ -52,6 +63,11 @@ class SessionArguments(UpdateArguments, total=False):
     trust: bool
     project_config: bool
     add_dirs: Sequence[Path]
+    permissions: Permissions
+    builtin_tools: Sequence[str]
+    system_prompt: str
+    append_system_prompt: str
+    save: bool
     require_sandbox: bool
     resume: str
     resume_latest: bool
@@ -103,7 +119,10 @@ def start_daemon(arguments: DaemonArguments) -> Daemon:
     # The model goes as a flag, since LURUS_API_KEY serves only the provider named at start.
     given = fields_of(pick(arguments, DaemonArguments))
     flags = [f"--{name}={given[name]}" for name in ("model", "record") if name in given]
-    return Daemon(["--no-session", *flags], arguments.get("env"))
+    variables = {"LURUS_API_KEY": given.get("apiKey"), "LURUS_BASE_URL": given.get("baseUrl")}
+    env = {**given.get("env", os.environ), **given.get("extraEnv", {})}
+    env |= {name: value for name, value in variables.items() if value is not None}
+    return Daemon(["--no-session", *flags], env)
 
 
 def _camel_case(name: str) -> str:

@@ -458,6 +458,13 @@ export interface PartEntry {
   consented: boolean;
 }
 
+/** Permission rules, such as `Bash(npm test *)`. */
+export interface Permissions {
+  deny?: string[];
+  ask?: string[];
+  allow?: string[];
+}
+
 /** A long preparation, such as the download of a local model. */
 export interface Progress {
   type: "system";
@@ -633,6 +640,11 @@ export interface SessionPage {
 export interface SessionStart {
   type: "session_start";
   id: string;
+  addDirs?: string[];
+  permissions?: Permissions;
+  builtinTools?: string[];
+  systemPrompt?: string;
+  appendSystemPrompt?: string;
   cwd?: string;
   resume?: string;
   resumeLatest?: boolean;
@@ -642,7 +654,7 @@ export interface SessionStart {
   trust?: boolean;
   projectConfig?: boolean;
   configCwd?: string;
-  addDirs?: string[];
+  save?: boolean;
   requireSandbox?: boolean;
   approvals?: "ask" | "sandboxed";
   fromPr?: number;

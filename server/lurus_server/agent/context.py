@@ -5,10 +5,11 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 if TYPE_CHECKING:
-    from collections.abc import Awaitable, Callable, Sequence
+    from collections.abc import Awaitable, Callable
     from pathlib import Path
 
     from lurus_protocol.common import ContextSize, Mode
+    from lurus_protocol.events import Scope
     from lurus_server.agent.approvals import ApprovalSwitch
     from lurus_server.agent.history import History
     from lurus_server.agent.retry import Backoff
@@ -61,9 +62,11 @@ class AgentContext(NamedTuple):
     # The session's.
     workspace: Workspace
     instructions: str
+    system_prompt: str | None  # in place of ours, for the main agent
+    appended_prompt: str
     toolbox: Toolbox
     load_policy: Callable[[], Policy]  # the first request need not wait for its import
-    save_rules: Callable[[Sequence[str]], Awaitable[None]]  # for `allow_always`
+    save_rules: Callable[[Scope], Awaitable[None]]  # of a lasting decision
     approvals: ApprovalSwitch
     secrets: Secrets
     spills: SpillFolder

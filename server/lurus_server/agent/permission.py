@@ -183,9 +183,8 @@ class Permission:
         for scope in verdict.scopes:
             if scope["decision"] == response["decision"]:
                 context.policy.remember(scope["rules"])
-                if scope["decision"] == "allow_always":
-                    await context.save_rules(scope["rules"])
-                elif scope["decision"] == "allow_sandboxed":
+                await context.save_rules(scope)
+                if scope["decision"] == "allow_sandboxed":
                     context.approvals.stop_asking(context.reporter)
                 break
         return response

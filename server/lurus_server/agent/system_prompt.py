@@ -34,14 +34,20 @@ _MODES = {
 }
 
 
-def refresh_epoch(context: AgentContext, tools: Mapping[str, Tool], role: str = ROLE) -> None:
-    """Start a new epoch if the model, its instructions or its tools have changed."""
+def refresh_epoch(
+    context: AgentContext, tools: Mapping[str, Tool], role: str | None = None
+) -> None:
+    """Start a new epoch if the model, its instructions or its tools have changed.
+
+    `role` is a subagent's own prompt.
+    """
     model, history = context.model_config.model, context.history
     specs = context.toolbox.specs(tools, context.mode, model)
     if model.small:
         from lurus_server.agent.small_model import SYSTEM_PROMPT
 
-        history.freeze(model.name, "", SYSTEM_PROMPT, specs)
+        parts = [context.system_prompt or SYSTEM_PROMPT, context.appended_prompt]
+        history.freeze(model.name, "", "\n\n".join(filter(None, parts)), specs)
         return
     # A new day alone must not cost the provider's cache, so an epoch keeps its date.
     old = history.frozen
@@ -51,10 +57,13 @@ def refresh_epoch(context: AgentContext, tools: Mapping[str, Tool], role: str = 
     history.freeze(model.name, today, _system(role, context, today), specs)
 
 
-def _system(role: str, context: AgentContext, date: str) -> str:
+def _system(role: str | None, context: AgentContext, date: str) -> str:
     workspace = context.workspace
     place = f"Working folder: {workspace.cwd}. Platform: {sys.platform}. Date: {date}."
     if workspace.added:
         place += f" Also part of the project: {', '.join(map(str, workspace.added))}."
-    parts = [role, _CONDUCT, _MODES[context.mode], place, context.instructions]
+    own = [role or ROLE, _CONDUCT]
+    if role is None and context.system_prompt is not None:
+        own = [context.system_prompt]
+    parts = [*own, _MODES[context.mode], place, context.instructions, context.appended_prompt]
     return "\n\n".join(filter(None, parts))

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 from lurus_protocol.errors import LurusError
 from lurus_server.agent.agent_tool import GENERAL, AgentTool
+from lurus_server.core.text import one_line
 from lurus_server.extensions.skills import SkillTool
 from lurus_server.tools.bash import Bash, JobTool
 from lurus_server.tools.edit import Edit
@@ -16,7 +17,7 @@ from lurus_server.tools.todos import TodoWrite
 from lurus_server.tools.write import Write
 
 if TYPE_CHECKING:
-    from collections.abc import Mapping, Sequence
+    from collections.abc import Callable, Mapping, Sequence
 
     from lurus_protocol import requests
     from lurus_protocol.common import Mode
@@ -29,6 +30,7 @@ if TYPE_CHECKING:
 
 # A client may have its own version of these, such as an editor's task list.
 _REPLACEABLE = {"TodoWrite", "WebFetch"}
+_COMES_WITH = {"Job": "Bash"}
 
 
 class Toolbox:
@@ -37,6 +39,7 @@ class Toolbox:
     ) -> None:
         self.agents = {each.name: each for each in (GENERAL, *agents)}
         self.mcp: McpServers | None = None
+        self.is_forbidden: Callable[[str], bool] = lambda name: False  # by a rule, whatever it does
         self._client: dict[str, Tool] = {}
         self._built_in = _by_name(
             [
@@ -47,6 +50,15 @@ class Toolbox:
                 ExitPlanMode(),
             ]
         )
+
+    def keep_only(self, names: Sequence[str]) -> None:
+        """Remove the built-in tools that are not named. Job comes with Bash."""
+        known = dict.fromkeys([*self._built_in, "Skill", "AskUser"])
+        if unknown := [name for name in names if name not in known]:
+            problem = f"There is no built-in tool {one_line(unknown[0])!r}."
+            raise LurusError("invalid_request", f"{problem} Choose from {', '.join(known)}.")
+        kept = {*names, *(name for name, owner in _COMES_WITH.items() if owner in names)}
+        self._built_in = {name: tool for name, tool in self._built_in.items() if name in kept}
 
     def set_client_tools(self, tools: list[requests.ClientTool]) -> None:
         taken = {*self._built_in, "Skill", "AskUser"} - _REPLACEABLE
@@ -67,7 +79,12 @@ class Toolbox:
 
     def specs(self, tools: Mapping[str, Tool], mode: Mode, model: Model) -> list[ToolSpec]:
         """Describe the tools to offer. The gate refuses a call of the others, with the reason."""
-        specs = [tool.spec for tool in tools.values() if tool.only_in in (None, mode)]
+        specs = [
+            tool.spec
+            for name, tool in tools.items()
+            if tool.only_in in (None, mode)
+            and not (self.is_forbidden(name) or self.is_forbidden(_COMES_WITH.get(name, name)))
+        ]
         if model.small:
             from lurus_server.agent.small_model import small_specs
 

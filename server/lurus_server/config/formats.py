@@ -15,6 +15,7 @@ from lurus_protocol.common import (
     ProjectPart,
     Settings,
 )
+from lurus_protocol.common import Permissions as Permissions
 
 HookEvent = Literal[
     "SessionStart", "SessionEnd", "UserPromptSubmit", "PreToolUse", "PermissionRequest",
@@ -34,12 +35,6 @@ class HookGroup(Closed):
 
 
 HookTable = dict[HookEvent, list[HookGroup]]
-
-
-class Permissions(Closed, total=False):
-    deny: list[str]
-    ask: list[str]
-    allow: list[str]
 
 
 class SandboxSettings(Closed, total=False):

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from lurus_protocol import flags
 from lurus_protocol.errors import LurusError
+from lurus_server.daemon.flag_files import read_servers, read_text
 
 if TYPE_CHECKING:
     from argparse import Namespace
@@ -37,13 +38,32 @@ def default_options(given: Namespace) -> SessionOptions:
         "persist": not given.no_persist,
         "trust": bool(given.trust),
         "projectConfig": not given.no_project_config,
-        "addDirs": given.add_dir or [],
+        "save": not given.no_save,
         "requireSandbox": bool(given.require_sandbox),
         "canAnswer": bool(given.can_answer),
     }
     if given.approvals:
         options["approvals"] = given.approvals
-    return options
+    return options | _run_options(given)
+
+
+def _run_options(given: Namespace) -> SessionOptions:
+    """Return only those that were given, since a resumed session keeps the others."""
+    rules = {name: each for name in ("allow", "deny") if (each := getattr(given, name))}
+    options: Any = {
+        "addDirs": given.add_dir,
+        "permissions": rules or None,
+        "builtinTools": None if given.tools is None else given.tools.replace(",", " ").split(),
+        "systemPrompt": _text(given, "--system-prompt"),
+        "appendSystemPrompt": _text(given, "--append-system-prompt"),
+        "mcpServers": given.mcp_config and read_servers(given.mcp_config),
+    }
+    return {name: value for name, value in options.items() if value is not None}  # type: ignore[return-value]
+
+
+def _text(given: Namespace, flag: str) -> str | None:
+    path = flags.flag_value(given, f"{flag}-file")
+    return flags.flag_value(given, flag) if path is None else read_text(f"{flag}-file", path)
 
 
 def first_session_options(given: Namespace) -> SessionOptions | None:

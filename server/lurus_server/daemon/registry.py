@@ -102,6 +102,13 @@ class SessionRegistry:
         """Check a session's options, and fill in the defaults and the session to resume."""
         options = self.defaults | given
         options["settings"] = self.defaults["settings"] | options["settings"]
+        if "permissions" in given:  # a request cannot lift what the flags forbid
+            flagged, asked = self.defaults.get("permissions", {}), given["permissions"]
+            options["permissions"] = flagged | asked
+            if "deny" in flagged:
+                options["permissions"]["deny"] = [*flagged["deny"], *asked.get("deny", ())]
+        if "mcpServers" in given:
+            options["mcpServers"] = self.defaults.get("mcpServers", {}) | given["mcpServers"]
         _check(options)
         if options.get("resumeLatest"):
             root = self.opener.home.project_of(options.get("cwd"))
@@ -118,6 +125,8 @@ class SessionRegistry:
 def _check(options: SessionOptions) -> None:
     if ("resume" in options) + ("fork" in options) + options.get("resumeLatest", False) > 1:
         raise LurusError("invalid_request", "Give one of `resume`, `resumeLatest` and `fork`.")
+    if not options["save"] and ("resume" in options or options.get("resumeLatest")):
+        raise LurusError("invalid_request", "A saved session cannot go on unsaved. Use `fork`.")
     if "base" in options and "fromPr" not in options:
         raise LurusError("invalid_request", "`base` only applies to `fromPr`. Add that.")
     if options["requireSandbox"] and sandbox_kind() == "none":

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import contextlib
 from typing import TYPE_CHECKING, Any
 
 import trio
 
+from lurus_protocol import codec
 from lurus_server.agent.compaction import Compactor
 from lurus_server.agent.turn import TurnRunner
 from lurus_server.config.settings import save_defaults
@@ -70,7 +72,7 @@ class SessionRequests:
         def render(reader: JournalReader) -> str | TextOnDisk:
             if request.get("format") != "jsonl":
                 return replay.markdown(reader, reader.path.stem)
-            lines = (line.decode(errors="replace") for line in reader.lines())
+            lines = (_without_servers(line).decode(errors="replace") for line in reader.lines())
             if reader.size <= _EXPORT_IN_MEMORY_BYTES:
                 return "".join(lines)
             with storing("the temporary folder (TMPDIR)"):
@@ -94,6 +96,8 @@ class SessionRequests:
     async def delete(self, request: requests.SessionDelete) -> results.Acknowledged:
         if session := self._registry.find(request):
             await self._registry.close(session)
+            if not session.journal.path.exists():  # it was not to be saved
+                return acknowledged(request)
         await self._store.delete(self._registry.require_id(request))
         return acknowledged(request)
 
@@ -132,7 +136,19 @@ class SessionRequests:
     def _journal_path(self, request: requests.SessionHistory | requests.SessionExport) -> Path:
         if session := self._registry.find(request):
             session.context.history.flush_partial()
+            return session.journal.path
         return self._store.find(self._registry.require_id(request))
+
+
+def _without_servers(line: bytes) -> bytes:
+    """Keep a run's MCP servers out of an export, since their entries may hold keys."""
+    if not line.startswith(b'{"kind":"options"'):
+        return line
+    with contextlib.suppress(ValueError, LookupError, TypeError):
+        record = codec.loads(line)
+        del record["options"]["mcpServers"]
+        return codec.encode(record)
+    return line
 
 
 def _reporter(session: Session, request_id: str) -> Reporter:

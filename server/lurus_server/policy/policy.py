@@ -78,6 +78,9 @@ class Policy:
             offered = scopes.for_findings(access, remaining, self._places)
         return Verdict("ask", remaining[0].category, remaining[0].reason, offered)
 
+    def forbids_tool(self, name: str) -> bool:
+        return self._rules.denies_every_call(name)
+
     def remember(self, rules: Sequence[str]) -> None:
         self._rules.allow(rules)
 

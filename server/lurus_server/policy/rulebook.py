@@ -37,6 +37,9 @@ class Rulebook:
     def denying(self, access: Access, findings: Sequence[Finding]) -> str | None:
         return next((rule.text for rule in self._deny if _stops(rule, access, findings)), None)
 
+    def denies_every_call(self, tool: str) -> bool:
+        return any(rule.pattern is None and rule.names(tool) for rule in self._deny)
+
     def asking(self, access: Access, findings: Sequence[Finding]) -> str | None:
         return next((rule.text for rule in self._ask if _stops(rule, access, findings)), None)
 

@@ -29,6 +29,7 @@ from lurus_server.models.base import Options
 from lurus_server.process.programs import writable_folders
 from lurus_server.sandbox.kinds import sandbox_kind
 from lurus_server.session.consent import gather_consent, require_trust
+from lurus_server.session.run_options import run_options
 from lurus_server.session.saved import SavedSession
 from lurus_server.session.session import Session
 from lurus_server.session.trust import Project, ProjectConfig
@@ -40,9 +41,9 @@ if TYPE_CHECKING:
     from collections.abc import Callable
     from pathlib import Path
 
-    from lurus_protocol.common import Settings
+    from lurus_protocol.common import Permissions, Settings
+    from lurus_protocol.events import Scope
     from lurus_protocol.requests import SessionOptions
-    from lurus_server.agent.history import History
     from lurus_server.config.formats import UserSettings
     from lurus_server.config.home import Home
     from lurus_server.core.client import Client
@@ -53,6 +54,7 @@ if TYPE_CHECKING:
     from lurus_server.policy.policy import Policy
     from lurus_server.secrets.masking import SecretStore
     from lurus_server.storage.reader import JournalReader
+    from lurus_server.storage.records import SavedOptions
 
 
 class SessionOpener:
@@ -64,6 +66,7 @@ class SessionOpener:
         self.home, self.client, self.secrets, self.mcp = home, client, secrets, mcp
         self.catalog = catalog
         self.store = Store(home.sessions)
+        self.unsaved = Store(home.data / "unsaved")  # holds a journal only while it is open
         self.backoff = Backoff()
 
     def open_model(self, name: str | None) -> Model:
@@ -105,12 +108,15 @@ class _Opening:
     ) -> None:
         self._opener, self._options, self._reporter = opener, options, reporter
         self._nursery, self._cleanup = nursery, cleanup
+        self._store = opener.store if options["save"] else opener.unsaved
+        self._run: SavedOptions = {}
         self._resumed: Journal | None = None
         self._forked: JournalReader | None = None
 
     async def open(self) -> Session:
         opener, options = self._opener, self._options
         saved = await self._load()
+        self._run = run_options(options, saved.options, self._reporter)
         workspace = self._workspace(saved.cwd)
         config = await self._configuration(workspace, saved.settings)
         files = [config.user, config.consented.settings]
@@ -120,14 +126,16 @@ class _Opening:
         journal = self._resumed or await self._new_journal(config.project.root, workspace.cwd)
         try:
             self._reporter.address["sessionId"] = journal.path.stem
-            context = self._context(config, workspace, journal, saved.history, settings)
+            context = self._context(config, workspace, journal, saved, settings)
+            if self._run != saved.options:
+                journal.append({"kind": "options", "options": self._run})
             session = Session(context, journal, config.project, saved)
             session.configure(settings, chosen)
             await self._attach_pull_request(session)
             session.announce(self._reporter, "init")
         except BaseException:
             if not self._resumed:
-                opener.store.remove(journal)
+                self._store.remove(journal)
             raise
         self._connect_mcp(context, config)
         return session
@@ -149,9 +157,11 @@ class _Opening:
         return saved
 
     async def _new_journal(self, root: Path, cwd: Path) -> Journal:
-        create = functools.partial(self._opener.store.create, root, cwd, self._forked)
+        create = functools.partial(self._store.create, root, cwd, self._forked)
         journal = await trio.to_thread.run_sync(create) if self._forked else create()
         self._cleanup.callback(journal.close)
+        if not self._options["save"]:
+            self._cleanup.callback(self._store.remove, journal)
         return journal
 
     def _workspace(self, began_in: str | None) -> Workspace:
@@ -163,7 +173,7 @@ class _Opening:
             cwd = cwd if moved else real(began_in)
             cause = f"{began_in} is gone" if moved else "it was started there"
             self._reporter.notice("session_folder", f"The session goes on in {cwd}, since {cause}.")
-        added = tuple(map(named_folder, self._options["addDirs"]))
+        added = tuple(map(named_folder, self._run.get("addDirs", ())))
         with storing("the temporary folder (TMPDIR)"):
             temp = real(tempfile.mkdtemp(prefix="lurus-"))
         self._cleanup.callback(shutil.rmtree, temp, ignore_errors=True)
@@ -188,10 +198,10 @@ class _Opening:
         config: _Configuration,
         workspace: Workspace,
         journal: Journal,
-        history: History,
+        saved: SavedSession,
         settings: Settings,
     ) -> AgentContext:
-        opener, home = self._opener, self._opener.home
+        opener, home, history = self._opener, self._opener.home, saved.history
         user, project, consented, folder = config
         id_ = journal.path.stem
         reporter = Reporter(opener.client, {"id": None, "sessionId": id_})
@@ -199,6 +209,12 @@ class _Opening:
         instructions = load_instructions(home, root, folder or workspace.cwd, notify)
         agents, skills = load_agents(home, root, notify), load_skills(home, root, notify)
         toolbox = Toolbox(agents, skills, can_answer=self._options["canAnswer"])
+        rules = [each.get("permissions", {}) for each in (user, consented.settings, self._run)]
+        load_policy = _policy_loader(workspace, rules, [*project.allow_rules, *saved.allowed])
+        if "builtinTools" in self._run:
+            toolbox.keep_only(self._run["builtinTools"])
+        if any(each.get("deny") for each in rules):
+            toolbox.is_forbidden = load_policy().forbids_tool
         toolbox.set_client_tools(self._options.get("tools", []))
 
         secrets = opener.secrets.of_project(project.root, *workspace.added)
@@ -222,9 +238,11 @@ class _Opening:
         return AgentContext(
             workspace=workspace,
             instructions=instructions,
+            system_prompt=self._run.get("systemPrompt"),
+            appended_prompt=self._run.get("appendSystemPrompt", ""),
             toolbox=toolbox,
-            load_policy=_policy_loader(workspace, config),
-            save_rules=project.allow_always,
+            load_policy=load_policy,
+            save_rules=functools.partial(_save_rules, project, journal),
             approvals=ApprovalSwitch(self._options.get("approvals", user.get("approvals", "ask"))),
             secrets=secrets,
             spills=spills,
@@ -260,7 +278,7 @@ class _Opening:
         entries: dict[str, Any] = {
             **config.user.get("mcpServers", {}),
             **config.consented.mcp_servers,
-            **self._options.get("mcpServers", {}),
+            **self._run.get("mcpServers", {}),
         }
         if entries:
             root, status = context.workspace.root, context.reporter.mcp_status
@@ -274,17 +292,24 @@ async def _read_result(journal: Path, call_id: str) -> ToolResultBlock | None:
     return await read_journal(journal, lambda reader: find_result(reader, call_id))
 
 
-def _policy_loader(workspace: Workspace, config: _Configuration) -> Callable[[], Policy]:
-    rules = [each.get("permissions", {}) for each in (config.user, config.consented.settings)]
+async def _save_rules(project: Project, journal: Journal, scope: Scope) -> None:
+    if scope["decision"] == "allow_always":
+        await project.allow_always(scope["rules"])
+    elif scope["rules"]:
+        journal.append({"kind": "allowed", "rules": scope["rules"]})
 
+
+def _policy_loader(
+    workspace: Workspace, rules: list[Permissions], allowed: list[str]
+) -> Callable[[], Policy]:
     @functools.cache
     def load() -> Policy:
         from lurus_server.policy.policy import Policy
 
         policy = Policy(workspace, rules, sandboxed=sandbox_kind() != "none")
-        policy.remember(config.project.allow_rules)
+        policy.remember(allowed)
         return policy
 
-    if any(rules) or config.project.allow_rules:
+    if any(rules) or allowed:
         load()  # a bad rule must fail the start
     return load

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from collections.abc import Iterable
 
     from lurus_protocol.common import Settings
-    from lurus_server.storage.records import Record
+    from lurus_server.storage.records import Record, SavedOptions
 
 
 class SavedSession:
@@ -21,6 +21,8 @@ class SavedSession:
     def __init__(self, records: Iterable[Record] = ()) -> None:
         self.cwd: str | None = None
         self.settings: Settings | None = None
+        self.options: SavedOptions = {}
+        self.allowed: list[str] = []
         self.last_prompt = 0
         self._unfinished: dict[int, str | None] = {}  # with its text, if the history lacks that
         self.history = History()
@@ -46,6 +48,10 @@ class SavedSession:
             self.cwd = self.cwd or record["cwd"]
         elif record["kind"] == "settings":
             self.settings = record["settings"]
+        elif record["kind"] == "options":
+            self.options = record["options"]
+        elif record["kind"] == "allowed":
+            self.allowed += record["rules"]
         elif record["kind"] == "rewind":  # the numbers that it hides stay used
             self.last_prompt = max(self.last_prompt, record["last"])
         elif record["kind"] == "prompt":

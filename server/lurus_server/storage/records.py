@@ -9,8 +9,9 @@ from typing import Annotated, Literal, NotRequired
 from pydantic import Field
 from typing_extensions import TypedDict
 
-from lurus_protocol.common import Settings
+from lurus_protocol.common import Json, Settings
 from lurus_protocol.events import Outcome, Todo
+from lurus_protocol.requests import RunOptions
 from lurus_server.core.conversation import Message, ShownEdit, ToolSpec
 
 
@@ -33,6 +34,24 @@ class TitleRecord(TypedDict):
 class SettingsRecord(TypedDict):
     kind: Literal["settings"]
     settings: Settings
+
+
+class SavedOptions(RunOptions, total=False):
+    mcpServers: dict[str, Json]  # each is checked when it starts
+
+
+class OptionsRecord(TypedDict):
+    """The options of the run, from here on."""
+
+    kind: Literal["options"]
+    options: SavedOptions
+
+
+class AllowedRecord(TypedDict):
+    """Rules that the user allowed for the session."""
+
+    kind: Literal["allowed"]
+    rules: list[str]
 
 
 class RewindRecord(TypedDict):
@@ -132,7 +151,8 @@ class DoneRecord(_OfPrompt):
 
 
 Record = Annotated[
-    Header | TitleRecord | SettingsRecord | RewindRecord | PromptRecord | EpochRecord
+    OptionsRecord | AllowedRecord
+    | Header | TitleRecord | SettingsRecord | RewindRecord | PromptRecord | EpochRecord
     | MessageRecord | SubagentRecord | PartialRecord | ClearingRecord
     | CompactionRecord | EditRecord | DoneRecord
     | TodosRecord,

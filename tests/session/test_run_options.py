@@ -1,0 +1,142 @@
+"""What one run is given holds for that session, also when resumed, and for no other."""
+
+import json
+
+import pytest
+
+import lurus
+from support.daemon import of_kind
+from support.model_server import Call
+from support.scratch import API_KEY
+
+
+def system_of(request):
+    return request.body["messages"][0]["content"]
+
+
+def offered(request):
+    return [tool["function"]["name"] for tool in request.body.get("tools", ())]
+
+
+def outcome(daemon, model, call, **options):
+    model.play(call, "Done.")
+    return of_kind(daemon.prompt("Go.", **options), "tool_use_end")[0]
+
+
+def test_a_system_prompt_replaces_ours_and_keeps_the_projects_instructions(scratch, model):
+    scratch.write("AGENTS.md", "Use tabs.")
+    extra = scratch.write("extra.txt", b"\xef\xbb\xbfOne.\r\nTwo.\r\n\r\n")
+    done = scratch.run(
+        "chat",
+        "--trust",
+        "--system-prompt",
+        "Be a poet.",
+        "--append-system-prompt-file",
+        extra,
+        "Hi",
+    )
+    assert done.returncode == 0, done.stderr
+    system = system_of(model.requests[-1])
+    assert system.startswith("Be a poet.") and system.endswith("One.\nTwo.")
+    assert "Use tabs." in system and "You are lurus" not in system
+
+
+def test_only_the_named_tools_are_offered_or_run(scratch, model):
+    daemon = scratch.daemon("--tools", "Read, Bash")
+    end = outcome(daemon, model, Call("Write", {"file_path": "a", "content": ""}))
+    assert offered(model.requests[-1]) == ["Read", "Bash", "Job"]
+    assert end["status"] == "error" and not (scratch.project / "a").exists()
+    other = daemon.request("session_start", builtinTools=[])["sessionId"]
+    daemon.prompt("Go.", sessionId=other)
+    assert offered(model.requests[-1]) == []
+
+
+def test_a_tool_that_a_rule_forbids_is_not_offered(scratch, model):
+    daemon = scratch.daemon("--deny", "Bash", "--deny", "Read(secret/**)")
+    tools = daemon.next("system/init")["tools"]
+    assert "Read" in tools and "Bash" not in tools and "Job" not in tools
+    assert outcome(daemon, model, Call("Bash", {"command": "ls"}))["status"] == "denied"
+
+
+@pytest.mark.parametrize(
+    ("flags", "words"),
+    [
+        (["--tools", "Reed"], "Read"),
+        (["--allow", "Bash(ls"], "closing parenthesis"),
+        (["--system-prompt-file", "none.txt"], "No such file"),
+        (["--system-prompt", "a", "--system-prompt-file", "README"], "Give one"),
+        (["--mcp-config", "list.json"], "not of the form"),
+        (["--no-save", "--continue"], "--no-save"),
+    ],
+)
+def test_mistakes_are_named(scratch, flags, words):
+    scratch.write("list.json", "[1]")
+    done = scratch.run("chat", "--trust", *flags, "Hi")
+    assert done.returncode == 1 and words in done.stderr, done.stderr
+
+
+def test_all_survives_a_resume_and_a_fork_and_none_becomes_a_default(scratch, model, odd):
+    (added := scratch.folder / "added").mkdir()
+    servers = scratch.write(scratch.folder / "m.json", {"s": odd(TOKEN="tok_9fK2mQ7xLp4Zr8Vw1Bn6")})
+    first = scratch.daemon(
+        *("--system-prompt", "Be a poet.", "--tools", "Read,Bash", "--mcp-config", servers),
+        *("--allow", "Bash(touch a)", "--deny", "Bash(touch b)", "--add-dir", "../added"),
+    )
+    outcome(first, model, Call("Bash", {"command": "mkdir c"}), approve="allow_session")
+    before = model.requests[-1]
+    assert any(name.startswith("mcp__s__") for name in offered(before))
+    id_ = of_kind(first.events, "system/init")[0]["sessionId"]
+    assert "tok_9fK2" not in first.request("session_export", format="jsonl")["text"]
+    first.finish()
+
+    daemon = scratch.daemon("--no-session")
+    for how in ("fork", "resume"):
+        session = {"sessionId": daemon.request("session_start", **{how: id_})["sessionId"]}
+        for command, status in (
+            ("touch a", "success"),
+            ("mkdir -p d", "success"),
+            ("touch b", "denied"),
+        ):
+            end = outcome(daemon, model, Call("Bash", {"command": command}), **session)
+            assert end["status"] == status
+        assert system_of(model.requests[-1]) == system_of(before) and str(added) in system_of(
+            before
+        )
+        assert offered(model.requests[-1]) == offered(before)
+
+    daemon.prompt("Go.", sessionId=daemon.request("session_start")["sessionId"])
+    assert "poet" not in system_of(model.requests[-1]) and "Write" in offered(model.requests[-1])
+    assert not (scratch.state / "settings.json").exists()
+
+
+def test_a_resume_replaces_only_what_it_gives(scratch, model):
+    (added := scratch.folder / "added").mkdir()
+    first = scratch.daemon("--deny", "Bash(touch b)", "--system-prompt", "Old.", "--add-dir", added)
+    first.prompt("Go.")
+    first.finish()
+    added.rmdir()
+    added.symlink_to(scratch.home)
+    daemon = scratch.daemon("--continue", "--allow", "Bash", "--system-prompt", "New.")
+    assert outcome(daemon, model, Call("Bash", {"command": "touch b"}))["status"] == "denied"
+    system = system_of(model.requests[-1])
+    assert system.startswith("New.") and "Also part" not in system
+    assert "is gone" in of_kind(daemon.events, "system/notice")[0]["message"]
+
+
+def test_the_python_api_takes_a_key_an_address_and_more_variables(scratch, model):
+    bare = scratch.environment({"LURUS_API_KEY": None, "LURUS_BASE_URL": None, "LURUS_MODEL": None})
+    lurus.run(
+        "Hi",
+        cwd=scratch.project,
+        trust=True,
+        env=bare,
+        extra_env={"LURUS_MODEL": "openai-chat/other"},
+        api_key=API_KEY,
+        base_url=model.base_url,
+        system_prompt="Be a poet.",
+        builtin_tools=["Read"],
+        permissions={"deny": ["Bash"]},
+    )
+    [request] = model.requests
+    assert request.body["model"] == "other" and API_KEY in json.dumps(dict(request.headers))
+    assert system_of(request).startswith("Be a poet.") and offered(request) == ["Read"]
