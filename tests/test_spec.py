@@ -98,6 +98,7 @@ def test_an_example_is_what_the_daemon_does(scratch, model, path):
     for local, shown in [(session, "SESSION"), (str(scratch.folder), ""), (f":{model.port}", "")]:
         text = text.replace(local, shown)
     text = re.sub(r'("(?:sandbox|contextTokens)":)("[^"]*"|\d+)', steady, text)
+    text = re.sub(r'"durationMs":\d+', '"durationMs":2', text)
     if os.environ.get("UPDATE_EXAMPLES"):
         path.write_text(text)
     assert text == path.read_text()

@@ -35,7 +35,7 @@ ErrorCode = Literal[
     "output_limit", "context_overflow", "local_model_failed", "replay_exhausted",
     # A prompt's limits and checks.
     "max_turns", "max_cost", "unknown_price", "timeout", "repeated_call", "invalid_schema",
-    "schema_violation", "verify_failed", "hook_blocked",
+    "schema_violation", "no_answer", "call_as_text", "verify_failed", "hook_blocked",
     # Storage and our own faults.
     "storage_failed", "storage_corrupt", "storage_too_new", "internal",
     # Supplied by clients; `daemon_died` also stands in the history of a killed session.

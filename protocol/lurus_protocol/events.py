@@ -145,6 +145,22 @@ class Verified(_System):
     output: Large[str]
 
 
+class JobEntry(Open):
+    job: int
+    """The job's number within its session."""
+    command: str
+    """The start of its command, on one line."""
+    state: Literal["running", "exited", "stopped"]
+    exitCode: int | None
+    """Null unless it has exited; negative after a signal."""
+
+
+class JobChanged(_System, JobEntry):
+    """A background job began or ended. Between prompts, its `id` is null."""
+
+    subtype: Literal["job"]
+
+
 class Accepted(Address):
     """The daemon has accepted the prompt and written it to the journal."""
 
@@ -201,6 +217,10 @@ class ToolUseEnd(_OfTool):
     status: ToolStatus
     output: Large[str]
     """What the model is told."""
+    durationMs: NotRequired[int]
+    """How long the tool ran, without hooks and approval. Absent if it never started."""
+    exitCode: NotRequired[int]
+    """Of a command or job that has exited; negative after a signal."""
     path: NotRequired[str]
     """The file that an editing tool changed."""
     diff: NotRequired[Large[str]]
@@ -292,4 +312,5 @@ Event = (
     | TurnComplete | Compacted | Verified | Accepted | UserMessage | Assistant | ToolUseBegin
     | ToolInput | ToolOutput | ToolUseEnd | ApprovalRequest | ApprovalResolved | QuestionRequest
     | ClientToolRequest | Done | Error | Todos
+    | JobChanged
 )  # fmt: skip

@@ -252,6 +252,19 @@ class Rewind(_OfSession):
     """Whether to restore files as well. Default: true."""
 
 
+class JobList(_OfSession):
+    """Lists the session's running background jobs, and the latest that have ended."""
+
+    type: Literal["job_list"]
+
+
+class JobStop(_OfSession):
+    """Stops a background job, and is answered once it has ended."""
+
+    type: Literal["job_stop"]
+    job: Count
+
+
 class Login(_Answered):
     type: Literal["login"]
     provider: Name
@@ -312,6 +325,7 @@ Response = ApprovalResponse | QuestionResponse | ClientToolResponse
 Request = Annotated[
     Prompt | Cancel | Steer | Response | Shutdown | ValueRead | SessionStart | SettingsUpdate
     | ToolsUpdate | SessionList | SessionHistory | SessionExport | SessionClose | SessionDelete
-    | Compact | Rewind | Login | Logout | Status | Trust | Models | McpAdd | McpRemove | McpList,
+    | Compact | Rewind | Login | Logout | Status | Trust | Models | McpAdd | McpRemove | McpList
+    | JobList | JobStop,
     Field(discriminator="type"),
 ]  # fmt: skip

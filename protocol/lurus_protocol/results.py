@@ -14,7 +14,7 @@ from lurus_protocol.common import (
     Settings,
     Usage,
 )
-from lurus_protocol.events import Event
+from lurus_protocol.events import Event, JobEntry
 
 
 class Receipt(Line):
@@ -31,7 +31,7 @@ class Acknowledged(Receipt):
     request: Literal[
         "cancel", "steer", "approval_response", "question_response", "client_tool_response",
         "shutdown", "settings_update", "tools_update", "session_close", "session_delete",
-        "login", "logout", "mcp_add", "mcp_remove",
+        "login", "logout", "mcp_add", "mcp_remove", "job_stop",
     ]  # fmt: skip
 
 
@@ -89,6 +89,11 @@ class Rewound(Receipt, ContextSize):
     """The prompt that was taken back, to edit and send again."""
     restored: Large[list[str]]
     skipped: Large[list[SkippedFile]]
+
+
+class JobReport(Receipt):
+    request: Literal["job_list"]
+    jobs: Large[list[JobEntry]]
 
 
 class ProviderEntry(Open):
@@ -161,6 +166,7 @@ class McpReport(Receipt):
 Result = (
     Acknowledged | ValuePage | SessionStarted | SessionPage | HistoryPage | SessionExported
     | CompactReport | Rewound | StatusReport | TrustReport | ModelPage | McpReport
+    | JobReport
 )  # fmt: skip
 
 Output = Event | Result

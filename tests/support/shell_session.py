@@ -34,7 +34,7 @@ class Session:
         )
         self.tools = {"Bash": Bash(), "Job": JobTool()}
         self.read_only = False
-        self.live = []
+        self.live, self.address = [], {}
         self.printed = trio.Event()
 
     async def tool_output(self, call_id, text):

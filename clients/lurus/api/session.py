@@ -18,7 +18,7 @@ from lurus_protocol.errors import LurusError
 if TYPE_CHECKING:
     from lurus.api.client import Client
     from lurus.api.tools import Tool
-    from lurus_protocol.events import Done, Event, SessionState
+    from lurus_protocol.events import Done, Event, JobEntry, SessionState
     from lurus_protocol.results import Rewound
 
 
@@ -123,6 +123,14 @@ class Session:
         """Return the conversation, and the files that were edited since, to before that prompt."""
         rewound: Rewound = await self._request("rewind", promptNumber=prompt_number, files=files)
         return rewound
+
+    async def jobs(self) -> list[JobEntry]:
+        """List the running background jobs, and the latest that have ended."""
+        jobs: list[JobEntry] = (await self._request("job_list"))["jobs"]
+        return jobs
+
+    async def stop_job(self, job: int) -> None:
+        await self._request("job_stop", job=job)
 
     async def history(self) -> list[Event]:
         return await self.client.history(self.id)

@@ -31,6 +31,8 @@ export interface Requests {
   mcp_add: McpAdd;
   mcp_remove: McpRemove;
   mcp_list: McpList;
+  job_list: JobList;
+  job_stop: JobStop;
 }
 
 export interface Results {
@@ -48,6 +50,7 @@ export interface Results {
   logout: Acknowledged;
   mcp_add: Acknowledged;
   mcp_remove: Acknowledged;
+  job_stop: Acknowledged;
   value_read: ValuePage;
   session_start: SessionStarted;
   session_list: SessionPage;
@@ -59,6 +62,7 @@ export interface Results {
   trust: TrustReport;
   models: ModelPage;
   mcp_list: McpReport;
+  job_list: JobReport;
 }
 
 export type Request =
@@ -87,7 +91,9 @@ export type Request =
   | Models
   | McpAdd
   | McpRemove
-  | McpList;
+  | McpList
+  | JobList
+  | JobStop;
 
 export type Output =
   | Ready
@@ -115,6 +121,7 @@ export type Output =
   | Done
   | ErrorEvent
   | Todos
+  | JobChanged
   | Acknowledged
   | ValuePage
   | SessionStarted
@@ -126,7 +133,8 @@ export type Output =
   | StatusReport
   | TrustReport
   | ModelPage
-  | McpReport;
+  | McpReport
+  | JobReport;
 
 /** The daemon has accepted the prompt and written it to the journal. */
 export interface Accepted {
@@ -140,7 +148,7 @@ export interface Accepted {
 export interface Acknowledged {
   type: "result";
   id: string;
-  request: "cancel" | "steer" | "approval_response" | "question_response" | "client_tool_response" | "shutdown" | "settings_update" | "tools_update" | "session_close" | "session_delete" | "login" | "logout" | "mcp_add" | "mcp_remove";
+  request: "cancel" | "steer" | "approval_response" | "question_response" | "client_tool_response" | "shutdown" | "settings_update" | "tools_update" | "session_close" | "session_delete" | "login" | "logout" | "mcp_add" | "mcp_remove" | "job_stop";
 }
 
 export interface ApprovalRequest {
@@ -285,13 +293,13 @@ export interface ErrorEvent {
   id: string | null;
   sessionId: string | null;
   parentToolUseId?: string;
-  code: "invalid_json" | "invalid_utf8" | "line_too_long" | "unknown_type" | "invalid_request" | "invalid_id" | "duplicate_id" | "not_found" | "not_running" | "busy" | "shutting_down" | "interrupted" | "usage" | "no_model" | "unknown_provider" | "not_logged_in" | "not_trusted" | "invalid_settings" | "no_session" | "session_not_found" | "session_locked" | "no_sandbox" | "no_diff" | "auth_failed" | "billing" | "rate_limited" | "model_not_found" | "model_unavailable" | "model_rejected" | "model_refused" | "connection_failed" | "stream_broken" | "stream_stalled" | "output_limit" | "context_overflow" | "local_model_failed" | "replay_exhausted" | "max_turns" | "max_cost" | "unknown_price" | "timeout" | "repeated_call" | "invalid_schema" | "schema_violation" | "verify_failed" | "hook_blocked" | "storage_failed" | "storage_corrupt" | "storage_too_new" | "internal" | "daemon_died" | "denied" | "setup_failed" | "patch_conflict";
+  code: "invalid_json" | "invalid_utf8" | "line_too_long" | "unknown_type" | "invalid_request" | "invalid_id" | "duplicate_id" | "not_found" | "not_running" | "busy" | "shutting_down" | "interrupted" | "usage" | "no_model" | "unknown_provider" | "not_logged_in" | "not_trusted" | "invalid_settings" | "no_session" | "session_not_found" | "session_locked" | "no_sandbox" | "no_diff" | "auth_failed" | "billing" | "rate_limited" | "model_not_found" | "model_unavailable" | "model_rejected" | "model_refused" | "connection_failed" | "stream_broken" | "stream_stalled" | "output_limit" | "context_overflow" | "local_model_failed" | "replay_exhausted" | "max_turns" | "max_cost" | "unknown_price" | "timeout" | "repeated_call" | "invalid_schema" | "schema_violation" | "no_answer" | "call_as_text" | "verify_failed" | "hook_blocked" | "storage_failed" | "storage_corrupt" | "storage_too_new" | "internal" | "daemon_died" | "denied" | "setup_failed" | "patch_conflict";
   message: string;
   retryable: boolean;
 }
 
 export interface Failure {
-  code: "invalid_json" | "invalid_utf8" | "line_too_long" | "unknown_type" | "invalid_request" | "invalid_id" | "duplicate_id" | "not_found" | "not_running" | "busy" | "shutting_down" | "interrupted" | "usage" | "no_model" | "unknown_provider" | "not_logged_in" | "not_trusted" | "invalid_settings" | "no_session" | "session_not_found" | "session_locked" | "no_sandbox" | "no_diff" | "auth_failed" | "billing" | "rate_limited" | "model_not_found" | "model_unavailable" | "model_rejected" | "model_refused" | "connection_failed" | "stream_broken" | "stream_stalled" | "output_limit" | "context_overflow" | "local_model_failed" | "replay_exhausted" | "max_turns" | "max_cost" | "unknown_price" | "timeout" | "repeated_call" | "invalid_schema" | "schema_violation" | "verify_failed" | "hook_blocked" | "storage_failed" | "storage_corrupt" | "storage_too_new" | "internal" | "daemon_died" | "denied" | "setup_failed" | "patch_conflict";
+  code: "invalid_json" | "invalid_utf8" | "line_too_long" | "unknown_type" | "invalid_request" | "invalid_id" | "duplicate_id" | "not_found" | "not_running" | "busy" | "shutting_down" | "interrupted" | "usage" | "no_model" | "unknown_provider" | "not_logged_in" | "not_trusted" | "invalid_settings" | "no_session" | "session_not_found" | "session_locked" | "no_sandbox" | "no_diff" | "auth_failed" | "billing" | "rate_limited" | "model_not_found" | "model_unavailable" | "model_rejected" | "model_refused" | "connection_failed" | "stream_broken" | "stream_stalled" | "output_limit" | "context_overflow" | "local_model_failed" | "replay_exhausted" | "max_turns" | "max_cost" | "unknown_price" | "timeout" | "repeated_call" | "invalid_schema" | "schema_violation" | "no_answer" | "call_as_text" | "verify_failed" | "hook_blocked" | "storage_failed" | "storage_corrupt" | "storage_too_new" | "internal" | "daemon_died" | "denied" | "setup_failed" | "patch_conflict";
   message: string;
   /** Whether the same request may succeed later with nothing changed. */
   retryable: boolean;
@@ -308,7 +316,7 @@ export interface HistoryPage {
   id: string;
   nextCursor: string | null;
   request: "session_history";
-  events: (Ready | Init | SettingsChanged | SettingsSaved | Notice | Progress | McpStatus | Retry | TurnComplete | Compacted | Verified | Accepted | UserMessage | Assistant | ToolUseBegin | ToolInput | ToolOutput | ToolUseEnd | ApprovalRequest | ApprovalResolved | QuestionRequest | ClientToolRequest | Done | ErrorEvent | Todos)[];
+  events: (Ready | Init | SettingsChanged | SettingsSaved | Notice | Progress | McpStatus | Retry | TurnComplete | Compacted | Verified | Accepted | UserMessage | Assistant | ToolUseBegin | ToolInput | ToolOutput | ToolUseEnd | ApprovalRequest | ApprovalResolved | QuestionRequest | ClientToolRequest | Done | ErrorEvent | Todos | JobChanged)[];
 }
 
 export interface ImageAttachment {
@@ -336,6 +344,51 @@ export interface Init {
   sandbox: "landlock" | "sandbox-exec" | "none";
   contextTokens?: number;
   contextWindow?: number;
+}
+
+/** A background job began or ended. Between prompts, its `id` is null. */
+export interface JobChanged {
+  type: "system";
+  subtype: "job";
+  id: string | null;
+  sessionId: string | null;
+  parentToolUseId?: string;
+  job: number;
+  command: string;
+  state: "running" | "exited" | "stopped";
+  exitCode: number | null;
+}
+
+export interface JobEntry {
+  /** The job's number within its session. */
+  job: number;
+  /** The start of its command, on one line. */
+  command: string;
+  state: "running" | "exited" | "stopped";
+  /** Null unless it has exited; negative after a signal. */
+  exitCode: number | null;
+}
+
+/** Lists the session's running background jobs, and the latest that have ended. */
+export interface JobList {
+  type: "job_list";
+  id: string;
+  sessionId?: string;
+}
+
+export interface JobReport {
+  type: "result";
+  id: string;
+  request: "job_list";
+  jobs: JobEntry[];
+}
+
+/** Stops a background job, and is answered once it has ended. */
+export interface JobStop {
+  type: "job_stop";
+  id: string;
+  sessionId?: string;
+  job: number;
 }
 
 export interface Login {
@@ -826,6 +879,10 @@ export interface ToolUseEnd {
   status: "success" | "error" | "denied" | "cancelled";
   /** What the model is told. */
   output: string;
+  /** How long the tool ran, without hooks and approval. Absent if it never started. */
+  durationMs?: number;
+  /** Of a command or job that has exited; negative after a signal. */
+  exitCode?: number;
   /** The file that an editing tool changed. */
   path?: string;
   diff?: string;

@@ -76,6 +76,15 @@ export class Session {
     this.#responder.tools = tools;
   }
 
+  /** Its running background jobs, and the latest that have ended. */
+  async jobs(): Promise<wire.JobEntry[]> {
+    return (await this.#connection.request("job_list", { sessionId: this.id })).jobs;
+  }
+
+  async stopJob(job: number): Promise<void> {
+    await this.#connection.request("job_stop", { sessionId: this.id, job });
+  }
+
   /** The events of its prompts so far, to draw it again. */
   history(): Promise<wire.Event[]> {
     return paged(this.#connection, "session_history", { sessionId: this.id });

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, NamedTuple
 
+import trio
+
 from lurus_protocol import codec
 from lurus_protocol.errors import LurusError
 from lurus_server.agent.history import UNKNOWN_OUTCOME
@@ -26,7 +28,7 @@ if TYPE_CHECKING:
         ToolCallBlock,
         ToolResultBlock,
     )
-    from lurus_server.tools.base import Change, Delegate, Tool
+    from lurus_server.tools.base import Change, Delegate, Tool, ToolResult
 
 # Built-in tools bound their own output and say how to get more; this is for all the others.
 _LAST_RESORT_CHARS = 4 * MAX_OUTPUT_CHARS
@@ -50,6 +52,7 @@ class Gate:
         self._delegate = delegate
         self._totals, self._reporter = context.totals, context.reporter
         self._permission = Permission(context)
+        self._measures: dict[str, dict[str, int]] = {}  # by call, until its result is saved
 
     async def serve(self, call: ToolCallBlock, tools: Mapping[str, Tool]) -> ToolResultBlock:
         """Announce one of the model's calls, run it if it may, and save and report its result."""
@@ -71,6 +74,7 @@ class Gate:
                 "status": outcome.status,
                 "text": outcome.text,
             }
+            result.update(self._measures.pop(call["id"], {}))  # type: ignore[typeddict-item]
             if outcome.images:
                 result["images"] = list(outcome.images)
             try:
@@ -123,7 +127,10 @@ class Gate:
         files = Files(
             context.workspace, context.secrets, context.policy, seen, context.before_write
         )
+        mode = context.mode
         grant = await self._permission.obtain(tool, input_, call_id, files)
+        if mode == "agent" and context.mode != mode:  # the user switched while it waited
+            grant = await self._permission.obtain(tool, grant.input, call_id, files)
         call = Call(
             id=id_,
             input=grant.input,
@@ -136,7 +143,7 @@ class Gate:
             approved=grant.approved,
             granted=grant.category,
         )
-        result = await tool.run(call)
+        result = await self._measured(tool, call)
         if result.next_mode:
             context.mode_switch.set(result.next_mode)
         if result.todos is not None:
@@ -159,6 +166,17 @@ class Gate:
         text = "\n\n".join(filter(None, [text, *grant.notes, after.blocked, after.context]))
         status: ToolStatus = "error" if result.failed else "success"
         return ToolOutcome(status, text, result.images, edit, result.partial)
+
+    async def _measured(self, tool: Tool, call: Call) -> ToolResult:
+        measures = self._measures[call.id] = {}
+        start = trio.current_time()
+        try:
+            result = await tool.run(call)
+        finally:
+            measures["durationMs"] = round((trio.current_time() - start) * 1000)
+        if result.exit_code is not None:
+            measures["exitCode"] = result.exit_code
+        return result
 
     def _note_change(self, change: Change) -> ShownEdit:
         context = self._context

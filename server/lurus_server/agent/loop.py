@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 import trio
 
 from lurus_server.agent.compaction import Compactor
+from lurus_server.agent.endings import Endings
 from lurus_server.agent.repeats import RepeatWatch
 from lurus_server.core.conversation import user_text
 from lurus_server.models.base import ModelError
@@ -34,17 +35,22 @@ async def run_agent(
     `accept` says whether an answer stands, and adds the reason to the history if it does not.
     """
     compactor, repeats = Compactor(runner), RepeatWatch()
+    endings, history = Endings(runner.context), runner.context.history
     while True:
         tools = await prepare()
+        if news := endings.news():
+            history.add(user_text(news))
         turn = await _next_turn(runner, compactor)
         results = await _run_calls(gate, turn.calls, tools)
         runner.complete(turn)
         gate.check_stop()
-        if not turn.calls:
-            if await accept(runner.answer):
-                return runner.answer
-        elif warning := repeats.observe(turn.calls, results):
-            runner.context.history.add(user_text(warning))
+        if turn.calls:
+            endings.progressed()
+            note = repeats.observe(turn.calls, results)
+        elif not (note := endings.objection(runner.answer, tools)) and await accept(runner.answer):
+            return runner.answer
+        if note:
+            history.add(user_text(note))
 
 
 async def _next_turn(runner: TurnRunner, compactor: Compactor) -> Turn:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from lurus_protocol import codec
 from lurus_protocol.errors import LurusError
+from lurus_server.shell.shell import STILL_RUNNING
 
 if TYPE_CHECKING:
     from lurus_server.core.conversation import ToolCallBlock, ToolResultBlock
@@ -15,6 +16,7 @@ LONGEST_CIRCLE = 4
 WARN_AT = 2
 MAX_FAILING_REPEATS = 4
 MAX_REPEATS = 10  # more, since waiting for a server to come up looks just like this
+MAX_WAITS = 100  # in a row with nothing new, so that awaiting a server's end is not for ever
 
 
 class RepeatWatch:
@@ -31,12 +33,20 @@ class RepeatWatch:
         self._repeats = self._repeats + 1 if signature in self._recent else 0
         self._recent.append(signature)
         failing = any(result["status"] != "success" for result in results)
-        if self._repeats >= (MAX_FAILING_REPEATS if failing else MAX_REPEATS):
+        waiting = not failing and any(map(_is_wait, calls, results))
+        limit = MAX_WAITS if waiting else MAX_FAILING_REPEATS if failing else MAX_REPEATS
+        if self._repeats >= limit:
             problem = f"The model keeps repeating a {calls[0]['name']} call with the same result."
             raise LurusError("repeated_call", f"{problem} Give it a hint, or try another model.")
-        if self._repeats == WARN_AT:
+        if self._repeats == WARN_AT and not waiting:
             return (
                 "You are repeating calls that give the same result. "
                 "Try something else, or stop and say what blocks you."
             )
         return None
+
+
+def _is_wait(call: ToolCallBlock, result: ToolResultBlock) -> bool:
+    if call["name"] == "Job":
+        return bool(call["input"].get("wait")) and STILL_RUNNING in result["text"]
+    return call["name"] == "Bash" and str(call["input"].get("command")).startswith("sleep ")

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import trio
 
 from lurus_protocol.errors import LurusError
+from lurus_server.agent.endings import joined
 from lurus_server.agent.history import tokens_in
 from lurus_server.agent.retry import retry_delay
 from lurus_server.core.conversation import calls_of, user_text
@@ -47,18 +48,19 @@ class TurnRunner:
         self.origin: Origin | None = "draft" if channel == "draft" else None
         self._channel = channel
         self._max_turns = max_turns
+        self._earlier = ""  # the text of this turn's requests that broke off
         self._answer: list[str] = []
 
     @property
     def answer(self) -> str:
         """Return the text of the latest turn, joined over its retries."""
-        return "".join(self._answer)
+        return joined(self._earlier, "".join(self._answer))
 
     async def ask(self, *, again: bool = False) -> Turn:
         """Get the next turn. `again` continues one that failed, keeping the text that it sent."""
         await self.check_limits()
         if not again:
-            self._answer = []
+            self._earlier, self._answer = "", []
         for attempt in itertools.count(1):
             try:
                 return await self._request()
@@ -99,6 +101,7 @@ class TurnRunner:
         await self._reporter.drained()
         await self._config.backoff.wait(model.provider)
         self.turns += 1
+        self._earlier, self._answer = self.answer, []
         reply = await model.stream(history.epoch, self._config.options, self)
         sent = history.tokens
         if history.cleared_tokens:

@@ -44,6 +44,9 @@ class ToolResultBlock(TypedDict):
     status: Literal["success", "error", "denied", "cancelled"]
     text: str
     images: NotRequired[list[ImageBlock]]
+    # For clients; no model is sent these.
+    durationMs: NotRequired[int]
+    exitCode: NotRequired[int]
 
 
 UserBlock = TextBlock | ImageBlock

@@ -117,6 +117,9 @@ class Reporter:
             "status": result["status"],
             "output": result["text"],
         }
+        for key in ("durationMs", "exitCode"):
+            if key in result:
+                event[key] = result[key]
         if edit:
             event["path"], event["diff"] = edit["path"], edit["diff"]
         self.emit(event)

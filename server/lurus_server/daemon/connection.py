@@ -50,7 +50,8 @@ _NEVER_WAIT = (
 )  # fmt: skip
 _OF_A_SESSION = (
     "prompt", "settings_update", "tools_update", "compact", "rewind",
-    "session_history", "session_export", "session_close", "session_delete",
+    "session_history", "session_export", "session_close", "session_delete", "job_list",
+    "job_stop",
 )  # fmt: skip
 
 

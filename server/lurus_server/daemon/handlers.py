@@ -35,6 +35,8 @@ def handlers(registry: SessionRegistry, overflow: OverflowStore) -> dict[str, Ha
         "tools_update": sessions.update_tools,
         "compact": sessions.compact,
         "rewind": sessions.rewind,
+        "job_list": sessions.list_jobs,
+        "job_stop": sessions.stop_job,
         "login": setup.login,
         "logout": setup.logout,
         "status": setup.status,

@@ -133,6 +133,14 @@ class SessionRequests:
                 _reporter(session, request["id"]).todos(todos)
             return rewound
 
+    async def list_jobs(self, request: requests.JobList) -> results.JobReport:
+        jobs = self._registry.require(request).context.shell.jobs.by_number.values()
+        return {**receipt(request), "request": "job_list", "jobs": [job.entry() for job in jobs]}
+
+    async def stop_job(self, request: requests.JobStop) -> results.Acknowledged:
+        await self._registry.require(request).context.shell.stop_job(request["job"])
+        return acknowledged(request)
+
     def _journal_path(self, request: requests.SessionHistory | requests.SessionExport) -> Path:
         if session := self._registry.find(request):
             session.context.history.flush_partial()

@@ -53,12 +53,16 @@ class PromptRun:
     async def run(self) -> None:
         self._context.history.prompt = self._number
         answered, failure = False, None
+        jobs = self._context.shell.jobs
+        between_prompts, jobs.reporter = jobs.reporter, self._context.reporter
         try:
             with self._prompt.scope:
                 await self._work_in_time()
                 answered = True
         except Exception as error:
             failure = to_lurus_error(error)
+        jobs.announce_running(self._context.reporter)
+        jobs.reporter = between_prompts
         self._conclude(answered, failure)
 
     async def _delegate(self, name: str, task: str, call_id: str) -> ToolResult:

@@ -37,6 +37,7 @@ class _Queued(NamedTuple):
     run: Callable[[], Awaitable[None]]  # never raises, and answers even if cancelled first
     scope: trio.CancelScope
     prompt: PendingPrompt | None = None
+    mode_switch: ModeSwitch | None = None
 
 
 class Session:
@@ -57,6 +58,7 @@ class Session:
         self._wake = trio.lowlevel.ParkingLot()
         self._ending = trio.CancelScope()
         context.history.save = journal.append
+        context.shell.jobs.reporter = context.reporter
         context.approvals.announce = lambda reporter: self.announce(reporter, "settings_changed")
         saved.recover(screened=context.hooks.has("UserPromptSubmit"))
 
@@ -82,6 +84,11 @@ class Session:
         saved: Any = {name: value for name, value in changes.items() if name != "approvals"}
         self.configure(self.settings | saved, frozenset(saved))
         self.context.approvals.value = changes.get("approvals", self.context.approvals.value)
+        if (mode := changes.get("mode")) in ("ask", "plan"):
+            # A stricter mode also holds for the prompts under way, from their next call.
+            for each in self._queue:
+                if each.mode_switch and each.mode_switch.mode != "ask":
+                    each.mode_switch.mode = mode
         self.announce(reporter, "settings_changed")
 
     def announce(self, reporter: Reporter, subtype: Literal["init", "settings_changed"]) -> None:
@@ -132,7 +139,7 @@ class Session:
         self.journal.append(*records)
         self._last_prompt = number
         prompt.reporter.accepted(number)
-        self._add(_Queued(run.run, prompt.scope, prompt))
+        self._add(_Queued(run.run, prompt.scope, prompt, context.mode_switch))
 
     @contextlib.asynccontextmanager
     async def between_prompts(self) -> AsyncIterator[None]:

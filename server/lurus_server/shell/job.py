@@ -12,7 +12,7 @@ from lurus_server.process.children import receive_waiting, send_and_close, spawn
 from lurus_server.process.programs import find_program
 
 if TYPE_CHECKING:
-    from collections.abc import Mapping
+    from collections.abc import Callable, Mapping
     from pathlib import Path
 
     from lurus_server.process.children import Child
@@ -35,6 +35,9 @@ class Job:
         self.ended = trio.Event()
         self.news = trio.Event()  # output, the shell's exit or the end; its reader renews it
         self.left_running = False
+        self.finished = False  # all of it ended unprompted
+        self.on_end: Callable[[], None] = lambda: None
+        self._child: Child | None = None
         self._undone = undone
         self._scope = trio.CancelScope()
 
@@ -62,6 +65,7 @@ class Job:
                     waits_for_input=bool(bash),
                 ) as child,
             ):
+                self._child = child
                 task_status.started()
                 with self._scope:
                     async with trio.open_nursery() as nursery:
@@ -73,12 +77,19 @@ class Job:
                                 nursery.start_soon(send_and_close, child.stdin, script)
                             await self._await_shell(child, protected)
                         await self._await_group(child, protected)
+                        self.finished = True
                         nursery.cancel_scope.cancel()
                 self.output.feed(receive_waiting(child.stdout))
         finally:
             self.output.end()
             self.ended.set()
             self.news.set()
+            self.on_end()
+
+    @property
+    def shell_exited(self) -> bool:
+        """Ask the system, since `code` lags behind after the daemon was suspended."""
+        return self._child is not None and self._child.returncode is not None
 
     async def stop(self) -> None:
         """Stops the job, and returns once it has ended, even if the caller is cancelled."""

@@ -86,6 +86,9 @@ class Output:
         text, self._live = "".join(self._live), []
         return text
 
+    def peek(self) -> str:
+        return self._unread.text()
+
     def take(self) -> str:
         """Return what came since the last call, for the model."""
         unread, self._unread = self._unread, Excerpt(self._spills)

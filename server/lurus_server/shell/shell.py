@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-import itertools
 import math
 from typing import TYPE_CHECKING, NamedTuple
 
 import trio
 
+from lurus_protocol.errors import LurusError
 from lurus_server.core.errors import ToolError
+from lurus_server.core.waiting import step_aside
+from lurus_server.shell.jobs import MAX_BACKGROUND, BackgroundJobs
 
 if TYPE_CHECKING:
     from collections.abc import Awaitable, Callable, Sequence
@@ -20,13 +22,15 @@ if TYPE_CHECKING:
     from lurus_server.shell.job import Job
     from lurus_server.shell.launcher import CommandLauncher
 
-MAX_BACKGROUND = 32
+
+STILL_RUNNING = "[Still running.]"
 
 
 class CommandResult(NamedTuple):
     text: str
     failed: bool = False
     undone: tuple[str, ...] = ()  # a sentence for each protected file that was put back
+    exit_code: int | None = None
 
 
 class Shell:
@@ -44,13 +48,12 @@ class Shell:
         self._workspace, self._secrets, self._nursery = workspace, secrets, nursery
         self._writable, self._cache = writable, cache
         self._launcher: CommandLauncher | None = None
-        self._background: dict[int, Job] = {}
-        self._numbers = itertools.count(1)
+        self.jobs = BackgroundJobs(secrets.mask)
         self._undone: list[str] = []
 
     @property
     def has_jobs(self) -> bool:
-        return any(not job.ended.is_set() for job in self._background.values())
+        return bool(self.jobs.running())
 
     async def run(
         self,
@@ -61,22 +64,22 @@ class Shell:
         read_only: bool,
         sandboxed: bool = True,
         approved: bool = False,
+        owner: str | None = None,
     ) -> CommandResult:
         """Run a command for up to `timeout` seconds. If `approved`, protected files may change."""
         job = await self._start(command, read_only, sandboxed, approved)
         try:
             with trio.move_on_after(math.inf if timeout is None else timeout):
-                while not (job.ended.is_set() or job.left_running):
-                    await job.news.wait()
-                    job.news = trio.Event()
-                    if text := job.output.take_live():
-                        await output(text)
+                await _follow(job, output)
+            if job.shell_exited:  # in time, though a suspended daemon sees the deadline first
+                await _follow(job, output)
         except BaseException:
             await job.stop()
             raise
         note = ""
         if job.left_running and self._has_room():
-            note = f"[What it left running is job {self._keep(job)}. Stop it with Job, not kill.]"
+            number = self.jobs.keep(job, command, owner)
+            note = f"[What it left running is job {number}. Stop it with Job, not kill.]"
         elif not job.ended.is_set():
             await job.stop()
             if job.code is None:
@@ -88,27 +91,46 @@ class Shell:
         return self._result(job, note, failed=job.code != 0)
 
     async def run_in_background(
-        self, command: str, *, read_only: bool, sandboxed: bool = True, approved: bool = False
+        self,
+        command: str,
+        *,
+        read_only: bool,
+        sandboxed: bool = True,
+        approved: bool = False,
+        owner: str | None = None,
     ) -> CommandResult:
         if not self._has_room():
-            running = ", ".join(map(str, self._background))
+            running = ", ".join(str(each.number) for each in self.jobs.running())
             raise ToolError(f"At most {MAX_BACKGROUND} jobs can run. Stop one of: {running}.")
-        number = self._keep(await self._start(command, read_only, sandboxed, approved))
+        job = await self._start(command, read_only, sandboxed, approved)
+        number = self.jobs.keep(job, command, owner)
         return CommandResult(f"Started background job {number}.", undone=self.take_undone())
 
     async def read_job(self, number: int, *, stop: bool = False, wait: float = 0) -> CommandResult:
         """Wait up to `wait` seconds for a job's end, and return its output since the last call."""
-        job = self._background.get(number)
-        if job is None:
-            known = ", ".join(map(str, self._background)) or "none"
+        kept = self.jobs.by_number.get(number)
+        if kept is None:
+            known = ", ".join(map(str, self.jobs.by_number)) or "none"
             raise ToolError(f"There is no background job {number}. Jobs: {known}.")
+        job = kept.job
         with trio.move_on_after(wait):
             await job.ended.wait()
+        kept.end_heard = stop or not kept.running
+        if job.ended.is_set() and not job.finished:
+            return self._result(job, "[Stopped.]", failed=False)
         if job.ended.is_set():
             return self._result(job, "[Ended.]" if not job.code else "", failed=bool(job.code))
         if stop:
             await job.stop()
-        return self._result(job, "[Stopped.]" if stop else "[Still running.]", failed=False)
+            return self._result(job, "[Stopped.]", failed=False)
+        return self._result(job, STILL_RUNNING, failed=False)._replace(exit_code=None)
+
+    async def stop_job(self, number: int) -> None:
+        """Stop a job for the user. One that has ended is left as it is."""
+        if number not in self.jobs.by_number:
+            raise LurusError("not_found", f"There is no job {number}. `job_list` names them.")
+        step_aside()
+        await self.jobs.by_number[number].job.stop()
 
     def accept_change(self, path: Path) -> None:
         """Note that we wrote a project file, so that it is not taken for a command's doing."""
@@ -124,7 +146,7 @@ class Shell:
 
     def close(self) -> None:
         """Releases the sandbox's descriptor now, not at some later garbage collection."""
-        self._background.clear()
+        self.jobs.by_number.clear()
         self._launcher = None
 
     async def _start(self, command: str, read_only: bool, sandboxed: bool, approved: bool) -> Job:
@@ -149,15 +171,7 @@ class Shell:
         )
 
     def _has_room(self) -> bool:
-        return sum(not job.ended.is_set() for job in self._background.values()) < MAX_BACKGROUND
-
-    def _keep(self, job: Job) -> int:
-        ended = [number for number, each in self._background.items() if each.ended.is_set()]
-        for number in ended[:-MAX_BACKGROUND]:
-            del self._background[number]
-        number = next(self._numbers)
-        self._background[number] = job
-        return number
+        return len(self.jobs.running()) < MAX_BACKGROUND
 
     def _result(self, job: Job, note: str, *, failed: bool) -> CommandResult:
         from lurus_server.shell.hints import exit_note, sandbox_hint
@@ -170,4 +184,13 @@ class Shell:
             notes.append(sandbox_hint(text, job.sandbox, failed=failed))
         if ending := "\n".join(filter(None, notes)):
             text += ending if text.endswith("\n") or not text else f"\n{ending}"
-        return CommandResult(text or "[No output.]", failed, undone=self.take_undone())
+        return CommandResult(text or "[No output.]", failed, self.take_undone(), job.code)
+
+
+async def _follow(job: Job, output: Callable[[str], Awaitable[None]]) -> None:
+    """Pass on live output until the job ends, or its shell leaves something running."""
+    while not (job.ended.is_set() or job.left_running):
+        await job.news.wait()
+        job.news = trio.Event()
+        if text := job.output.take_live():
+            await output(text)

@@ -11,6 +11,7 @@ from pydantic_core import SchemaValidator, ValidationError
 from lurus_server.core.errors import ToolError
 from lurus_server.core.validation import explain
 from lurus_server.core.workspace import MAX_PATH_CHARS
+from lurus_server.tools.arguments import named_arguments
 
 if TYPE_CHECKING:
     from collections.abc import Awaitable, Callable
@@ -68,6 +69,7 @@ class ToolResult(NamedTuple):
     change: Change | None = None
     undone: tuple[str, ...] = ()  # a sentence for each protected file that a command changed
     partial: bool = False  # `text` is only the start of what was asked for
+    exit_code: int | None = None  # of a command
     next_mode: Mode | None = None  # the user has agreed that the prompt goes on in this mode
     todos: list[Todo] | None = None  # the session's new list
 
@@ -80,7 +82,7 @@ class Tool(ABC):
 
     def parse(self, input_: Json) -> Json:
         """Check arguments against `spec`, forgiving "5" for 5 and null for a missing one."""
-        given = {name: value for name, value in input_.items() if value is not None}
+        given = named_arguments(self.spec, input_)
         try:
             parsed: Json = self._validator.validate_python(given)
         except ValidationError as error:

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from lurus_server.core.errors import ToolError
 from lurus_server.policy.access import Access
+from lurus_server.secrets.masking import MASK
 from lurus_server.tools.base import Tool, ToolResult, tool_spec
 
 if TYPE_CHECKING:
@@ -24,6 +25,7 @@ class Bash(Tool):
         "do not persist. Sandboxed: write only to the project and $TMPDIR.",
         {"command": {"type": "string"}},
         {
+            "workdir": {"type": "string"},
             "timeout": {
                 "type": "integer",
                 "minimum": 0,
@@ -36,17 +38,29 @@ class Bash(Tool):
 
     def access(self, input_: Json) -> Access:
         leaves = input_.get("unsandboxed")
-        return Access("Bash", "unsandboxed" if leaves else "command", input_["command"])
+        return Access("Bash", "unsandboxed" if leaves else "command", _script(input_))
 
     async def run(self, call: Call) -> ToolResult:
-        command = call.input["command"]
-        if not command.strip():
+        command = _script(call.input)
+        if not call.input["command"].strip():
             raise ToolError("The command is empty. Send the shell command to run in `command`.")
+        if MASK in command:
+            raise ToolError(
+                f"{MASK} only stands for a secret value, so the command was not run. Read the "
+                "value from its variable or file, or work on the text around it."
+            )
         sandboxed = not call.input.get("unsandboxed")
         approved = call.granted == "protected"
-        limits = {"read_only": call.mode != "agent", "sandboxed": sandboxed, "approved": approved}
+        limits: dict[str, Any] = {
+            "read_only": call.mode != "agent",
+            "sandboxed": sandboxed,
+            "approved": approved,
+        }
+        limits["owner"] = call.reporter.address.get("parentToolUseId")
         if call.input.get("run_in_background"):
-            return _result(await call.shell.run_in_background(command, **limits))
+            started = await call.shell.run_in_background(command, **limits)
+            note = " A job has no timeout: stop it with Job." * bool(call.input.get("timeout"))
+            return _result(started._replace(text=started.text + note))
         timeout = _seconds(call.input.get("timeout") or DEFAULT_TIMEOUT_MS)
         return _result(await call.shell.run(command, timeout=timeout, output=call.output, **limits))
 
@@ -75,8 +89,26 @@ class JobTool(Tool):
         return _result(await call.shell.read_job(call.input["id"], stop=stop, wait=wait))
 
 
+def _script(input_: Json) -> str:
+    """Return the command after a `cd` to its `workdir`, as one text to judge and to run."""
+    command: str = input_["command"]
+    folder = input_.get("workdir", ".")
+    if folder in ("", ".", "./"):
+        return command
+    from shlex import quote
+
+    first, slash, rest = folder.partition("/")
+    if start := {"~": "~", "$TMPDIR": '"$TMPDIR"', "${TMPDIR}": '"$TMPDIR"'}.get(first):
+        word = start + slash + (rest and quote(rest))
+    else:
+        word = quote(f"./{folder}" if folder.startswith("-") else folder)
+    return f"cd {word} || exit; {command}"
+
+
 def _result(command: CommandResult) -> ToolResult:
-    return ToolResult(command.text, command.failed, undone=command.undone)
+    return ToolResult(
+        command.text, command.failed, undone=command.undone, exit_code=command.exit_code
+    )
 
 
 def _seconds(milliseconds: int) -> float:

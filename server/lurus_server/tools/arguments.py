@@ -1,0 +1,62 @@
+"""Reads a call's argument names, so that none which could change its effect is dropped."""
+
+from __future__ import annotations
+
+import re
+from typing import TYPE_CHECKING
+
+from lurus_server.core.errors import ToolError
+from lurus_server.core.text import one_line
+
+if TYPE_CHECKING:
+    from lurus_server.core.conversation import Json, ToolSpec
+
+# Models learn these from other agents' tools. They explain a call, or ask for what we do anyway.
+_HARMLESS = frozenset({
+    "description", "explanation", "reason", "reasoning", "justification", "thought", "intent",
+    "purpose", "summary", "title", "comment", "instruction", "task_progress", "security_risk",
+    "requires_approval", "prefix_rule", "max_output_tokens", "yield_time_ms", "-n",
+})  # fmt: skip
+# What other agents call our arguments. Each holds only in a tool that has the one, not the other.
+_SYNONYMS = {
+    "file_path": ("path", "file", "filepath", "filename", "absolute_path", "target_file"),
+    "path": ("dir_path", "directory", "target_directory"),
+    "content": ("contents", "file_text"),
+    "old_string": ("old_str", "old_text"),
+    "new_string": ("new_str", "new_text"),
+    "command": ("cmd",),
+    "workdir": ("cwd", "working_directory", "working_dir", "directory", "dir", "dir_path"),
+    "timeout": ("timeout_ms",),
+    "run_in_background": ("background", "is_background"),
+    "unsandboxed": ("dangerously_disable_sandbox", "with_escalated_permissions"),
+    "pattern": ("glob_pattern",),
+    "glob": ("include",),
+}
+
+
+def named_arguments(spec: ToolSpec, input_: Json) -> Json:
+    """Return the arguments under the tool's own names, or raise for one that it does not have."""
+    known = spec["parameters"]["properties"]
+    given: Json = {}
+    unknown = []
+    for written, value in input_.items():
+        name = written if written in known else _own_name(written, known)
+        if value is None or (name not in known and (name in _HARMLESS or value in ("", [], {}))):
+            continue
+        if name not in known:
+            unknown.append(one_line(written, 40))
+        elif given.setdefault(name, value) != value:
+            raise ToolError(f"{name} is given twice, with different values. Send it once.")
+    if unknown:
+        raise ToolError(
+            f"Nothing was done, since {spec['name']} has no argument {', '.join(unknown[:5])}. "
+            f"It takes: {', '.join(known)}. Correct the call and send it again."
+        )
+    return given
+
+
+def _own_name(written: str, known: Json) -> str:
+    name = re.sub("(?<=[a-z])(?=[A-Z])", "_", written).lower() if written[:1] != "-" else written
+    if name in known:
+        return name
+    return next((own for own in known if name in _SYNONYMS.get(own, ())), name)
