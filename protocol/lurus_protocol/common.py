@@ -89,6 +89,15 @@ class SettingsChange(Settings, total=False):
     """Applies at once, to a running prompt too."""
 
 
+class Prices(Open):
+    """US dollars for a million tokens of each kind."""
+
+    input: float
+    output: float
+    cacheRead: float
+    cacheWrite: float
+
+
 class Usage(Open):
     """Token counts. The four kinds are disjoint and add up to `totalTokens`."""
 

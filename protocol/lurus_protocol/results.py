@@ -4,11 +4,13 @@ from typing import Literal
 
 from lurus_protocol.common import (
     ContextSize,
+    Effort,
     Failure,
     Large,
     Line,
     McpState,
     Open,
+    Prices,
     ProjectPart,
     SandboxKind,
     Settings,
@@ -100,7 +102,7 @@ class ProviderEntry(Open):
     name: str
     baseUrl: str | None
     needsKey: bool
-    keySource: Literal["environment", "stored"] | None
+    keySource: Literal["environment", "stored", "command", "cloud"] | None
     keyVariable: str | None
     """The vendor's usual variable, which a login dialogue may offer to copy."""
     suggestedModel: str | None
@@ -141,10 +143,24 @@ class TrustReport(Receipt):
     projects: Large[list[ProjectEntry]]
 
 
+class ModelEntry(Open):
+    """A chat model, as a picker shows it. What is unknown is null."""
+
+    name: str
+    contextWindow: int | None
+    prices: Prices | None
+    """The lowest tier. A long request may cost more."""
+    vision: bool | None
+    efforts: list[Effort]
+    """The values of the `effort` setting that lurus passes on to this model."""
+
+
 class ModelPage(_Page):
     request: Literal["models"]
     models: Large[list[str]]
     """The models' names, as the `model` setting takes them."""
+    details: Large[list[ModelEntry]]
+    """The same models, in the same order."""
 
 
 class McpEntry(Open):

@@ -102,7 +102,7 @@ def test_models_joins_every_page(scratch, model):
     model.models = [f"model-{number:05}" for number in range(5000)]
     names = [f"openai-chat/{name}" for name in model.models]
     assert succeed(scratch, "models").splitlines() == names
-    assert as_json(scratch, "models") == {"models": names}
+    assert as_json(scratch, "models")["models"] == names
 
 
 def test_yes_gives_trust_but_consent_only_where_named(scratch):

@@ -24,7 +24,7 @@ from lurus.client.asynchronous import Connection
 
 if TYPE_CHECKING:
     from lurus_protocol.events import Event
-    from lurus_protocol.results import SessionEntry
+    from lurus_protocol.results import ModelEntry, SessionEntry
 
 _NOT_FIELDS = {
     *SettingsArguments.__annotations__,
@@ -87,6 +87,11 @@ class Client:
     async def models(self, provider: str | None = None) -> list[str]:
         request = {"type": "models", **({"provider": provider} if provider else {})}
         return await self.connection.paged(request, "models")
+
+    async def model_details(self, provider: str | None = None) -> list[ModelEntry]:
+        """Return a provider's chat models, each with its window, prices, vision and efforts."""
+        request = {"type": "models", **({"provider": provider} if provider else {})}
+        return await self.connection.paged(request, "details")
 
     async def value(self, handle: str) -> Any:
         """Read the value behind a handle, such as an approval's `before` and `after`."""

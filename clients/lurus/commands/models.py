@@ -1,8 +1,20 @@
 """`lurus models`: lists a provider's models."""
 
+from __future__ import annotations
+
+import os
+from typing import TYPE_CHECKING
+
 from lurus.commands.common import add_json_flag, connect, table
 from lurus.shared import console
 from lurus.shared.options import command_parser
+
+if TYPE_CHECKING:
+    from lurus_protocol.results import ModelEntry
+
+_DESCRIPTION = """\
+List a provider's chat models, as --model takes them.
+A terminal and --json also get each one's window, prices, images and efforts."""
 
 _EXAMPLES = """
     lurus models
@@ -11,7 +23,7 @@ _EXAMPLES = """
 
 
 def main(arguments: list[str]) -> int:
-    parser = command_parser("models", "List a provider's models, as --model takes them.", _EXAMPLES)
+    parser = command_parser("models", _DESCRIPTION, _EXAMPLES)
     parser.add_argument(
         "provider", nargs="?", metavar="PROVIDER", help="default: that of the default model"
     )
@@ -19,11 +31,26 @@ def main(arguments: list[str]) -> int:
     options = parser.parse_args(arguments)
     provider = {} if options.provider is None else {"provider": options.provider}
     with connect() as connection:
-        models = list(connection.paged({"type": "models", **provider}, "models"))
+        models: list[ModelEntry] = list(connection.paged({"type": "models", **provider}, "details"))
     if options.json:
-        console.out_json({"models": models})
-    elif models:
-        console.out(table([[name] for name in models]))
-    else:
+        console.out_json({"models": [model["name"] for model in models], "details": models})
+    elif not models:
         console.note("The provider lists no models.")
+    elif os.isatty(1):
+        head = ["MODEL", "WINDOW", "$/M IN", "$/M OUT", "IMAGES", "EFFORTS"]
+        console.out(table([head, *map(_row, models)]))
+    else:
+        console.out(table([[model["name"]] for model in models]))
     return 0
+
+
+def _row(model: ModelEntry) -> list[str]:
+    window, prices = model["contextWindow"], model["prices"]
+    return [
+        model["name"],
+        f"{window:,}" if window else "?",
+        f"{prices['input']:g}" if prices else "?",
+        f"{prices['output']:g}" if prices else "?",
+        {True: "yes", False: "no", None: "?"}[model["vision"]],
+        " ".join(model["efforts"]),
+    ]

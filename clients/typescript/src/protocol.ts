@@ -475,6 +475,17 @@ export interface McpStatus {
   message: string;
 }
 
+/** A chat model, as a picker shows it. What is unknown is null. */
+export interface ModelEntry {
+  name: string;
+  contextWindow: number | null;
+  /** The lowest tier. A long request may cost more. */
+  prices: Prices | null;
+  vision: boolean | null;
+  /** The values of the `effort` setting that lurus passes on to this model. */
+  efforts: ("low" | "medium" | "high" | "max")[];
+}
+
 export interface ModelPage {
   type: "result";
   id: string;
@@ -482,6 +493,8 @@ export interface ModelPage {
   request: "models";
   /** The models' names, as the `model` setting takes them. */
   models: string[];
+  /** The same models, in the same order. */
+  details: ModelEntry[];
 }
 
 export interface Models {
@@ -516,6 +529,14 @@ export interface Permissions {
   deny?: string[];
   ask?: string[];
   allow?: string[];
+}
+
+/** US dollars for a million tokens of each kind. */
+export interface Prices {
+  input: number;
+  output: number;
+  cacheRead: number;
+  cacheWrite: number;
 }
 
 /** A long preparation, such as the download of a local model. */
@@ -556,7 +577,7 @@ export interface ProviderEntry {
   name: string;
   baseUrl: string | null;
   needsKey: boolean;
-  keySource: "environment" | "stored" | null;
+  keySource: "environment" | "stored" | "command" | "cloud" | null;
   /** The vendor's usual variable, which a login dialogue may offer to copy. */
   keyVariable: string | null;
   suggestedModel: string | null;

@@ -41,13 +41,31 @@ class SandboxSettings(Closed, total=False):
     writable: list[str]
 
 
+Dollars = Annotated[float, Field(ge=0, le=1e6)]
+
+
+class PriceSettings(Closed):
+    """US dollars for a million tokens of each kind."""
+
+    input: Dollars
+    output: Dollars
+    cacheRead: NotRequired[Dollars]
+    cacheWrite: NotRequired[Dollars]
+
+
 class ProviderSettings(Closed, total=False):
     """Adds a provider, or changes a built-in one."""
 
-    api: Literal["anthropic", "openai", "openai-chat"]
+    api: Literal["anthropic", "openai", "openai-chat", "ollama"]
     baseUrl: str
     apiKeyEnv: str
+    apiKeyCommand: str
     needsKey: bool
+    cloud: Literal["bedrock", "vertex", "azure"]
+    region: str
+    project: str
+    profile: str
+    prices: PriceSettings
     headers: dict[str, str]
     contextWindow: Count
     maxOutputTokens: Count

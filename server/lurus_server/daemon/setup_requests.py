@@ -79,9 +79,16 @@ class SetupRequests:
                     "no_model", "There is no default model. Name a provider, or log in."
                 )
             step_aside(keep_order=False)
-            names = await self._catalog.list_models(provider)
-            page, cursor = await self._pager.first("models", names)
-        return {**receipt(request), "request": "models", "models": page, "nextCursor": cursor}
+            entries = await self._catalog.list_models(provider)
+            # In pairs, so that a page's size counts each name twice, as it is sent.
+            page, cursor = await self._pager.first("models", [(e["name"], e) for e in entries])
+        return {
+            **receipt(request),
+            "request": "models",
+            "models": [name for name, _ in page],
+            "details": [entry for _, entry in page],
+            "nextCursor": cursor,
+        }
 
     async def trust(self, request: requests.Trust) -> results.TrustReport:
         home, action = self._home, request.get("action", "show")

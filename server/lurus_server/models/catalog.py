@@ -7,17 +7,18 @@ from typing import TYPE_CHECKING
 from lurus_protocol.errors import LurusError
 from lurus_server.models.accounts import Account, Accounts
 from lurus_server.models.endpoint import Endpoint
-from lurus_server.models.prices import ListedModelInfo, ModelInfo
+from lurus_server.models.prices import ListedModelInfo, ModelInfo, look_up
 from lurus_server.models.remote import RemoteModel
 
 if TYPE_CHECKING:
     import trio
 
     from lurus_protocol.requests import Login
-    from lurus_protocol.results import ProviderEntry
+    from lurus_protocol.results import ModelEntry, ProviderEntry
     from lurus_server.config.home import Home
     from lurus_server.models.base import Listener, Model
     from lurus_server.models.endpoint import Pools
+    from lurus_server.models.prices import Question
     from lurus_server.models.recording.recorder import Recorder
 
 
@@ -65,16 +66,23 @@ class Catalog:
     def providers(self) -> list[ProviderEntry]:
         return self._accounts.entries()
 
-    async def list_models(self, provider: str) -> list[str]:
-        """List a provider's models, by the names that `open` takes."""
+    async def list_models(self, name: str) -> list[ModelEntry]:
+        """List a provider's chat models, under the names that `open` takes."""
+        from lurus_server.models.entries import describe
         from lurus_server.models.listing import list_models
 
-        if provider == "local":
-            return ["local", "local/small"]
-        if provider == "replay":
+        if name == "local":
+            return [
+                {"name": n, "contextWindow": None, "prices": None, "vision": False, "efforts": []}
+                for n in ("local", "local/small")
+            ]
+        if name == "replay":
             raise LurusError("usage", "replay has no list: name a recording, as replay/FILE.")
-        names = await list_models(Endpoint(*self._accounts.account(provider), self._pools))
-        return [f"{provider}/{name}" for name in names]
+        account = self._accounts.account(name)
+        endpoint = Endpoint(*account, self._pools)
+        listed = sorted((await list_models(endpoint)).items())
+        known = await look_up([_question(account, endpoint, model) for model, _ in listed])
+        return [describe(account.provider, *a, b) for a, b in zip(listed, known, strict=True)]
 
     async def login(self, request: Login) -> None:
         if request["provider"] == "local":
@@ -92,10 +100,7 @@ class Catalog:
 
         info = ModelInfo()
         if provider.dialect != "ollama":  # whose models share names with hosted ones, not prices
-            # Ports on loopback come and go, and no price list has them.
-            by_address = not provider.price_list and not endpoint.address.origin.loopback
-            url = account.url.partition("?")[0] if by_address else ""
-            question = (model, provider.price_list or "", url)
+            question = _question(account, endpoint, model)
             info = ListedModelInfo(question, self._home.cache, self._nursery)
         return RemoteModel(provider, model, reach, info)
 
@@ -116,6 +121,13 @@ class Catalog:
         if not self._recorder:
             self._recorder = Recorder(self._record)
         return RecordedModel(model, self._recorder)
+
+
+def _question(account: Account, endpoint: Endpoint, model: str) -> Question:
+    price_list = account.provider.price_list or ""
+    # Ports on loopback come and go, and no price list has them.
+    by_address = not price_list and not endpoint.address.origin.loopback
+    return model, price_list, account.url.partition("?")[0] if by_address else ""
 
 
 def _split(name: str) -> tuple[str, str]:

@@ -33,6 +33,8 @@ def claude(model: str) -> Claude | None:
     """
     if "claude" not in model:
         return None
+    if alias := re.search(r"claude-([a-z]+)-latest", model):  # OpenRouter's
+        return Claude(alias[1], (5, 5) if alias[1] == "haiku" else (5, 6))
     found = re.search(r"claude-(?:([a-z]+)-)?(\d)(?:[-.](\d\d?)(?!\d))?(?:-([a-z]+))?", model)
     return found and Claude(found[1] or found[4] or "", (int(found[2]), int(found[3] or 0)))
 
@@ -55,6 +57,8 @@ def gpt_efforts(model: str) -> tuple[str, ...] | None:
 
     They are empty for a model that does not reason, and None for an unknown one.
     """
+    if "gpt-daybreak" in model:
+        return ("none", *USUAL_EFFORTS, "xhigh", "max")
     if (version := gpt_version(model)) is None:
         return None
     if version < (4, 9) or "chat" in model:
@@ -64,7 +68,8 @@ def gpt_efforts(model: str) -> tuple[str, ...] | None:
     top = ("xhigh", "max") if version >= (5, 6) else ("xhigh",) if version >= (5, 2) else ()
     if "-pro" in model:
         return ("medium", "high", *top) if top else ("high",)
-    if "codex" in model or "astra" in model or (version > (6, 0) and "terra" not in model):
+    always = "astra" in model or "cyber" in model or ("codex" in model and version < (5, 3))
+    if always or (version > (6, 0) and "terra" not in model):
         return (*USUAL_EFFORTS, *top)
     return ("none" if version > (5, 0) else "minimal", *USUAL_EFFORTS, *top)
 
@@ -93,8 +98,33 @@ def output_limit(model: str) -> int | None:
             return 8192 if family.version == (3, 5) else 4096
         if family.line == "opus" and family.version < (4, 5):
             return 32_000
-        large = family.version >= (4, 6) if family.line == "opus" else family.version >= (5, 0)
-        return 128_000 if large else 64_000
-    if (version := gpt_version(model)) and gpt_efforts(model):
-        return 128_000 if version >= (5, 0) else 100_000
-    return 65_536 if "gemini-2.5" in model or "gemini-3" in model else None
+        return 128_000 if family.version >= (4, 6) else 64_000
+    if gpt_efforts(model):
+        return 100_000 if gpt_version(model) == (4, 9) else 128_000
+    if "gemini-4-argon" in model or "gemini-4-carbon" in model:
+        return 32_768
+    return 65_536 if gemini_thinks(model) else None
+
+
+def least_window(model: str) -> int | None:
+    """Returns a context window that a model has at least, for when no list has told yet."""
+    if family := claude(model):
+        return 1_000_000 if family.version >= (4, 6) else 200_000
+    if gpt_efforts(model):
+        return 200_000 if gpt_version(model) == (4, 9) else 400_000
+    return 1_000_000 if gemini_thinks(model) else None
+
+
+def gemini_thinks(model: str) -> bool:
+    """Tells whether a model is Gemini 2.5 or later."""
+    return "gemini-" in model and not re.search(r"gemini-(?:1|2\.0|robotics|embed)", model)
+
+
+def sees(model: str) -> bool | None:
+    """Tells whether a model takes images, or None if its name does not say."""
+    if claude(model) or "gemini-" in model:
+        return True
+    if version := gpt_version(model):
+        modern = version > (4, 0) or "gpt-4o" in model or "gpt-4-turbo" in model
+        return modern and not re.search(r"o[13]-mini|spark", model)
+    return None

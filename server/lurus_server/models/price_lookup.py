@@ -1,4 +1,4 @@
-"""A child process that prints what genai-prices knows of one model, so that the daemon need not
+"""A child process that prints what genai-prices knows of some models, so that the daemon need not
 import it (0.15 s and 30 MB)."""
 
 from __future__ import annotations
@@ -54,6 +54,7 @@ def _tariff(conditional: ConditionalPrice) -> Tariff:
         "cacheRead": _rate(prices.cache_read_mtok) or plain,
         "cacheWrite": _rate(prices.cache_write_mtok) or plain,
         "thousandRequests": _rate(prices.requests_kcount),
+        "thousandSearches": _rate(prices.web_searches_kcount),
     }
     if isinstance(constraint, StartDateConstraint):
         tariff["since"] = datetime.combine(constraint.start_date, time(), UTC).timestamp()
@@ -77,4 +78,4 @@ def _second_of_day(moment: time) -> float:
 
 
 if __name__ == "__main__":
-    json.dump(look_up(*json.load(sys.stdin)), sys.stdout)
+    json.dump([look_up(*question) for question in json.load(sys.stdin)], sys.stdout)
