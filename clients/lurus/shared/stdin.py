@@ -21,9 +21,11 @@ _LONGEST_WAIT = 10**8  # three years; `select` refuses much more
 def prompt_content(options: Namespace, warn: Callable[[str], None]) -> dict[str, object]:
     """Return the prompt's `text` and `attachments`, from the arguments and stdin."""
     seconds = None if options.wait_for_stdin else options.timeout
+    waiting = None if options.wait_for_stdin else warn
     if options.prompt is None:
-        return {"text": _as_prompt(read_stdin(seconds))}
-    text = _as_attachment(read_stdin(seconds), warn) if _has_attachment(options, warn) else ""
+        return {"text": _as_prompt(read_stdin(seconds, waiting))}
+    data = read_stdin(seconds, waiting) if _has_attachment(options, warn) else bytearray()
+    text = _as_attachment(data, warn)
     attachments = [{"type": "text", "name": "stdin", "text": text}] if text.strip() else []
     return {"text": options.prompt, "attachments": attachments}
 
@@ -45,11 +47,18 @@ def arrives(seconds: float | None) -> bool:
     return bool(select.select([0], [], [], seconds and min(seconds, _LONGEST_WAIT))[0])
 
 
-def read_stdin(seconds: float | None = None) -> bytearray:
-    """Read stdin to its end, which must come within `seconds`."""
+def read_stdin(
+    seconds: float | None = None, warn: Callable[[str], None] | None = None
+) -> bytearray:
+    """Read stdin to its end, which must come within `seconds`. `warn` hears of a long silence."""
     data, began = bytearray(), time.monotonic()
     while len(data) <= MAX_BYTES:
         try:
+            left = began + seconds - time.monotonic() if seconds else _LONGEST_WAIT
+            if warn and left > WAIT_SECONDS and not os.isatty(0) and not arrives(WAIT_SECONDS):
+                remedy = "Close it, or give the prompt as an argument with --no-stdin."
+                warn(f"Stdin is still open, and nothing starts until it ends. {remedy}")
+                warn = None
             # Not a bare read: whoever shares the stream may have made it non-blocking.
             if not arrives(seconds and max(0, began + seconds - time.monotonic())):
                 remedy = "Close it, add `-` to wait for it, or skip it with --no-stdin."

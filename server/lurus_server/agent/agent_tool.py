@@ -19,6 +19,15 @@ GENERAL = AgentDefinition(
     description="default",
     prompt="You do one task for another coding agent, which sees only your final answer.",
 )
+EXPLORE = AgentDefinition(
+    name="Explore",
+    description="read-only search",
+    prompt="You search a project for another coding agent, which sees only your final answer. "
+    "Give what it asked for, with paths and line numbers.",
+    tools=frozenset({"Read", "Grep", "Glob", "Bash"}),
+    read_only=True,
+)
+BUILT_IN_AGENTS = (GENERAL, EXPLORE)
 
 
 class AgentTool(Tool):

@@ -6,21 +6,31 @@ import re
 from fnmatch import fnmatchcase
 from typing import TYPE_CHECKING, NamedTuple
 
-from lurus_server.extensions.sources import Source, load_definitions, name_and_description
+from lurus_server.core.text import one_line
+from lurus_server.extensions import OUR_TOOL_NAMES
+from lurus_server.extensions.frontmatter import FrontMatter
+from lurus_server.extensions.sources import (
+    MAX_DESCRIPTION_CHARS,
+    Source,
+    checked_name,
+    load_definitions,
+    markdown_files,
+)
 
 if TYPE_CHECKING:
+    from collections.abc import Collection
     from pathlib import Path
 
     from lurus_protocol.common import Effort
     from lurus_server.config.home import Home
     from lurus_server.extensions import Notify
-    from lurus_server.extensions.frontmatter import FrontMatter
 
 # Other agents know a level between `high` and `max`.
 _EFFORTS: dict[str, Effort | None] = {
     "": None, "low": "low", "medium": "medium", "high": "high", "xhigh": "high", "max": "max",
 }  # fmt: skip
 _TOOL = r"[\s,]*([\w.*-]+)(\([^()]*\))?[\s,]*"
+_UNSUPPORTED = ("hooks", "skills", "mcpServers", "memory", "isolation", "background")
 
 
 class AgentDefinition(NamedTuple):
@@ -32,6 +42,16 @@ class AgentDefinition(NamedTuple):
     model: str | None = None  # None for the parent's
     effort: Effort | None = None
     max_turns: int | None = None
+    read_only: bool = False  # it works in ask mode, whatever its parent's is
+    ignored: tuple[str, ...] = ()  # the keys of its file that have no effect here
+
+    def missing(self, available: Collection[str]) -> list[str]:
+        """List the names in `tools` that stand for none of the `available` tools."""
+        return sorted(
+            name
+            for name in self.tools or ()
+            if not any(_covers(frozenset([name]), tool) for tool in available)
+        )
 
     def allows(self, tool_name: str) -> bool:
         listed = self.tools is None or _covers(self.tools, tool_name)
@@ -50,22 +70,22 @@ def load_agents(home: Home, root: Path | None, notify: Notify) -> list[AgentDefi
     users = (home.config / "agents", home.user_home / ".claude/agents")
     folders += [Source(folder, home, None) for folder in users]
 
-    def define(file: Source, head: FrontMatter) -> AgentDefinition:
+    def define(_folder: Source, file: Source) -> AgentDefinition:
+        head = FrontMatter(file.read())
         agent = _define(file, head)
         if narrowed := [name + rule for name, rule in _tool_list(head, "tools") or () if rule]:
             problem = f"{file.path}: `tools` takes whole tools, so {narrowed[0]} grants nothing."
             notify("agent_tool_ignored", f"{problem} Name the tool and limit it by a rule.")
         return agent
 
-    return load_definitions(folders, _file_of, define, notify, "agent_skipped")
-
-
-def _file_of(entry: Source) -> Source | None:
-    return entry if entry.path.suffix == ".md" and entry.path.name != "README.md" else None
+    return load_definitions(folders, markdown_files, define, notify, "agent_skipped")
 
 
 def _define(file: Source, head: FrontMatter) -> AgentDefinition:
-    name, description = name_and_description(head, file.path.stem)
+    name = checked_name(head.text("name") or file.path.stem)
+    if not (description := head.prose("description")):
+        raise ValueError("its front matter has no `description`")
+    mode = head.text("permissionMode")
     tools = _tool_list(head, "tools")
     model, effort, turns = head.text("model"), head.text("effort").lower(), head.text("maxTurns")
     if not model.isprintable():
@@ -76,7 +96,7 @@ def _define(file: Source, head: FrontMatter) -> AgentDefinition:
         raise ValueError("`maxTurns` is not a whole number from 1 to 999999999")
     return AgentDefinition(
         name,
-        description,
+        one_line(description, MAX_DESCRIPTION_CHARS),
         head.body,
         # A part of a tool, as in `Bash(git *)`, is read the way that grants less.
         tools=None if tools is None else frozenset(tool for tool, rule in tools if not rule),
@@ -84,6 +104,8 @@ def _define(file: Source, head: FrontMatter) -> AgentDefinition:
         model=model if model == "local" or all(model.partition("/")) else None,
         effort=_EFFORTS[effort],
         max_turns=int(turns) if turns else None,
+        read_only=mode == "plan",
+        ignored=head.given(*_UNSUPPORTED) + ("permissionMode",) * (mode not in ("", "default", "plan")),
     )
 
 
@@ -96,6 +118,6 @@ def _tool_list(head: FrontMatter, key: str) -> list[tuple[str, str]] | None:
     while position < len(text):
         if not (match := pattern.match(text, position)):
             raise ValueError(f"`{key}` is not a list of tool names, such as `Read, Grep`")
-        tools.append((match[1], match[2] or ""))
+        tools.append((OUR_TOOL_NAMES.get(match[1], match[1]), match[2] or ""))
         position = match.end()
     return tools

@@ -1,4 +1,4 @@
-"""The `key: value` head of a skill or agent file.
+"""The `key: value` head of a skill, command, rule or agent file.
 
 People write it as YAML but often not as valid YAML: descriptions hold unquoted colons and run on
 without indentation. So the head is cut into keys here, and only a wanted value that uses YAML's
@@ -16,15 +16,19 @@ _FENCE = r"(?m)^---[ \t]*$"
 _KEY = r"""(?m)^["']?([A-Za-z_][\w-]*)["']?[ \t]*:"""
 _COMMENT = r"(?m)(?:^|[ \t])#.*"
 _SIMPLY_QUOTED = r""""[^"\\\n]*"|'[^'\n]*'"""
+_TRUE, _FALSE = ("true", "yes", "on", "1"), ("false", "no", "off", "0")
 
 
 class FrontMatter:
     """The head and `body` of a text with LF line ends. Every failure is a ValueError."""
 
-    def __init__(self, text: str) -> None:
+    def __init__(self, text: str, *, optional: bool = False) -> None:
         parts = re.split(_FENCE, text, maxsplit=2)
         if len(parts) < 3 or parts[0].strip():
-            raise ValueError("it does not start with front matter between two `---` lines")
+            # A head that is never closed may hold a restriction, so it does not pass for a body.
+            if not optional or not parts[0].strip() and len(parts) > 1:
+                raise ValueError("it does not start with front matter between two `---` lines")
+            parts = ["", "", text]
         if len(parts[1]) > MAX_HEAD_CHARS:
             raise ValueError(f"its front matter is over {MAX_HEAD_CHARS:,} characters")
         self.body = parts[2].strip()
@@ -46,6 +50,15 @@ class FrontMatter:
         if not isinstance(value, str):
             raise ValueError(f"`{key}` is a list, where one value belongs")
         return value.strip()
+
+    def flag(self, key: str, *, default: bool) -> bool:
+        if (word := self.text(key).lower()) not in ("", *_TRUE, *_FALSE):
+            raise ValueError(f"`{key}` is not true or false")
+        return word in _TRUE if word else default
+
+    def given(self, *keys: str) -> tuple[str, ...]:
+        """Return those of `keys` that have a value."""
+        return tuple(name for name, source in self._entries if name in keys and source.strip())
 
     def prose(self, key: str) -> str:
         """On one line. Sentences may hold a `#`, or merely start like a list or a quotation."""

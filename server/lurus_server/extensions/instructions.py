@@ -1,31 +1,221 @@
-"""`AGENTS.md` files, gathered for the system prompt."""
+"""Instruction files and rules: those for the system prompt, and those for a part of the project."""
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+import os
+import re
+from typing import TYPE_CHECKING, NamedTuple
 
-from lurus_server.extensions.sources import Source
+from lurus_server.core.text import printable
+from lurus_server.core.workspace import real
+from lurus_server.extensions.frontmatter import FrontMatter
+from lurus_server.extensions.sources import Source, markdown_files
 
 if TYPE_CHECKING:
+    from collections.abc import Callable, Iterator, Sequence
     from pathlib import Path
 
     from lurus_server.config.home import Home
     from lurus_server.extensions import Notify
 
+MAX_IMPORT_DEPTH = 4
+MAX_IMPORTS = 200
+MAX_PATTERNS = 1000
 
-def load_instructions(home: Home, root: Path | None, cwd: Path, notify: Notify) -> str:
-    """The user's, then the project's from `root` down to `cwd`, so that the nearest comes last."""
-    files = [("the user", Source(home.config / "AGENTS.md", home, None))]
-    for folder in reversed((cwd, *cwd.parents)):
-        if root and folder.is_relative_to(root):
-            file = Source(folder / "AGENTS.md", home, root)
-            file = file if file.exists() else Source(folder / "CLAUDE.md", home, root)
-            files.append((str(file.path.relative_to(root)), file))
-    sections: dict[Path, str] = {}  # by real path, so that a link to another file counts once
-    for origin, file in files:
+_SKIPPED = "instructions_skipped"
+_FOREIGN_FOLDERS = ("node_modules", "site-packages", ".venv", ".git")
+_CODE = r"(?s:```.*?(?:```|\Z)|~~~.*?(?:~~~|\Z))|`[^`\n]*+`"
+_IMPORT = r"(?<![^\s(*])@((?:\\ |[^\s`@\0]){1,1024}+)"
+_COMMENT = r"(?ms:^<!--.*?(?:-->[ \t]*\n?|\Z))"
+
+
+class Section(NamedTuple):
+    name: str
+    text: str
+
+
+class _Rule(NamedTuple):
+    sections: list[Section]
+    base: Path  # the folder that its patterns start in
+    patterns: list[list[str]]
+
+
+class Instructions:
+    """Holds a session's instructions. Each file is read once, when it is first needed."""
+
+    def __init__(
+        self,
+        home: Home,
+        root: Path | None,
+        cwd: Path,
+        notify: Notify,
+        *,
+        added: Sequence[Path] = (),
+        working_root: Path | None = None,
+        may_read: Callable[[Path], bool] = lambda path: True,
+    ) -> None:
+        """Read those that always apply: the user's, then from `root` down to `cwd`, then `added`.
+
+        The model works in `working_root`, which may be a copy of `root`.
+        """
+        self._home, self._root, self._notify, self._may_read = home, root, notify, may_read
+        self._working_root = working_root or root or cwd
+        self._tops = {self._working_root: root, **{each: each for each in added}} if root else {}
+        self._folders: dict[Path, list[Section]] = {}
+        self._rules: list[_Rule] = []
+        self._general: set[Path] = set()  # the real paths of the files in `text`
+        self._imports: set[Path] = set()
+
+        seen, claude = self._general, Source(home.user_home / ".claude", home, None)
+        sections = self._sections(Source(home.config / "AGENTS.md", home, None), seen)
+        if claude.exists():
+            sections += self._sections(claude.child("CLAUDE.md"), seen)
+            sections += self._read_rules(claude.child("rules"), root or cwd, seen)
+        if root:
+            folders = [(each, root) for each in _between(root, cwd)]
+            for folder, top in [*folders, *((each, each) for each in added)]:
+                if folder not in self._folders:
+                    sections += self._read_folder(Source(folder, home, top), seen)
+                    self._folders[folder] = []
+        self.text = "\n\n".join(f"# Instructions from {name}\n\n{text}" for name, text in sections)
+
+    def for_path(self, path: Path) -> list[Section]:
+        """Return the further instructions for a file or folder, given by its real path."""
+        sections = []
+        if place := next((each for each in self._tops if path.is_relative_to(each)), None):
+            top = self._tops[place]
+            assert top
+            path = top / path.relative_to(place)
+            for folder in _between(top, path):
+                # A dependency's files are not the project's word, and its user has not seen them.
+                if folder != top and folder.name in _FOREIGN_FOLDERS or not os.path.isdir(folder):
+                    break
+                if folder not in self._folders:
+                    source = Source(folder, self._home, top)
+                    self._folders[folder] = self._read_folder(source, set(self._general))
+                sections += self._folders[folder]
+        for rule in self._rules:
+            if _applies(rule, path):
+                sections += rule.sections
+        return sections
+
+    def _read_folder(self, folder: Source, seen: set[Path]) -> list[Section]:
+        agents, claude = folder.child("AGENTS.md"), folder.child("CLAUDE.md")
+        sections = self._sections(agents, seen)
+        if not sections:
+            sections = self._sections(claude, seen)
+        elif extra := self._sections(claude, with_claude := set(seen)):
+            # Two files that do not refer to each other are mostly copies, one for each agent.
+            if "AGENTS.md" in extra[0].text or "CLAUDE.md" in sections[0].text:
+                sections += extra
+                seen |= with_claude
+            elif extra[0].text != sections[0].text:
+                problem = f"Skipped {claude.path}, since AGENTS.md lies beside it."
+                self._notify("instructions_skipped", f"{problem} Add `@AGENTS.md` to it for both.")
+        if (own := folder.child(".claude")).exists() and folder.path != self._home.user_home:
+            sections += self._sections(own.child("CLAUDE.md"), seen)
+            sections += self._read_rules(own.child("rules"), folder.path, seen)
+        return sections + self._sections(folder.child("CLAUDE.local.md"), seen)
+
+    def _read_rules(self, folder: Source, base: Path, seen: set[Path]) -> list[Section]:
+        """Return the rules that have no `paths`, and keep the others for `for_path`."""
+        sections = []
+        files = markdown_files(folder, self._notify, _SKIPPED) if folder.exists() else []
+        for file in files:
+            try:
+                head = FrontMatter(file.read(), optional=True)
+                if patterns := _patterns(head.value("paths")):
+                    own = self._sections(file, set(seen), head.body)
+                    self._rules.append(_Rule(own, base, patterns))
+                else:
+                    sections += self._sections(file, seen, head.body)
+            except ValueError as cause:
+                self._notify(_SKIPPED, file.skipped(cause))
+        return sections
+
+    def _sections(
+        self, file: Source, seen: set[Path], text: str | None = None, depth: int = 0
+    ) -> list[Section]:
+        """Return a file's text, then what it imports. A file that is `seen` counts once."""
         try:
-            if file.exists() and (text := file.read().strip()):
-                sections.setdefault(file.target(), f"# Instructions from {origin}\n\n{text}")
+            if not file.exists() or file.target() in seen:
+                return []
+            text = _without_comments(file.read() if text is None else text).strip()
         except ValueError as cause:
-            notify("instructions_skipped", file.skipped(cause))
-    return "\n\n".join(sections.values())
+            self._notify(_SKIPPED, file.skipped(cause))
+            return []
+        seen.add(file.target())
+        sections = [Section(self._name(file, depth), text)] if text else []
+        for imported in self._imported(file, text, depth) if "@" in text else ():
+            sections += self._sections(imported, seen, depth=depth + 1)
+        return sections
+
+    def _imported(self, file: Source, text: str, depth: int) -> Iterator[Source]:
+        for word in dict.fromkeys(filter(None, re.findall(f"{_CODE}|{_IMPORT}", text))):
+            name = word.replace("\\ ", " ").partition("#")[0].rstrip(".,;:!?)*\"'")
+            start = self._home.user_home if name.startswith("~/") else file.target().parent
+            imported = file._replace(path=real(start / name.removeprefix("~/")))
+            if not os.path.isfile(imported.path):
+                # Most words with an @ are people, packages or decorators.
+                if not name.endswith(".md"):
+                    continue
+                cause = "there is no such file"
+            elif file.root and not imported.path.is_relative_to(file.root):
+                cause = "it lies outside the project"
+            elif imported.is_private():
+                cause = "it may hold secrets"
+            elif file.root and not self._may_read(self._in_working_copy(imported.path)):
+                cause = "a rule restricts reading it"
+            elif depth == MAX_IMPORT_DEPTH:
+                cause = f"imports nest at most {MAX_IMPORT_DEPTH} deep"
+            elif len(self._imports | {imported.path}) > MAX_IMPORTS:
+                cause = f"a session imports at most {MAX_IMPORTS} files"
+            else:
+                self._imports.add(imported.path)
+                yield imported
+                continue
+            self._notify(_SKIPPED, f"Skipped the import @{name} in {file.path}: {cause}.")
+
+    def _in_working_copy(self, path: Path) -> Path:
+        inside = self._root and path.is_relative_to(self._root)
+        return self._working_root / path.relative_to(self._root or "") if inside else path
+
+    def _name(self, file: Source, depth: int) -> str:
+        if file.root is None and not depth and file.path.name in ("AGENTS.md", "CLAUDE.md"):
+            return "the user"
+        inside = self._root and file.path.is_relative_to(self._root)
+        return printable(str(file.path.relative_to(self._root or "") if inside else file.path))
+
+
+def _between(top: Path, path: Path) -> list[Path]:
+    return [each for each in reversed((path, *path.parents)) if each.is_relative_to(top)]
+
+
+def _without_comments(text: str) -> str:
+    """Drop the HTML comments that begin a line, which are notes between maintainers."""
+    if "<!--" not in text:
+        return text
+    return re.sub(
+        f"{_CODE}|({_COMMENT})", lambda match: "" if "-->" in (match[1] or "") else match[0], text
+    )
+
+
+def _patterns(value: str | list[str]) -> list[list[str]]:
+    if not value:
+        return []
+    from lurus_server.core.globs import expand_braces
+
+    listed = re.findall(r"(?:\{[^{}]*+\}|[^,])+", value) if isinstance(value, str) else value
+    patterns: list[str] = []
+    for each in listed:
+        if (expanded := expand_braces(each.strip(), MAX_PATTERNS - len(patterns))) is None:
+            raise ValueError(f"its `paths` make over {MAX_PATTERNS:,} patterns")
+        patterns += expanded
+    return [[name for name in each.split("/") if name not in ("", ".")] for each in patterns]
+
+
+def _applies(rule: _Rule, path: Path) -> bool:
+    from lurus_server.core.globs import matched_depths
+
+    names = path.relative_to(rule.base).parts if path.is_relative_to(rule.base) else ()
+    return bool(names) and any(matched_depths(pattern, names) for pattern in rule.patterns)

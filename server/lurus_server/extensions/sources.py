@@ -7,9 +7,7 @@ import stat
 from typing import TYPE_CHECKING, NamedTuple, Protocol, TypeVar
 
 from lurus_server.core.sensitive import CREDENTIAL_STORES, REGISTRY_SETTINGS, is_secret_name
-from lurus_server.core.text import one_line
 from lurus_server.core.workspace import real
-from lurus_server.extensions.frontmatter import FrontMatter
 
 if TYPE_CHECKING:
     from collections.abc import Callable, Iterable
@@ -20,6 +18,7 @@ if TYPE_CHECKING:
 
 MAX_FILE_BYTES = 256 * 1024
 MAX_DEFINITIONS = 500
+MAX_TREE_ENTRIES = 5000
 MAX_NAME_CHARS = 128
 MAX_DESCRIPTION_CHARS = 4096
 
@@ -44,12 +43,19 @@ class Source(NamedTuple):
             return target
         if not target.is_relative_to(self.root):
             raise ValueError("it is a link that leads outside the project")
-        stores = (self.home.user_home / name for name in CREDENTIAL_STORES + REGISTRY_SETTINGS)
-        private = [path for path in (*self.home.folders, *stores) if self.root in path.parents]
-        private.append(self.root / ".git")  # CI systems keep their token in its `config`
-        if is_secret_name(target.name) or any(map(target.is_relative_to, private)):
+        if self.is_private():
             raise ValueError("it is a link to a file that may hold secrets")
         return target
+
+    def is_private(self) -> bool:
+        """Tell whether it leads to a file that may hold secrets."""
+        target, home = real(self.path), self.home
+        private = [home.user_home / name for name in CREDENTIAL_STORES + REGISTRY_SETTINGS]
+        if self.root:
+            private = [path for path in (*home.folders, *private) if self.root in path.parents]
+            private.append(self.root / ".git")  # CI systems keep their token in its `config`
+        named = is_secret_name(target.name) or target.name in REGISTRY_SETTINGS
+        return named or any(map(target.is_relative_to, private))
 
     def names(self) -> list[str]:
         try:
@@ -84,30 +90,28 @@ _Definition = TypeVar("_Definition", bound=_Named)
 
 def load_definitions(
     folders: Iterable[Source],
-    file_of: Callable[[Source], Source | None],
-    define: Callable[[Source, FrontMatter], _Definition | None],
+    files_in: Callable[[Source, Notify, str], list[Source]],
+    define: Callable[[Source, Source], _Definition],
     notify: Notify,
     code: str,
 ) -> list[_Definition]:
-    """One definition of each name, from the first folder that has it, in order of name.
+    """Return one definition of each name, from the first folder that has it, in order of name.
 
-    `file_of` gives the defining file for an entry of a folder, if it has one.
+    `files_in` lists a folder's defining files, and `define` takes the folder and one of them.
     """
     found: dict[str, _Definition] = {}
     # In a session started in the home folder, the project's folders are the user's own.
     for folder in {folder.path: folder for folder in folders if folder.exists()}.values():
-        for file in _files(folder, file_of, notify, code):
+        for file in files_in(folder, notify, code):
             try:
-                if definition := define(file, FrontMatter(file.read())):
-                    found.setdefault(definition.name, definition)
+                definition = define(folder, file)
+                found.setdefault(definition.name, definition)
             except ValueError as cause:
                 notify(code, file.skipped(cause))
     return [found[name] for name in sorted(found)]
 
 
-def _files(
-    folder: Source, file_of: Callable[[Source], Source | None], notify: Notify, code: str
-) -> list[Source]:
+def entries(folder: Source, notify: Notify, code: str) -> list[Source]:
     try:
         names = folder.names()
         if len(names) > MAX_DEFINITIONS:
@@ -115,13 +119,29 @@ def _files(
     except ValueError as cause:
         notify(code, folder.skipped(cause))
         return []
-    return [file for name in names if (file := file_of(folder.child(name)))]
+    return [folder.child(name) for name in names]
 
 
-def name_and_description(head: FrontMatter, default_name: str) -> tuple[str, str]:
-    name = head.text("name") or default_name
+def markdown_files(top: Source, notify: Notify, code: str) -> list[Source]:
+    """List the Markdown files under a folder, the shallowest first. A README is for people."""
+    files: list[Source] = []
+    folders, visited, count = [top], set(), 0
+    for folder in folders:
+        if (target := real(folder.path)) in visited:
+            continue
+        visited.add(target)
+        for entry in entries(folder, notify, code):
+            if (count := count + 1) > MAX_TREE_ENTRIES:
+                notify(code, top.skipped(f"it holds over {MAX_TREE_ENTRIES:,} entries in all"))
+                return []
+            if entry.path.suffix == ".md":
+                files += [entry] * (entry.path.name != "README.md")
+            elif os.path.isdir(entry.path):
+                folders.append(entry)
+    return files
+
+
+def checked_name(name: str) -> str:
     if len(name) > MAX_NAME_CHARS or not name.isprintable():
         raise ValueError(f"its name is not one line of at most {MAX_NAME_CHARS} characters")
-    if not (description := head.prose("description")):
-        raise ValueError("its front matter has no `description`")
-    return name, one_line(description, MAX_DESCRIPTION_CHARS)
+    return name

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import os
+import re
 from typing import TYPE_CHECKING
 
+from lurus_server.agent.nested import instructions_for
 from lurus_server.core.conversation import text_blocks
 from lurus_server.core.text import one_line
-from lurus_server.session.mentions import mentioned_paths
+from lurus_server.session.mentions import Mention, mentions
 from lurus_server.tools.read import Read
 
 if TYPE_CHECKING:
@@ -24,20 +26,22 @@ class Attacher:
     def __init__(self, context: AgentContext, gate: Gate) -> None:
         self._context = context
         self._gate = gate
+        self._paths: list[str] = []  # of the files that were attached
         self._room = context.model_config.window * 2  # characters: about half of the window
 
     async def attach(self, text: str, given: list[Attachment]) -> list[UserBlock]:
         await self._context.secrets.scanned()
         resolve = self._context.workspace.resolve
-        paths = mentioned_paths(text, lambda path: os.path.exists(resolve(path)))
-        attachments: list[Attachment] = [{"type": "file", "path": path} for path in paths]
-        attachments = [*given, *attachments]
+        attachments: list[Attachment | Mention] = [*given, *mentions(text, lambda path: os.path.exists(resolve(path)))]
         if len(attachments) > MAX_ATTACHMENTS:
             self._notice(f"Only the first {MAX_ATTACHMENTS} attachments are attached.")
         blocks: list[UserBlock] = []
         for attachment in attachments[:MAX_ATTACHMENTS]:
-            if attachment["type"] == "file":
-                blocks += await self._file(attachment["path"])
+            if isinstance(attachment, Mention):
+                blocks += await self._file(*attachment)
+            elif attachment["type"] == "file":
+                lines = attachment.get("startLine"), attachment.get("endLine")
+                blocks += await self._file(attachment["path"], *lines)
             elif attachment["type"] == "text":
                 blocks += self._text(attachment["name"], self._context.mask(attachment["text"]))
             elif len(attachment["data"]) > MAX_IMAGE_CHARS:
@@ -45,18 +49,25 @@ class Attacher:
             else:
                 media_type, data = attachment["mediaType"], attachment["data"]
                 blocks.append({"type": "image", "mediaType": media_type, "data": data})
-        return blocks
+        return [*instructions_for(self._context, self._paths), *blocks]
 
-    async def _file(self, path: str) -> list[UserBlock]:
-        outcome = await self._gate.use(Read(), {"file_path": path}, None)
+    async def _file(self, path: str, start: int | None, end: int | None) -> list[UserBlock]:
+        name = f"{path}:{start or 1}-{end or ''}" if start or end else path
+        if start and end and end < start:
+            self._notice(f"@{name} is not attached, since its last line is before its first.")
+            return []
+        lines = {"offset": start, "limit": end and end - (start or 1) + 1}
+        outcome = await self._gate.use(Read(), {"file_path": path, **lines}, None)
         self._gate.check_stop()
         if outcome.status != "success":
-            problem = f"@{path} is not attached."
+            problem = f"@{name} is not attached."
             self._notice(f"{problem} {outcome.reason or outcome.text}")
             return text_blocks(f"{problem} {outcome.text}") if outcome.status == "denied" else []
-        if outcome.partial:
-            self._notice(f"@{path} is too large, so only its start is attached.")
-        return [*self._text(path, outcome.text), *outcome.images]
+        self._paths.append(path)
+        # Read calls a result partial whenever more lines follow, as they do after most ranges.
+        if outcome.partial and not (end and re.search(rf"(?m)^ *{end}\b", outcome.text)):
+            self._notice(f"@{name} is too large, so only its start is attached.")
+        return [*self._text(name, outcome.text), *outcome.images]
 
     def _text(self, name: str, text: str) -> list[UserBlock]:
         if len(text) > (room := max(self._room, 200)):

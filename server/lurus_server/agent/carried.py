@@ -1,0 +1,46 @@
+"""Skills and instructions within a conversation, which a compaction carries over word for word.
+
+Each is a text block that begins with a tag. So the history alone says what an agent has, after a
+resume or a rewind too.
+"""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from lurus_server.core.conversation import calls_of
+
+if TYPE_CHECKING:
+    from collections.abc import Iterable
+
+    from lurus_server.core.conversation import Message
+
+_STARTS = ("<instructions name=", "<skill name=")
+
+
+def tagged(kind: str, name: str, text: str) -> str:
+    return f"<{kind} name={name!r}>\n{text}\n</{kind}>"
+
+
+def tag_of(block: str) -> str:
+    return block[: block.find("\n")]
+
+
+def carried_in(messages: Iterable[Message]) -> dict[str, str]:
+    """Return the latest text of each skill and instruction file by its tag, the newest last."""
+    found: dict[str, str] = {}
+    loading: dict[str, str] = {}
+    for message in messages:
+        blocks = []
+        if message["role"] == "assistant":
+            calls = [call for call in calls_of(message["content"]) if call["name"] == "Skill"]
+            loading = {call["id"]: str(call["input"].get("skill")) for call in calls}
+        elif message["role"] == "user":
+            texts = [block["text"] for block in message["content"] if block["type"] == "text"]
+            blocks = [text for text in texts if text.startswith(_STARTS)]
+        elif (result := message["result"])["id"] in loading and result["status"] == "success":
+            blocks = [tagged("skill", loading[result["id"]], result["text"])]
+        for block in blocks:
+            found.pop(tag_of(block), None)
+            found[tag_of(block)] = block
+    return found

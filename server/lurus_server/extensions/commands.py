@@ -1,0 +1,83 @@
+"""Commands: the prompts that a user calls as `/name arguments`."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, NamedTuple
+
+from lurus_protocol.errors import LurusError
+from lurus_server.core.text import one_line
+from lurus_server.extensions.frontmatter import FrontMatter
+from lurus_server.extensions.skills import describe, introduction
+from lurus_server.extensions.sources import Source, checked_name, load_definitions, markdown_files
+from lurus_server.extensions.templates import Piece, Template
+
+if TYPE_CHECKING:
+    from collections.abc import Awaitable, Callable, Sequence
+    from pathlib import Path
+
+    from lurus_server.config.home import Home
+    from lurus_server.extensions import Notify
+    from lurus_server.extensions.skills import Skill
+
+    # Takes the arguments as they were typed. It raises LurusError if there is no prompt to give.
+    Expand = Callable[[str], Awaitable[list[Piece]]]
+
+
+class Command(NamedTuple):
+    name: str
+    description: str
+    argument_hint: str
+    expand: Expand
+    is_skill: bool = False
+
+
+class CommandFiles(NamedTuple):
+    """Finds the commands that files define. It reads them anew each time, to see edits."""
+
+    home: Home
+    root: Path | None  # the project whose files count, if any
+    skills: Sequence[Skill]
+    working_root: Path
+    session_id: str
+
+    def load(self, notify: Notify) -> list[Command]:
+        """List the commands. Of several with one name, the first counts."""
+
+        def define(folder: Source, file: Source) -> Command:
+            head = FrontMatter(file.read(), optional=True)
+            name = _typable(":".join(file.path.relative_to(folder.path).with_suffix("").parts))
+            hint = one_line(head.prose("argument-hint"))
+            return Command(checked_name(name), describe(head), hint, self._expander(file, notify))
+
+        home, root = self.home, self.root
+        in_project = (".lurus/commands", ".claude/commands")
+        folders = [Source(root / name, home, root) for name in in_project] if root else []
+        users = (home.config / "commands", home.user_home / ".claude/commands")
+        folders += [Source(folder, home, None) for folder in users]
+        skills = [
+            Command(
+                _typable(skill.file.path.parent.name),
+                skill.description,
+                skill.argument_hint,
+                self._expander(skill.file, notify, introduction(skill)),
+                is_skill=True,
+            )
+            for skill in self.skills
+            if skill.for_user
+        ]
+        return skills + load_definitions(folders, markdown_files, define, notify, "command_skipped")
+
+    def _expander(self, file: Source, notify: Notify, start: str = "") -> Expand:
+        async def expand(arguments: str) -> list[Piece]:
+            try:
+                pieces = Template(file, notify).fill(arguments, self.working_root, self.session_id)
+            except ValueError as cause:
+                problem = f"Cannot use {file.path}: {cause}. Correct it, then try again."
+                raise LurusError("invalid_settings", problem) from None
+            return [Piece(start), *pieces]
+
+        return expand
+
+
+def _typable(name: str) -> str:
+    return "-".join(name.split())

@@ -1,0 +1,61 @@
+"""Lists a session's commands, and expands a message that starts with one."""
+
+from __future__ import annotations
+
+import os
+import re
+from typing import TYPE_CHECKING, NamedTuple
+
+from lurus_protocol.errors import LurusError
+from lurus_server.agent.carried import tagged
+from lurus_server.tools.bash import Bash
+
+if TYPE_CHECKING:
+    from lurus_server.agent.context import AgentContext
+    from lurus_server.agent.gate import Gate
+    from lurus_server.extensions.commands import Command
+
+
+class Expansion(NamedTuple):
+    request: str  # for the model
+    written: str  # what people wrote, in which an `@path` counts
+    skill: str = ""  # a block that goes before the request
+
+
+async def list_commands(context: AgentContext) -> dict[str, Command]:
+    """Return the commands by name, from every source that has any."""
+    commands = context.load_commands(context.reporter.notice)
+    return dict(sorted({each.name: each for each in reversed(commands)}.items()))
+
+
+async def expand(context: AgentContext, gate: Gate, text: str) -> Expansion:
+    """Expand `/name arguments`. Any other text, such as a path, stays as it is."""
+    if not (match := re.match(r"/([^\s/]{1,128})(?:\s+|\Z)", text)):
+        return Expansion(text, text)
+    name, commands = match[1], await list_commands(context)
+    # A command in a folder also answers to its file's name, if no other does.
+    fitting = [name] if name in commands else [n for n in commands if n.endswith(f":{name}")]
+    if len(fitting) > 1:
+        raise LurusError("invalid_request", f"/{name} could be /{' or /'.join(fitting)}. Name one.")
+    if not fitting:
+        if re.fullmatch(r"[\w:-]+", name) and not os.path.lexists(f"/{name}"):
+            problem = f"There is no command /{name}, so the message was sent as it is."
+            context.reporter.notice("unknown_command", problem)
+        return Expansion(text, text)
+    command = commands[fitting[0]]
+    pieces = await command.expand(text[match.end() :].strip())
+    parts = [await _output(gate, name, each.text) if each.runs else each.text for each in pieces]
+    whole = "".join(parts).strip() or text
+    written = " ".join(each.text for each in pieces if not each.runs)
+    if command.is_skill:
+        return Expansion(text, written, tagged("skill", command.name, whole))
+    return Expansion(whole, written)
+
+
+async def _output(gate: Gate, name: str, command: str) -> str:
+    """Run a command of the template as one of the model's would be run."""
+    outcome = await gate.use(Bash(), {"command": command}, None)
+    gate.check_stop()
+    if outcome.status == "success":
+        return outcome.text.rstrip("\n")
+    return f"[`{command}`, from /{name}, did not succeed: {outcome.text}]"
