@@ -50,6 +50,10 @@ class FileAttachment(Closed):
 
     type: Literal["file"]
     path: FilePath
+    startLine: NotRequired[Count]
+    """The first line to attach, counted from 1."""
+    endLine: NotRequired[Count]
+    """The last line to attach."""
 
 
 class TextAttachment(Closed):
@@ -209,6 +213,12 @@ class ToolsUpdate(_OfSession):
     tools: list[ClientTool]
 
 
+class Commands(_OfSession):
+    """Lists the commands that a prompt may start with, as `/name arguments`."""
+
+    type: Literal["commands"]
+
+
 class SessionList(_OfProject):
     """Lists the stored sessions that hold a prompt, most recently used first."""
 
@@ -326,6 +336,7 @@ Request = Annotated[
     Prompt | Cancel | Steer | Response | Shutdown | ValueRead | SessionStart | SettingsUpdate
     | ToolsUpdate | SessionList | SessionHistory | SessionExport | SessionClose | SessionDelete
     | Compact | Rewind | Login | Logout | Status | Trust | Models | McpAdd | McpRemove | McpList
-    | JobList | JobStop,
+    | JobList | JobStop
+    | Commands,
     Field(discriminator="type"),
 ]  # fmt: skip

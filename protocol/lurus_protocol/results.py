@@ -98,6 +98,19 @@ class JobReport(Receipt):
     jobs: Large[list[JobEntry]]
 
 
+class CommandEntry(Open):
+    name: str
+    """The command's name, without the `/`."""
+    description: str
+    argumentHint: str
+    """What to type after the name, such as `[issue]`. It may be empty."""
+
+
+class CommandList(Receipt):
+    request: Literal["commands"]
+    commands: Large[list[CommandEntry]]
+
+
 class ProviderEntry(Open):
     name: str
     baseUrl: str | None
@@ -183,6 +196,7 @@ Result = (
     Acknowledged | ValuePage | SessionStarted | SessionPage | HistoryPage | SessionExported
     | CompactReport | Rewound | StatusReport | TrustReport | ModelPage | McpReport
     | JobReport
+    | CommandList
 )  # fmt: skip
 
 Output = Event | Result

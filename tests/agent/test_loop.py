@@ -60,6 +60,8 @@ async def test_an_agent_reads_waits_out_a_failure_and_answers(tmp_path, autojump
         system_prompt=None,
         appended_prompt="",
         instructions="",
+        instructions_at=lambda path: [],
+        load_commands=None,
         toolbox=Toolbox([], [], can_answer=False),
         load_policy=world.policy,
         save_rules=None,

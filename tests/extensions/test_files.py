@@ -1,16 +1,22 @@
 """Loading instructions, skills and agents."""
 
 import os
+from types import SimpleNamespace
 
 import pytest
 
 from lurus_server.core.errors import ToolError
 from lurus_server.core.text import MAX_OUTPUT_CHARS
 from lurus_server.extensions.agents import AgentDefinition, load_agents
-from lurus_server.extensions.instructions import load_instructions
+from lurus_server.extensions.instructions import Instructions
 from lurus_server.extensions.skills import SkillTool, load_skills
 from lurus_server.extensions.sources import MAX_DEFINITIONS, MAX_FILE_BYTES
 from support.calls import bare_call
+
+
+def load_instructions(*arguments):
+    return Instructions(*arguments).text
+
 
 DEFINITION = "---\nname: one\ndescription: Does: things\n---\n\nFirst.\n\nSecond.\n"
 KINDS = {
@@ -92,7 +98,8 @@ def test_instructions_run_from_the_user_to_the_nearest(scratch, home, notices):
         "# Instructions from a/b/c/AGENTS.md\n\nnearest"
     )
     assert load_instructions(home, None, cwd, notices) == "# Instructions from the user\n\nmine"
-    assert notices == []
+    [(_, message)] = notices
+    assert "CLAUDE.md, since AGENTS.md lies beside it" in message
 
 
 def test_skills_from_every_folder_with_the_project_first(scratch, home, notices):
@@ -112,6 +119,7 @@ def test_skills_from_every_folder_with_the_project_first(scratch, home, notices)
         ("a", "user", scratch.home / ".agents/skills/a"),
         ("b", "project", scratch.project / ".claude/skills/b"),
         ("c", "linked", scratch.home / "dotfiles/c"),
+        ("deploy", "manual", scratch.project / ".claude/skills/deploy"),
     ]
     assert notices == []
 
@@ -134,7 +142,11 @@ def test_too_many_definitions(scratch, home, notices):
 async def test_a_skill_is_read_and_checked_when_it_is_used(scratch, home, notices):
     path = scratch.write(".agents/skills/one/SKILL.md", DEFINITION)
     tool = SkillTool(load_skills(home, scratch.project, notices))
-    call = bare_call({"skill": "one"})
+    call = bare_call(
+        {"skill": "one"},
+        files=SimpleNamespace(workspace=SimpleNamespace(root=scratch.project)),
+        reporter=SimpleNamespace(notice=notices, address={"sessionId": "s"}),
+    )
     path.write_text(DEFINITION + "long " * 20_000)
     text = (await tool.run(call)).text
     assert f"Read {path} for the rest" in text and len(text) <= MAX_OUTPUT_CHARS

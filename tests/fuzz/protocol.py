@@ -9,7 +9,7 @@ from lurus_protocol.common import ErrorCode
 from lurus_protocol.errors import LurusError
 from lurus_server.daemon.overflow import OverflowStore
 from lurus_server.daemon.parser import Rejected, RequestParser
-from lurus_server.session.mentions import mentioned_paths
+from lurus_server.session.mentions import mentions as mentions_in
 from lurus_server.session.structured import AnswerSchema
 from support.schema import check_line, validator
 
@@ -92,9 +92,9 @@ def event(data):
 
 def mentions(data):
     text = data.decode(errors="replace")
-    paths = mentioned_paths(text, lambda path: len(path) % 3 == 0)
-    assert len(set(paths)) == len(paths)
-    for path in paths:
+    found = mentions_in(text, lambda path: len(path) % 3 == 0)
+    assert len(set(found)) == len(found)
+    for path, _, _ in found:
         assert path and "\0" not in path and "\n" not in path
         assert path in text, "a path that nobody wrote"
 

@@ -7,7 +7,7 @@ from fuzz import batch, journals, streams
 from fuzz.batch import state_file
 from fuzz.guard import cpu_limit
 from fuzz.journals import answer, call, record, result, thinking
-from lurus_server.session.mentions import mentioned_paths
+from lurus_server.session.mentions import mentions
 from lurus_server.session.structured import AnswerSchema
 
 _DEEP = "[" * 1020 + "]" * 1020
@@ -64,7 +64,7 @@ def test_input(case):
 )
 def test_mentions(text, paths):
     with cpu_limit(fuzz.HANG_SECONDS):
-        assert mentioned_paths(text, lambda _: True) == paths
+        assert [each.path for each in mentions(text, lambda _: True)] == paths
 
 
 def test_a_fence_that_never_closes_hides_no_earlier_block():

@@ -2,7 +2,7 @@ import base64
 
 import pytest
 
-from lurus_server.session.mentions import mentioned_paths
+from lurus_server.session.mentions import mentions
 from support.daemon import of_kind
 
 PNG = b"\x89PNG\r\n\x1a\n" + bytes(20)
@@ -24,7 +24,7 @@ EXISTING = {"a.py", "src", "src/", "Makefile", "property", "my file.txt"}
     ],
 )
 def test_mentions(text, paths):
-    assert mentioned_paths(text, EXISTING.__contains__) == paths
+    assert [each.path for each in mentions(text, EXISTING.__contains__)] == paths
 
 
 def notices(events):

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from lurus.api.client import Client
     from lurus.api.tools import Tool
     from lurus_protocol.events import Done, Event, JobEntry, SessionState
-    from lurus_protocol.results import Rewound
+    from lurus_protocol.results import CommandEntry, Rewound
 
 
 class Session:
@@ -114,6 +114,11 @@ class Session:
         by_name = tools_by_name(tools)
         await self._request("tools_update", tools=[tool.declaration for tool in by_name.values()])
         self._callbacks.tools = by_name
+
+    async def commands(self) -> list[CommandEntry]:
+        """List the commands that a prompt may start with, as `/name arguments`."""
+        commands: list[CommandEntry] = (await self._request("commands"))["commands"]
+        return commands
 
     async def compact(self, instructions: str | None = None) -> None:
         """Replace what the model sees of the history by a summary."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import io
 import os
 
 from lurus_protocol.errors import LurusError
@@ -21,7 +22,7 @@ PROMPT_FLAGS: dict[str, dict[str, Any]] = {
     "--max-turns": {"type": count, "metavar": "N", "help": "cap model requests, retries included"},
     "--timeout": {"type": amount, "metavar": "SECONDS", "help": "cap the prompt's running time"},
     "--max-cost": {"type": amount, "metavar": "USD", "help": "cap the prompt's cost"},
-    "--json-schema": {"metavar": "FILE", "help": "the answer must be JSON that fits this schema"},
+    "--json-schema": {"metavar": "FILE", "help": "the answer must fit this schema, a file or JSON"},
     "--schema-mode": {
         "choices": ("enforce", "guide"),
         "help": "guide shows the schema to the model and checks nothing (default: enforce)",
@@ -101,14 +102,17 @@ def prompt_options(options: argparse.Namespace, warn: Callable[[str], None]) -> 
 
 
 def read_schema(path: str) -> dict[str, Any] | bool:
-    """Read the JSON in a schema file. The daemon judges whether it is a valid schema."""
+    """Read the JSON in a schema file, or given in its place. The daemon judges the schema."""
     from lurus_protocol import codec
 
+    inline = path.lstrip().startswith("{") and not os.path.exists(path)
+    name = "in --json-schema" if inline else path
+
     def unusable(cause: str) -> LurusError:
-        return LurusError("invalid_schema", f"Cannot use the schema {path}: {cause}.")
+        return LurusError("invalid_schema", f"Cannot use the schema {name}: {cause}.")
 
     try:
-        with open(path, "rb") as file:
+        with io.BytesIO(os.fsencode(path)) if inline else open(path, "rb") as file:
             data = file.read(MAX_SCHEMA_BYTES + 1)
         if len(data) > MAX_SCHEMA_BYTES:
             raise unusable(f"it is over {MAX_SCHEMA_BYTES >> 20} MiB")

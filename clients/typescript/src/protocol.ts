@@ -33,6 +33,7 @@ export interface Requests {
   mcp_list: McpList;
   job_list: JobList;
   job_stop: JobStop;
+  commands: Commands;
 }
 
 export interface Results {
@@ -63,6 +64,7 @@ export interface Results {
   models: ModelPage;
   mcp_list: McpReport;
   job_list: JobReport;
+  commands: CommandList;
 }
 
 export type Request =
@@ -93,7 +95,8 @@ export type Request =
   | McpRemove
   | McpList
   | JobList
-  | JobStop;
+  | JobStop
+  | Commands;
 
 export type Output =
   | Ready
@@ -134,7 +137,8 @@ export type Output =
   | TrustReport
   | ModelPage
   | McpReport
-  | JobReport;
+  | JobReport
+  | CommandList;
 
 /** The daemon has accepted the prompt and written it to the journal. */
 export interface Accepted {
@@ -237,6 +241,28 @@ export interface ClientToolResponse {
   isError?: boolean;
 }
 
+export interface CommandEntry {
+  /** The command's name, without the `/`. */
+  name: string;
+  description: string;
+  /** What to type after the name, such as `[issue]`. It may be empty. */
+  argumentHint: string;
+}
+
+export interface CommandList {
+  type: "result";
+  id: string;
+  request: "commands";
+  commands: CommandEntry[];
+}
+
+/** Lists the commands that a prompt may start with, as `/name arguments`. */
+export interface Commands {
+  type: "commands";
+  id: string;
+  sessionId?: string;
+}
+
 export interface Compact {
   type: "compact";
   id: string;
@@ -309,6 +335,10 @@ export interface Failure {
 export interface FileAttachment {
   type: "file";
   path: string;
+  /** The first line to attach, counted from 1. */
+  startLine?: number;
+  /** The last line to attach. */
+  endLine?: number;
 }
 
 export interface HistoryPage {

@@ -85,6 +85,11 @@ export class Session {
     await this.#connection.request("job_stop", { sessionId: this.id, job });
   }
 
+  /** The commands that a prompt may start with, as `/name arguments`. */
+  async commands(): Promise<wire.CommandEntry[]> {
+    return (await this.#connection.request("commands", { sessionId: this.id })).commands;
+  }
+
   /** The events of its prompts so far, to draw it again. */
   history(): Promise<wire.Event[]> {
     return paged(this.#connection, "session_history", { sessionId: this.id });

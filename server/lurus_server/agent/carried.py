@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
+from lurus_server.agent.history import tokens_in
 from lurus_server.core.conversation import calls_of
 
 if TYPE_CHECKING:
@@ -44,3 +45,20 @@ def carried_in(messages: Iterable[Message]) -> dict[str, str]:
             found.pop(tag_of(block), None)
             found[tag_of(block)] = block
     return found
+
+
+def to_carry(older: list[Message], kept: list[Message], tokens: float) -> tuple[list[str], str]:
+    """Return the newest blocks of `older` that fit in `tokens`, and a note on the other skills.
+
+    Instructions that are left out need no note: they come again when their folder is touched.
+    """
+    blocks, lost, staying = list[str](), [], carried_in(kept)
+    for tag, block in reversed(carried_in(older).items()):
+        if tag in staying:
+            continue
+        if (size := tokens_in(block)) <= tokens:
+            blocks.insert(0, block)
+            tokens -= size
+        elif tag.startswith("<skill"):
+            lost.append(tag.removeprefix("<skill name=")[:-1])
+    return blocks, f"\n\nLoad these skills again if you need them: {', '.join(lost)}" * bool(lost)

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 COMPACT_AT = 0.85
 KEEP = 0.15
 KEEP_LAST_TURN = 0.4
+CARRY = 0.25
 WORTH_SUMMARISING = 0.1
 
 _SHOWN_RESULT_CHARS = 2000
@@ -88,13 +89,19 @@ class Compactor:
             summary += (
                 f"\n\nThe request to go on with:\n\n{clip(history.request, max(window // 2, 1000))}"
             )
+        from lurus_server.agent.carried import to_carry
+
+        carried, left_out = to_carry(older, messages[len(older) :], window * CARRY)
+        summary += left_out
         before = history.tokens
-        after = max(0, history.estimated - sum(map(estimate, older))) + tokens_in(summary)
+        after = max(0, history.estimated - sum(map(estimate, older)))
+        after += sum(map(tokens_in, [*carried, summary]))
         history.record(
             {
                 "kind": "compaction",
                 "prompt": history.prompt,
                 "summary": summary,
+                "carried": carried,
                 "keep": keep,
                 "tokensBefore": before,
                 "tokensAfter": after,

@@ -21,8 +21,11 @@ if TYPE_CHECKING:
     from lurus_server.core.reporter import Reporter
     from lurus_server.core.spills import SpillFolder
     from lurus_server.core.workspace import Workspace
+    from lurus_server.extensions import Notify
+    from lurus_server.extensions.commands import Command
     from lurus_server.extensions.hook_output import HookOutcome
     from lurus_server.extensions.hooks import Hooks
+    from lurus_server.extensions.instructions import Section
     from lurus_server.models.base import Model, Options
     from lurus_server.policy.policy import Policy
     from lurus_server.secrets.masking import Secrets
@@ -62,6 +65,8 @@ class AgentContext(NamedTuple):
     # The session's.
     workspace: Workspace
     instructions: str
+    instructions_at: Callable[[Path], list[Section]]  # those for one part of the project
+    load_commands: Callable[[Notify], list[Command]]
     system_prompt: str | None  # in place of ours, for the main agent
     appended_prompt: str
     toolbox: Toolbox

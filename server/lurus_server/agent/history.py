@@ -14,7 +14,7 @@ from lurus_protocol import codec
 from lurus_protocol.errors import LurusError
 from lurus_server.agent.old_results import OldResults, cleared
 from lurus_server.core.call_ids import mend_call_ids
-from lurus_server.core.conversation import Epoch, calls_of, text_of, user_text
+from lurus_server.core.conversation import Epoch, calls_of, text_blocks, text_of
 
 if TYPE_CHECKING:
     from collections.abc import Callable, Iterable
@@ -201,15 +201,15 @@ class History:
             self.frozen = record
             self._restart(record["system"], record["tools"])
         elif record["kind"] == "compaction":
-            self._summarise(record["summary"], record["keep"])
+            self._summarise([*record.get("carried", ()), record["summary"]], record["keep"])
 
-    def _summarise(self, summary: str, keep: int) -> None:
+    def _summarise(self, texts: list[str], keep: int) -> None:
         self._close_calls()
         messages = self.epoch.messages
         kept = messages[max(0, len(messages) - keep) :]
         while kept and kept[0]["role"] == "tool":
             del kept[0]
-        self._replace([user_text(summary), *kept])
+        self._replace([{"role": "user", "content": text_blocks(*texts)}, *kept])
         self.cleared_tokens = 0
 
     def _append(self, message: Message) -> None:

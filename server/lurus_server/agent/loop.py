@@ -45,6 +45,10 @@ async def run_agent(
         runner.complete(turn)
         gate.check_stop()
         if turn.calls:
+            from lurus_server.agent.nested import after_calls  # a plain prompt makes no call
+
+            if instructions := after_calls(runner.context, turn.calls, results):
+                history.add({"role": "user", "content": instructions})
             endings.progressed()
             note = repeats.observe(turn.calls, results)
         elif not (note := endings.objection(runner.answer, tools)) and await accept(runner.answer):

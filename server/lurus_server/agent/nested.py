@@ -33,7 +33,7 @@ def instructions_for(context: AgentContext, paths: Iterable[str]) -> list[UserBl
         return []
     usable = {path: None for path in paths if path.isprintable() and len(path) <= MAX_PATH_CHARS}
     places = map(context.workspace.resolve, usable)
-    sections = {each: None for place in places for each in context.instructions.for_path(place)}
+    sections = {each: None for place in places for each in context.instructions_at(place)}
     known = carried_in(context.history.epoch.messages) if sections else {}
     blocks = [
         tagged("instructions", name, context.mask(text))

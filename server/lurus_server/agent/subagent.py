@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 from lurus_protocol.errors import LurusError
 from lurus_server.agent.clearing import clear_and_offer
+from lurus_server.agent.context import ModeSwitch
 from lurus_server.agent.gate import Gate
 from lurus_server.agent.loop import run_agent
 from lurus_server.agent.stop_hooks import StopHooks
@@ -36,6 +37,12 @@ async def run_subagent(parent: AgentContext, name: str, task: str, call_id: str)
     tools = {
         key: tool for key, tool in offered.items() if tool.delegable and definition.allows(key)
     }
+    if problem := definition.unusable(tools):
+        parent.reporter.notice("agent_tool_ignored", problem)
+        return ToolResult(f"{problem} Use another agent, or do the task yourself.", failed=True)
+    if lacking := [*definition.missing(offered), *definition.ignored]:
+        problem = f"The agent {name} runs without what lurus lacks: {', '.join(lacking)}."
+        parent.reporter.notice("config_ignored", problem)
     runner = None
 
     async def prepare() -> Mapping[str, Tool]:
@@ -51,6 +58,7 @@ async def run_subagent(parent: AgentContext, name: str, task: str, call_id: str)
     try:
         context = parent._replace(
             model_config=_model_config(parent.model_config, definition, call_id),
+            mode_switch=ModeSwitch("ask") if definition.read_only else parent.mode_switch,
             history=history,
             reporter=parent.reporter.of_subagent(call_id),
         )

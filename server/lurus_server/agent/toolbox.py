@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from lurus_protocol.errors import LurusError
-from lurus_server.agent.agent_tool import GENERAL, AgentTool
+from lurus_server.agent.agent_tool import BUILT_IN_AGENTS, AgentTool
 from lurus_server.core.text import one_line
 from lurus_server.extensions.skills import SkillTool
 from lurus_server.tools.bash import Bash, JobTool
@@ -37,7 +37,8 @@ class Toolbox:
     def __init__(
         self, agents: Sequence[AgentDefinition], skills: Sequence[Skill], *, can_answer: bool
     ) -> None:
-        self.agents = {each.name: each for each in (GENERAL, *agents)}
+        self.agents = {each.name: each for each in (*BUILT_IN_AGENTS, *agents)}
+        skills = [skill for skill in skills if skill.for_model]
         self.mcp: McpServers | None = None
         self.is_forbidden: Callable[[str], bool] = lambda name: False  # by a rule, whatever it does
         self._client: dict[str, Tool] = {}

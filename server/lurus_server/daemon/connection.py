@@ -50,7 +50,7 @@ _NEVER_WAIT = (
 )  # fmt: skip
 _OF_A_SESSION = (
     "prompt", "settings_update", "tools_update", "compact", "rewind",
-    "session_history", "session_export", "session_close", "session_delete", "job_list",
+    "session_history", "session_export", "session_close", "session_delete", "commands", "job_list",
     "job_stop",
 )  # fmt: skip
 

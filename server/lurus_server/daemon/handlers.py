@@ -33,6 +33,7 @@ def handlers(registry: SessionRegistry, overflow: OverflowStore) -> dict[str, Ha
         "session_delete": sessions.delete,
         "settings_update": sessions.update_settings,
         "tools_update": sessions.update_tools,
+        "commands": sessions.commands,
         "compact": sessions.compact,
         "rewind": sessions.rewind,
         "job_list": sessions.list_jobs,

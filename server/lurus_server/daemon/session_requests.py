@@ -113,6 +113,17 @@ class SessionRequests:
         self._registry.require(request).context.toolbox.set_client_tools(request["tools"])
         return acknowledged(request)
 
+    async def commands(self, request: requests.Commands) -> results.CommandList:
+        from lurus_server.session.commands import list_commands
+
+        session = self._registry.require(request)
+        context = session.context._replace(reporter=_reporter(session, request["id"]))
+        entries: Any = [
+            {"name": each.name, "description": each.description, "argumentHint": each.argument_hint}
+            for each in (await list_commands(context)).values()
+        ]
+        return {**receipt(request), "request": "commands", "commands": entries}
+
     async def compact(self, request: requests.Compact) -> results.CompactReport:
         session = self._registry.require(request)
         async with session.between_prompts():

@@ -45,6 +45,17 @@ class AgentDefinition(NamedTuple):
     read_only: bool = False  # it works in ask mode, whatever its parent's is
     ignored: tuple[str, ...] = ()  # the keys of its file that have no effect here
 
+    @property
+    def mcp_tools(self) -> list[str]:
+        return [name for name in self.tools or () if name.startswith("mcp__")]
+
+    def unusable(self, available: Collection[str]) -> str | None:
+        """Say so if it lists tools, and none of them is `available`."""
+        if not self.tools or len(missing := self.missing(available)) < len(self.tools):
+            return None
+        problem = f"The agent {self.name} lists only tools that it cannot have here"
+        return f"{problem} ({', '.join(missing)}). Correct `tools` in its file."
+
     def missing(self, available: Collection[str]) -> list[str]:
         """List the names in `tools` that stand for none of the `available` tools."""
         return sorted(
@@ -105,7 +116,8 @@ def _define(file: Source, head: FrontMatter) -> AgentDefinition:
         effort=_EFFORTS[effort],
         max_turns=int(turns) if turns else None,
         read_only=mode == "plan",
-        ignored=head.given(*_UNSUPPORTED) + ("permissionMode",) * (mode not in ("", "default", "plan")),
+        ignored=head.given(*_UNSUPPORTED)
+        + ("permissionMode",) * (mode not in ("", "default", "plan")),
     )
 
 

@@ -31,52 +31,49 @@ class Command(NamedTuple):
     is_skill: bool = False
 
 
-class CommandFiles(NamedTuple):
-    """Finds the commands that files define. It reads them anew each time, to see edits."""
+def load_commands(
+    home: Home,
+    root: Path | None,
+    skills: Sequence[Skill],
+    working_root: Path,
+    session_id: str,
+    notify: Notify,
+) -> list[Command]:
+    """List the skills that users may call, then the command files. The first of a name counts."""
 
-    home: Home
-    root: Path | None  # the project whose files count, if any
-    skills: Sequence[Skill]
-    working_root: Path
-    session_id: str
-
-    def load(self, notify: Notify) -> list[Command]:
-        """List the commands. Of several with one name, the first counts."""
-
-        def define(folder: Source, file: Source) -> Command:
-            head = FrontMatter(file.read(), optional=True)
-            name = _typable(":".join(file.path.relative_to(folder.path).with_suffix("").parts))
-            hint = one_line(head.prose("argument-hint"))
-            return Command(checked_name(name), describe(head), hint, self._expander(file, notify))
-
-        home, root = self.home, self.root
-        in_project = (".lurus/commands", ".claude/commands")
-        folders = [Source(root / name, home, root) for name in in_project] if root else []
-        users = (home.config / "commands", home.user_home / ".claude/commands")
-        folders += [Source(folder, home, None) for folder in users]
-        skills = [
-            Command(
-                _typable(skill.file.path.parent.name),
-                skill.description,
-                skill.argument_hint,
-                self._expander(skill.file, notify, introduction(skill)),
-                is_skill=True,
-            )
-            for skill in self.skills
-            if skill.for_user
-        ]
-        return skills + load_definitions(folders, markdown_files, define, notify, "command_skipped")
-
-    def _expander(self, file: Source, notify: Notify, start: str = "") -> Expand:
+    def expander(file: Source, start: str = "") -> Expand:
         async def expand(arguments: str) -> list[Piece]:
             try:
-                pieces = Template(file, notify).fill(arguments, self.working_root, self.session_id)
+                pieces = Template(file, notify).fill(arguments, working_root, session_id)
             except ValueError as cause:
                 problem = f"Cannot use {file.path}: {cause}. Correct it, then try again."
                 raise LurusError("invalid_settings", problem) from None
             return [Piece(start), *pieces]
 
         return expand
+
+    def define(folder: Source, file: Source) -> Command:
+        head = FrontMatter(file.read(), optional=True)
+        name = _typable(":".join(file.path.relative_to(folder.path).with_suffix("").parts))
+        hint = one_line(head.prose("argument-hint"))
+        return Command(checked_name(name), describe(head), hint, expander(file))
+
+    in_project = (".lurus/commands", ".claude/commands")
+    folders = [Source(root / name, home, root) for name in in_project] if root else []
+    users = (home.config / "commands", home.user_home / ".claude/commands")
+    folders += [Source(folder, home, None) for folder in users]
+    called = [
+        Command(
+            _typable(skill.file.path.parent.name),
+            skill.description,
+            skill.argument_hint,
+            expander(skill.file, introduction(skill)),
+            is_skill=True,
+        )
+        for skill in skills
+        if skill.for_user
+    ]
+    return called + load_definitions(folders, markdown_files, define, notify, "command_skipped")
 
 
 def _typable(name: str) -> str:

@@ -26,7 +26,7 @@ class FrontMatter:
         parts = re.split(_FENCE, text, maxsplit=2)
         if len(parts) < 3 or parts[0].strip():
             # A head that is never closed may hold a restriction, so it does not pass for a body.
-            if not optional or not parts[0].strip() and len(parts) > 1:
+            if not optional or (not parts[0].strip() and len(parts) > 1):
                 raise ValueError("it does not start with front matter between two `---` lines")
             parts = ["", "", text]
         if len(parts[1]) > MAX_HEAD_CHARS:

@@ -88,7 +88,7 @@ class Instructions:
             path = top / path.relative_to(place)
             for folder in _between(top, path):
                 # A dependency's files are not the project's word, and its user has not seen them.
-                if folder != top and folder.name in _FOREIGN_FOLDERS or not os.path.isdir(folder):
+                if (folder != top and folder.name in _FOREIGN_FOLDERS) or not os.path.isdir(folder):
                     break
                 if folder not in self._folders:
                     source = Source(folder, self._home, top)
@@ -106,7 +106,7 @@ class Instructions:
             sections = self._sections(claude, seen)
         elif extra := self._sections(claude, with_claude := set(seen)):
             # Two files that do not refer to each other are mostly copies, one for each agent.
-            if "AGENTS.md" in extra[0].text or "CLAUDE.md" in sections[0].text:
+            if re.search(r"@(?:\./)?AGENTS\.md", extra[0].text) or "CLAUDE.md" in sections[0].text:
                 sections += extra
                 seen |= with_claude
             elif extra[0].text != sections[0].text:

@@ -32,7 +32,10 @@ class Attacher:
     async def attach(self, text: str, given: list[Attachment]) -> list[UserBlock]:
         await self._context.secrets.scanned()
         resolve = self._context.workspace.resolve
-        attachments: list[Attachment | Mention] = [*given, *mentions(text, lambda path: os.path.exists(resolve(path)))]
+        attachments: list[Attachment | Mention] = [
+            *given,
+            *mentions(text, lambda path: os.path.exists(resolve(path))),
+        ]
         if len(attachments) > MAX_ATTACHMENTS:
             self._notice(f"Only the first {MAX_ATTACHMENTS} attachments are attached.")
         blocks: list[UserBlock] = []

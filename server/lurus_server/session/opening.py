@@ -23,7 +23,7 @@ from lurus_server.core.spills import SpillFolder
 from lurus_server.core.workspace import Workspace, named_folder, project_root, real
 from lurus_server.extensions.agents import load_agents
 from lurus_server.extensions.hooks import Hooks
-from lurus_server.extensions.instructions import load_instructions
+from lurus_server.extensions.instructions import Instructions
 from lurus_server.extensions.skills import load_skills
 from lurus_server.models.base import Options
 from lurus_server.process.programs import writable_folders
@@ -48,6 +48,7 @@ if TYPE_CHECKING:
     from lurus_server.config.home import Home
     from lurus_server.core.client import Client
     from lurus_server.core.conversation import ToolResultBlock
+    from lurus_server.extensions.commands import Command
     from lurus_server.extensions.mcp.pool import McpPool
     from lurus_server.models.base import Model
     from lurus_server.models.catalog import Catalog
@@ -206,16 +207,27 @@ class _Opening:
         id_ = journal.path.stem
         reporter = Reporter(opener.client, {"id": None, "sessionId": id_})
         root, notify = project.root if folder else None, reporter.notice
-        instructions = load_instructions(home, root, folder or workspace.cwd, notify)
         agents, skills = load_agents(home, root, notify), load_skills(home, root, notify)
         toolbox = Toolbox(agents, skills, can_answer=self._options["canAnswer"])
         rules = [each.get("permissions", {}) for each in (user, consented.settings, self._run)]
         load_policy = _policy_loader(workspace, rules, [*project.allow_rules, *saved.allowed])
+        instructions = Instructions(
+            home,
+            root,
+            folder or workspace.cwd,
+            notify,
+            added=workspace.added,
+            working_root=workspace.root,
+            may_read=lambda path: load_policy().may_show(path),
+        )
         if "builtinTools" in self._run:
             toolbox.keep_only(self._run["builtinTools"])
         if any(each.get("deny") for each in rules):
             toolbox.is_forbidden = load_policy().forbids_tool
         toolbox.set_client_tools(self._options.get("tools", []))
+        for agent in agents:
+            if problem := agent.unusable([*toolbox.known(), *agent.mcp_tools]):
+                notify("agent_tool_ignored", problem)
 
         secrets = opener.secrets.of_project(project.root, *workspace.added)
         secrets.begin_scan(workspace, project.root)
@@ -237,7 +249,9 @@ class _Opening:
         )
         return AgentContext(
             workspace=workspace,
-            instructions=instructions,
+            instructions=instructions.text,
+            instructions_at=instructions.for_path,
+            load_commands=functools.partial(_commands, home, root, skills, workspace.root, id_),
             system_prompt=self._run.get("systemPrompt"),
             appended_prompt=self._run.get("appendSystemPrompt", ""),
             toolbox=toolbox,
@@ -297,6 +311,12 @@ async def _save_rules(project: Project, journal: Journal, scope: Scope) -> None:
         await project.allow_always(scope["rules"])
     elif scope["rules"]:
         journal.append({"kind": "allowed", "rules": scope["rules"]})
+
+
+def _commands(*arguments: Any) -> list[Command]:
+    from lurus_server.extensions.commands import load_commands
+
+    return load_commands(*arguments)
 
 
 def _policy_loader(

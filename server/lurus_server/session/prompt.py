@@ -83,26 +83,34 @@ class PromptRun:
 
     async def _add_prompt(self) -> None:
         preface, request = self._preface, self._prompt.request
+        lead_in, text = await self._lead_in(request["text"], request.get("attachments", []))
         content = [
             *text_blocks(*(() if preface.sent_with else preface.texts)),
-            *await self._lead_in(request["text"], request.get("attachments", [])),
-            *text_blocks(request["text"] + self._checks.requirements),
+            *lead_in,
+            *text_blocks(text + self._checks.requirements),
         ]
         self._context.history.add({"role": "user", "content": content}, "prompt")
         preface.sent_with = preface.sent_with or self._number
 
-    async def _lead_in(self, text: str, attachments: list[Attachment]) -> list[UserBlock]:
-        """Return what hooks and attachments put before a user's message. A hook may block it."""
+    async def _lead_in(
+        self, text: str, attachments: list[Attachment]
+    ) -> tuple[list[UserBlock], str]:
+        """Return what goes before a user's message, and the message with its command expanded."""
         outcome = await self._context.run_hooks("UserPromptSubmit", prompt=text)
         if (reason := outcome.blocked or outcome.stop) is not None:
             raise LurusError("hook_blocked", f"A hook blocked the message: {reason}")
-        blocks = text_blocks(outcome.context)
-        if "@" in text or attachments:
+        blocks, written = text_blocks(outcome.context), text
+        if text.startswith("/"):
+            from lurus_server.session.commands import expand
+
+            text, written, skill = await expand(self._context, self._gate, text)
+            blocks += text_blocks(skill)
+        if "@" in written or attachments:
             from lurus_server.session.attachments import Attacher
 
             attacher = Attacher(self._context, self._gate)
-            blocks += await attacher.attach(text, attachments)
-        return blocks
+            blocks += await attacher.attach(written, attachments)
+        return blocks, text
 
     async def _prepare(self) -> Mapping[str, Tool]:
         tools = clear_and_offer(self._context, await self._context.toolbox.all())
@@ -115,7 +123,9 @@ class PromptRun:
         while steers:
             await self._runner.check_limits()  # or it would count as seen by a turn that never is
             try:
-                content = await self._lead_in(steers[0], []) + text_blocks(steers[0])
+                content, text = await self._lead_in(steers[0], [])
+                # A replay shows the last block, so that is the message as it was typed.
+                content += text_blocks(*dict.fromkeys([text, steers[0]]))
             except LurusError as blocked:
                 reporter.notice("steer_dropped", blocked.message)
             else:

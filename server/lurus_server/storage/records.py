@@ -120,6 +120,7 @@ class CompactionRecord(_OfPrompt):
 
     kind: Literal["compaction"]
     summary: str
+    carried: NotRequired[list[str]]  # the skills and instructions that stay word for word
     keep: Annotated[int, Field(ge=0)]
     tokensBefore: int
     tokensAfter: int
