@@ -132,6 +132,18 @@ class Denial(Open):
     reason: str
 
 
+class McpOAuth(Closed, total=False):
+    """Settings for a login, for authorization servers that need them."""
+
+    clientId: str
+    """Of a client that was registered by hand. By default lurus registers one itself."""
+    clientSecret: str
+    callbackPort: Annotated[int, Field(ge=1, le=65535)]
+    """The browser returns to `http://localhost:PORT/callback`. Default: any free port."""
+    scopes: list[str]
+    """Default: those that the server names."""
+
+
 class McpServer(Closed, total=False):
     """A stdio server (`command`) or a streamable HTTP one (`url`), as in `.mcp.json`."""
 
@@ -142,6 +154,7 @@ class McpServer(Closed, total=False):
     cwd: str
     url: str
     headers: dict[str, str]
+    oauth: McpOAuth
 
 
 class Permissions(Closed, total=False):

@@ -102,6 +102,16 @@ class McpStatus(_System):
     server: str
     state: McpState
     message: Large[str]
+    needsLogin: bool
+    """It failed for want of a login, which `mcp_login` provides."""
+
+
+class McpLoginStarted(_System):
+    """A login waits for the user to open `url`, in a browser on the daemon's machine."""
+
+    subtype: Literal["mcp_login"]
+    server: str
+    url: str
 
 
 class Retry(_System):
@@ -309,6 +319,7 @@ class Error(Address, Failure):
 
 Event = (
     Ready | Init | SettingsChanged | SettingsSaved | Notice | Progress | McpStatus | Retry
+    | McpLoginStarted
     | TurnComplete | Compacted | Verified | Accepted | UserMessage | Assistant | ToolUseBegin
     | ToolInput | ToolOutput | ToolUseEnd | ApprovalRequest | ApprovalResolved | QuestionRequest
     | ClientToolRequest | Done | Error | Todos

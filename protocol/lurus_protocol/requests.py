@@ -330,12 +330,29 @@ class McpList(_OfProject):
     """Start each server that may run, and report its state."""
 
 
+class _OfMcpServer(_OfProject):
+    name: Name
+    server: NotRequired[McpServer]
+    """The entry, for a server that you give in `session_start`. Default: the configured one."""
+
+
+class McpLogin(_OfMcpServer):
+    """Logs in to a remote server. `system/mcp_login` gives the address for the user to open."""
+
+    type: Literal["mcp_login"]
+
+
+class McpLogout(_OfMcpServer):
+    type: Literal["mcp_logout"]
+
+
 Response = ApprovalResponse | QuestionResponse | ClientToolResponse
 
 Request = Annotated[
     Prompt | Cancel | Steer | Response | Shutdown | ValueRead | SessionStart | SettingsUpdate
     | ToolsUpdate | SessionList | SessionHistory | SessionExport | SessionClose | SessionDelete
     | Compact | Rewind | Login | Logout | Status | Trust | Models | McpAdd | McpRemove | McpList
+    | McpLogin | McpLogout
     | JobList | JobStop
     | Commands,
     Field(discriminator="type"),

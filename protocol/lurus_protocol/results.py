@@ -33,7 +33,7 @@ class Acknowledged(Receipt):
     request: Literal[
         "cancel", "steer", "approval_response", "question_response", "client_tool_response",
         "shutdown", "settings_update", "tools_update", "session_close", "session_delete",
-        "login", "logout", "mcp_add", "mcp_remove", "job_stop",
+        "login", "logout", "mcp_add", "mcp_remove", "mcp_login", "mcp_logout", "job_stop",
     ]  # fmt: skip
 
 
@@ -185,6 +185,8 @@ class McpEntry(Open):
     """The server's state: null if unchecked, and `skipped` where trust or consent is missing."""
     message: str
     tools: list[str]
+    needsLogin: bool
+    """As in `system/mcp_status`."""
 
 
 class McpReport(Receipt):

@@ -86,13 +86,15 @@ class Session:
     def __init__(self, pool, root, secrets, entries):
         self.statuses = []
         self.servers = pool.connect(
-            entries, root, secrets, lambda *status: self.statuses.append(status)
+            entries, root, secrets, lambda *status: self.statuses.append(status[:3])
         )
 
     async def specs(self):
+        await self.servers.wait()
         return {tool.spec["name"]: tool.spec for tool in await self.servers.tools()}
 
     async def call(self, name, /, **arguments):
+        await self.servers.wait()
         [tool] = [t for t in await self.servers.tools() if t.spec["name"] == f"mcp__s__{name}"]
         return await tool.run(bare_call(tool.parse(arguments)))
 
@@ -100,9 +102,9 @@ class Session:
         return (await self.call(name, **arguments)).text
 
     async def failure(self):
+        await self.servers.wait()
         assert await self.servers.tools() == []
-        state, message, _ = self.servers.states()["s"]
-        assert self.statuses[-1] == ("s", state, message)
+        _, state, message = self.statuses[-1]
         assert state == "failed"
         return message
 
@@ -117,6 +119,6 @@ def secrets():
 
 
 @pytest.fixture
-async def connect(nursery, secrets, tmp_path):
-    pool = McpPool(nursery)
+async def connect(nursery, secrets, tmp_path, home):
+    pool = McpPool(nursery, home)
     return lambda root=tmp_path, **entries: Session(pool, root, secrets, entries)

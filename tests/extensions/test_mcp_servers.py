@@ -36,7 +36,7 @@ async def test_the_reference_server(connect, everything, request, transport):
     session = connect(s=entry)
     specs = await session.specs()
     assert session.states == ["starting", "ready"]
-    assert list(specs) == sorted(specs) == session.servers.states()["s"][2]
+    assert list(specs) == sorted(specs)
     assert specs["mcp__s__echo"]["parameters"]["required"] == ["message"]
     assert "mcp__s__simulate-research-query" not in specs  # it can only run as a task
 
@@ -99,7 +99,7 @@ async def test_servers_of_either_era_and_noisy_ones_work(connect, odd, manner):
 async def test_a_server_without_tools_is_ready(connect, odd):
     session = connect(s=odd("toolless"))
     assert await session.specs() == {}
-    assert session.servers.states() == {"s": ("ready", "", [])}
+    assert session.states == ["starting", "ready"]
 
 
 async def test_a_silent_server_misses_its_deadline_and_holds_up_no_other(connect, odd, monkeypatch):
@@ -107,7 +107,7 @@ async def test_a_silent_server_misses_its_deadline_and_holds_up_no_other(connect
     session = connect(a=odd("silent"), s=odd())
     assert len(await session.specs()) == 8
     assert [status[:2] for status in session.statuses[2:]] == [("s", "ready"), ("a", "failed")]
-    message = session.servers.states()["a"][1]
+    message = session.servers.servers["a"].message
     assert re.fullmatch(r"It was not ready within 1.5 s\..*\nwaiting for a browser", message)
     assert sum(map(gone, odd.heard("start"))) == 1
 
@@ -126,7 +126,7 @@ async def test_a_failing_server_that_prints_the_env_file_leaks_nothing(connect, 
 
 
 async def test_a_listing_without_end_is_refused(connect, odd):
-    assert "over 1000 tools" in await connect(s=odd("endless")).failure()
+    assert "over 5000 tools" in await connect(s=odd("endless")).failure()
 
 
 @pytest.mark.parametrize(
@@ -186,14 +186,14 @@ async def test_a_disabled_server_never_starts(connect, odd):
 @pytest.mark.parametrize("tool", ["crash", "crash_leaving_child"])
 async def test_a_crash_fails_one_call_and_the_next_restarts_the_server(connect, odd, tool):
     session = connect(s=odd())
-    before = await session.servers.tools()
+    before = await session.specs()
     with pytest.raises(ToolError, match=r"(?s)may have taken effect.*code 1.*out of cheese"):
         await session.call(tool)
     assert all(map(gone, odd.heard("child")))
     assert await session.text("pid") == odd.heard("start")[1]
     assert odd.heard("call") == [tool, "pid"]
     assert session.states == ["starting", "ready", "failed", "starting", "ready"]
-    assert await session.servers.tools() == before
+    assert await session.specs() == before
 
 
 async def test_an_answer_just_before_an_exit_counts(connect, odd):

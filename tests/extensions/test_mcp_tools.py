@@ -5,9 +5,11 @@ import json
 import re
 
 import pytest
+from jsonschema import Draft202012Validator
 
 from lurus_server.core.errors import ToolError
 from lurus_server.extensions.mcp import process
+from lurus_server.extensions.mcp.schemas import mend, translate
 
 PNG = base64.b64encode(b"\x89PNG\r\n\x1a\n" + bytes(20)).decode()
 
@@ -87,4 +89,80 @@ async def test_a_schema_is_a_plain_object_at_its_top(connect, odd):
         "anyOf": [{"properties": path}, {"properties": url}],
     }
     specs = await connect(s=odd(TOOLS=listing("t", schema=schema))).specs()
-    assert specs["mcp__s__t"]["parameters"] == {"type": "object", "properties": path | url}
+    assert specs["mcp__s__t"]["parameters"] == {
+        "type": "object",
+        "properties": path | url,
+        "description": "Give one of these sets of arguments: path?; or url?.",
+    }
+
+
+async def test_structured_content_is_added_unless_the_text_repeats_it(connect, odd):
+    session = connect(s=odd())
+    for texts, structured, added in [
+        (["Found 12."], {"ids": [1, 2]}, ['{"ids":[1,2]}']),
+        (['{"a": 1, "b": 2}'], {"b": 2, "a": 1}, []),
+        (["plain"], {"result": "plain"}, []),
+        (["1", "2"], {"result": [1, 2]}, []),
+    ]:
+        content = [{"type": "text", "text": text} for text in texts]
+        text = await session.text("answer", content=content, structuredContent=structured)
+        assert text.splitlines() == texts + added
+
+
+async def test_resources_are_listed_and_read(connect, everything):
+    session = connect(s=everything)
+    lines = (await session.text("resources")).splitlines()
+    assert any("{resourceId}" in line for line in lines)
+    uri = lines[0].split()[0]
+    assert (await session.text("resources", uri=uri)).startswith(f"[{uri}]\n#")
+    with pytest.raises(ToolError, match="not found"):
+        await session.call("resources", uri="demo://none")
+
+
+def test_alternatives_at_the_top_are_all_shown():
+    def form(action, name):
+        properties = {"action": {"const": action}, name: {"type": "string"}}
+        return {"properties": properties, "required": ["action", name]}
+
+    branches = [form("create", "title"), {"$ref": "#/$defs/delete"}]
+    top = translate({"oneOf": branches, "$defs": {"delete": form("delete", "id")}})
+    assert top["properties"]["action"] == {"type": "string", "enum": ["create", "delete"]}
+    assert (list(top["properties"]), top["required"]) == (["action", "title", "id"], ["action"])
+    assert 'action="create", title; or action="delete", id' in top["description"]
+
+
+NUMBER = {"type": "number"}
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        (
+            {"type": "array", "items": [NUMBER], "additionalItems": False},
+            {"type": "array", "prefixItems": [NUMBER], "items": {}, "maxItems": 1},
+        ),
+        ({"type": "array"}, {"type": "array", "items": {}}),
+        ({"minimum": 0, "exclusiveMinimum": True}, {"exclusiveMinimum": 0}),
+        ({"type": "any", "required": True, "description": None}, {}),
+        ({"default": {"items": [1]}}, {"default": {"items": [1]}}),
+    ],
+)
+def test_older_drafts_become_2020_12(old, new):
+    top = translate({"properties": {"items": old}})
+    Draft202012Validator.check_schema(top)
+    assert top["properties"] == {"items": new}
+
+
+@pytest.mark.parametrize(
+    ("schema", "given", "meant"),
+    [
+        ({"type": "array"}, "[1]", [1]),
+        ({"anyOf": [{"$ref": "#"}, {"type": "null"}]}, '{"a": "{}"}', {"a": {}}),
+        ({"type": "array", "items": NUMBER}, ["5", "x"], [5, "x"]),
+        ({"type": ["array", "string"]}, "[1]", "[1]"),
+        ({}, "[1]", "[1]"),
+        ({"type": "array"}, "{}", "{}"),
+    ],
+)
+def test_json_in_a_string_is_decoded_where_no_string_fits(schema, given, meant):
+    assert mend({"a": given}, translate({"properties": {"a": schema}})) == {"a": meant}

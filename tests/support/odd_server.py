@@ -17,6 +17,12 @@ TOOLS = json.loads(os.environ.get("TOOLS", "null")) or [
     {"name": name, "inputSchema": {"type": "object"}} for name in NAMES
 ]
 
+if MORE := int(os.environ.get("MORE", 0)):
+    IDS = {"type": "object", "properties": {"ids": {"type": "array", "items": {"type": "integer"}}}}
+    TOOLS += [{"name": name, "inputSchema": {"type": "object"}} for name in ("ask", "grow")]
+    TOOLS += [{"name": f"archiveWidget_{n}", "inputSchema": IDS} for n in range(MORE)]
+PAGE = 100 if MORE or MANNER == "endless" else 3
+
 
 def note(text):
     with open(os.environ["JOURNAL"], "a") as journal:
@@ -25,12 +31,26 @@ def note(text):
 
 def send(request, **fields):
     if MANNER == "modern" and "result" in fields:
-        fields["result"] |= {"resultType": "complete", "ttlMs": 0, "cacheScope": "private"}
+        usual = {"resultType": "complete", "ttlMs": 0, "cacheScope": "private"}
+        fields["result"] = usual | fields["result"]
     print(json.dumps({"jsonrpc": "2.0", "id": request["id"], **fields}), flush=True)
 
 
 def say(request, text):
     send(request, result={"content": [{"type": "text", "text": text}]})
+
+
+def ask(request, form):
+    question = {
+        "method": "elicitation/create",
+        "params": {"message": "Which?", "requestedSchema": form},
+    }
+    if MANNER != "modern":
+        send({"id": f"q{request['id']}"}, **question)
+    elif answers := request["params"].get("inputResponses"):
+        say(request, json.dumps(answers["q"]))
+    else:
+        send(request, result={"resultType": "input_required", "inputRequests": {"q": question}})
 
 
 def call(request, name, arguments):
@@ -41,6 +61,14 @@ def call(request, name, arguments):
         sys.exit("out of cheese")
     if name == "answer":
         send(request, result=arguments)
+    elif name == "ask":
+        ask(request, arguments)
+    elif name == "grow":
+        TOOLS.append({"name": "grown", "inputSchema": {"type": "object"}})
+        print(json.dumps({"jsonrpc": "2.0", "method": "notifications/tools/list_changed"}))
+        say(request, name)
+    elif name.startswith("archive"):
+        say(request, json.dumps(arguments))
     elif name == "garble":
         send(request, result="not an object")
     elif name == "last_words":
@@ -55,18 +83,22 @@ def call(request, name, arguments):
 
 
 def serve(request):
+    if "method" not in request:  # the answer to a question
+        say({"id": int(request["id"][1:])}, json.dumps(request.get("result") or request["error"]))
+        return
     method, params = request["method"], request.get("params", {})
     capabilities = {} if MANNER == "toolless" else {"tools": {}}
     if method == "initialize" and MANNER != "modern":
         about = {"protocolVersion": "2025-06-18", "serverInfo": {"name": "odd", "version": "1"}}
+        about["instructions"] = os.environ.get("SAYS")
         send(request, result=about | {"capabilities": capabilities})
     elif method == "server/discover" and MANNER == "modern":
         send(request, result={"supportedVersions": [MODERN], "capabilities": capabilities})
     elif method == "tools/list":
         page = int(params.get("cursor", 0))
-        more = MANNER == "endless" or page + 3 < len(TOOLS)
-        cursor = {"nextCursor": str(0 if MANNER == "endless" else page + 3)} if more else {}
-        send(request, result={"tools": TOOLS[page : page + 3], **cursor})
+        more = MANNER == "endless" or page + PAGE < len(TOOLS)
+        cursor = {"nextCursor": str(0 if MANNER == "endless" else page + PAGE)} if more else {}
+        send(request, result={"tools": TOOLS[page : page + PAGE], **cursor})
     elif method == "tools/call":
         call(request, params["name"], params.get("arguments"))
     elif method == "notifications/cancelled":
@@ -87,6 +119,8 @@ if MANNER == "stubborn":
     signal.signal(signal.SIGTERM, signal.SIG_IGN)
 if MANNER == "silent":
     print("waiting for a browser", file=sys.stderr, flush=True)
+while not os.path.exists(os.environ.get("WAIT_FOR", ".")):
+    time.sleep(0.02)
 for line in sys.stdin:
     if MANNER != "silent":
         serve(json.loads(line))

@@ -1,10 +1,13 @@
-"""`lurus mcp`: adds, lists and removes MCP servers."""
+"""`lurus mcp`: adds, lists and removes MCP servers, and logs in to them."""
 
 from __future__ import annotations
 
+import os
+import sys
 from typing import TYPE_CHECKING
 
-from lurus.commands.common import add_json_flag, connect, print_result, table
+from lurus.client.core import error_of
+from lurus.commands.common import add_json_flag, can_ask, connect, print_result, table
 from lurus.shared import console
 from lurus.shared.options import add_actions, command_parser, with_action
 from lurus_protocol.errors import LurusError
@@ -20,6 +23,7 @@ _EXAMPLES = """
     lurus mcp add everything -- npx -y @modelcontextprotocol/server-everything
     lurus mcp add db --scope project --env 'DB_URL=${DB_URL}' -- ./db-server --read-only
     lurus mcp add docs https://example.com/mcp --header 'Authorization: Bearer ${DOCS_TOKEN}'
+    lurus mcp add issues https://example.com/mcp && lurus mcp login issues
     lurus mcp list --check
     lurus mcp remove docs
 """
@@ -56,6 +60,10 @@ def _parser() -> Parser:
     add.add_argument("url", nargs="?", metavar="URL", help="of a streamable HTTP server")
     add.add_argument("--env", action="append", metavar="NAME=VALUE", help="for a command")
     add.add_argument("--header", action="append", metavar="'NAME: VALUE'", help="for a URL")
+    login = action("login", _login, "log in to a remote server, in a browser")
+    logout = action("logout", _logout, "forget and revoke a remote server's tokens")
+    for each in (login, logout):
+        each.add_argument("name", metavar="NAME")
     listing = action("list", _list, "list the servers (the default)")
     listing.add_argument("--check", action="store_true", help="start each; exit 1 if one fails")
     add_json_flag(listing)
@@ -73,6 +81,39 @@ def _add(options: Namespace) -> int:
 def _remove(options: Namespace) -> int:
     _change(options, "mcp_remove")
     console.out(f"Removed {options.name}.")
+    return 0
+
+
+def _login(options: Namespace) -> int:
+    with connect() as connection:
+        connection.send({"type": "mcp_login", "name": options.name})
+        while messages := connection.receive():
+            for message in messages:
+                if message["type"] == "error":
+                    raise error_of(message)
+                if message["type"] == "result":
+                    console.out(f"Logged in to {options.name}.")
+                    return 0
+                if message["type"] == "system" and message["subtype"] == "mcp_login":
+                    console.note(f"To log in, open this in a browser: {message['url']}")
+                    _open_browser(message["url"])
+    raise LurusError("interrupted", "The login did not finish. Try again.")
+
+
+def _open_browser(url: str) -> None:
+    # Without a display, `webbrowser` would start a text browser that takes over the terminal.
+    display = sys.platform == "darwin" or {"DISPLAY", "WAYLAND_DISPLAY", "BROWSER"} & {*os.environ}
+    if display and can_ask():
+        import threading
+        import webbrowser
+
+        threading.Thread(target=webbrowser.open, args=(url,), daemon=True).start()  # it may block
+
+
+def _logout(options: Namespace) -> int:
+    with connect() as connection:
+        connection.request({"type": "mcp_logout", "name": options.name})
+    console.out(f"Logged out of {options.name}.")
     return 0
 
 

@@ -31,6 +31,8 @@ export interface Requests {
   mcp_add: McpAdd;
   mcp_remove: McpRemove;
   mcp_list: McpList;
+  mcp_login: McpLogin;
+  mcp_logout: McpLogout;
   job_list: JobList;
   job_stop: JobStop;
   commands: Commands;
@@ -51,6 +53,8 @@ export interface Results {
   logout: Acknowledged;
   mcp_add: Acknowledged;
   mcp_remove: Acknowledged;
+  mcp_login: Acknowledged;
+  mcp_logout: Acknowledged;
   job_stop: Acknowledged;
   value_read: ValuePage;
   session_start: SessionStarted;
@@ -94,6 +98,8 @@ export type Request =
   | McpAdd
   | McpRemove
   | McpList
+  | McpLogin
+  | McpLogout
   | JobList
   | JobStop
   | Commands;
@@ -107,6 +113,7 @@ export type Output =
   | Progress
   | McpStatus
   | Retry
+  | McpLoginStarted
   | TurnComplete
   | Compacted
   | Verified
@@ -152,7 +159,7 @@ export interface Accepted {
 export interface Acknowledged {
   type: "result";
   id: string;
-  request: "cancel" | "steer" | "approval_response" | "question_response" | "client_tool_response" | "shutdown" | "settings_update" | "tools_update" | "session_close" | "session_delete" | "login" | "logout" | "mcp_add" | "mcp_remove" | "job_stop";
+  request: "cancel" | "steer" | "approval_response" | "question_response" | "client_tool_response" | "shutdown" | "settings_update" | "tools_update" | "session_close" | "session_delete" | "login" | "logout" | "mcp_add" | "mcp_remove" | "mcp_login" | "mcp_logout" | "job_stop";
 }
 
 export interface ApprovalRequest {
@@ -346,7 +353,7 @@ export interface HistoryPage {
   id: string;
   nextCursor: string | null;
   request: "session_history";
-  events: (Ready | Init | SettingsChanged | SettingsSaved | Notice | Progress | McpStatus | Retry | TurnComplete | Compacted | Verified | Accepted | UserMessage | Assistant | ToolUseBegin | ToolInput | ToolOutput | ToolUseEnd | ApprovalRequest | ApprovalResolved | QuestionRequest | ClientToolRequest | Done | ErrorEvent | Todos | JobChanged)[];
+  events: (Ready | Init | SettingsChanged | SettingsSaved | Notice | Progress | McpStatus | Retry | McpLoginStarted | TurnComplete | Compacted | Verified | Accepted | UserMessage | Assistant | ToolUseBegin | ToolInput | ToolOutput | ToolUseEnd | ApprovalRequest | ApprovalResolved | QuestionRequest | ClientToolRequest | Done | ErrorEvent | Todos | JobChanged)[];
 }
 
 export interface ImageAttachment {
@@ -458,6 +465,8 @@ export interface McpEntry {
   state: "starting" | "ready" | "failed" | "skipped" | null;
   message: string;
   tools: string[];
+  /** As in `system/mcp_status`. */
+  needsLogin: boolean;
 }
 
 export interface McpList {
@@ -466,6 +475,45 @@ export interface McpList {
   cwd?: string;
   /** Start each server that may run, and report its state. */
   check?: boolean;
+}
+
+/** Logs in to a remote server. `system/mcp_login` gives the address for the user to open. */
+export interface McpLogin {
+  type: "mcp_login";
+  id: string;
+  cwd?: string;
+  name: string;
+  server?: McpServer;
+}
+
+/** A login waits for the user to open `url`, in a browser on the daemon's machine. */
+export interface McpLoginStarted {
+  type: "system";
+  subtype: "mcp_login";
+  id: string | null;
+  sessionId: string | null;
+  parentToolUseId?: string;
+  server: string;
+  url: string;
+}
+
+export interface McpLogout {
+  type: "mcp_logout";
+  id: string;
+  cwd?: string;
+  name: string;
+  server?: McpServer;
+}
+
+/** Settings for a login, for authorization servers that need them. */
+export interface McpOAuth {
+  /** Of a client that was registered by hand. By default lurus registers one itself. */
+  clientId?: string;
+  clientSecret?: string;
+  /** The browser returns to `http://localhost:PORT/callback`. Default: any free port. */
+  callbackPort?: number;
+  /** Default: those that the server names. */
+  scopes?: string[];
 }
 
 export interface McpRemove {
@@ -492,6 +540,7 @@ export interface McpServer {
   cwd?: string;
   url?: string;
   headers?: Record<string, string>;
+  oauth?: McpOAuth;
 }
 
 export interface McpStatus {
@@ -503,6 +552,8 @@ export interface McpStatus {
   server: string;
   state: "starting" | "ready" | "failed" | "skipped";
   message: string;
+  /** It failed for want of a login, which `mcp_login` provides. */
+  needsLogin: boolean;
 }
 
 /** A chat model, as a picker shows it. What is unknown is null. */

@@ -10,6 +10,7 @@ from lurus_protocol import codec
 from lurus_protocol.errors import LurusError
 from lurus_server.agent.history import UNKNOWN_OUTCOME
 from lurus_server.agent.permission import Denied, Permission
+from lurus_server.core.conversation import unwrapped
 from lurus_server.core.errors import ToolError, to_lurus_error
 from lurus_server.core.logs import log
 from lurus_server.core.text import MAX_OUTPUT_CHARS, clip, one_line
@@ -56,12 +57,14 @@ class Gate:
 
     async def serve(self, call: ToolCallBlock, tools: Mapping[str, Tool]) -> ToolResultBlock:
         """Announce one of the model's calls, run it if it may, and save and report its result."""
+        call = unwrapped(call)
         self._reporter.tool_begin(call)
         outcome = ToolOutcome("cancelled", UNKNOWN_OUTCOME)
         try:
             if call["name"] not in tools:
                 problem = f"There is no tool {one_line(call['name'])!r}."
-                outcome = ToolOutcome("error", f"{problem} Use one of: {', '.join(tools)}.")
+                names = ", ".join(name for name, tool in tools.items() if tool.listed)
+                outcome = ToolOutcome("error", f"{problem} Use one of: {names}.")
             elif "malformed" in call:
                 problem = f"The arguments were not a JSON object: {call['malformed']}"
                 outcome = ToolOutcome("error", f"{problem}\nSend the call again with valid JSON.")

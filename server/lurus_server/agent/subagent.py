@@ -33,19 +33,11 @@ async def run_subagent(parent: AgentContext, name: str, task: str, call_id: str)
     history = parent.history.of_subagent(call_id)
     identity = {"agent_id": call_id, "agent_type": name}
     stop_hooks = StopHooks(parent, "SubagentStop", name, **identity)
-    offered = await parent.toolbox.all()
-    tools = {
-        key: tool for key, tool in offered.items() if tool.delegable and definition.allows(key)
-    }
-    if problem := definition.unusable(tools):
-        parent.reporter.notice("agent_tool_ignored", problem)
-        return ToolResult(f"{problem} Use another agent, or do the task yourself.", failed=True)
-    if lacking := [*definition.missing(offered), *definition.ignored]:
-        problem = f"The agent {name} runs without what lurus lacks: {', '.join(lacking)}."
-        parent.reporter.notice("config_ignored", problem)
     runner = None
 
     async def prepare() -> Mapping[str, Tool]:
+        offered = await context.toolbox.all(definition.allows)
+        tools = {key: tool for key, tool in offered.items() if tool.delegable}
         current = clear_and_offer(context, tools)
         refresh_epoch(context, current, definition.prompt)
         return current

@@ -51,13 +51,16 @@ def refresh_epoch(
         return
     # A new day alone must not cost the provider's cache, so an epoch keeps its date.
     old = history.frozen
-    if old and history.is_frozen(model.name, _system(role, context, old["date"]), specs):
+    notes = [
+        *dict.fromkeys(tools[spec["name"]].guidance for spec in specs if spec["name"] in tools)
+    ]
+    if old and history.is_frozen(model.name, _system(role, context, old["date"], notes), specs):
         return
     today = time.strftime("%Y-%m-%d")
-    history.freeze(model.name, today, _system(role, context, today), specs)
+    history.freeze(model.name, today, _system(role, context, today, notes), specs)
 
 
-def _system(role: str | None, context: AgentContext, date: str) -> str:
+def _system(role: str | None, context: AgentContext, date: str, notes: list[str]) -> str:
     workspace = context.workspace
     place = f"Working folder: {workspace.cwd}. Platform: {sys.platform}. Date: {date}."
     if workspace.added:
@@ -65,5 +68,12 @@ def _system(role: str | None, context: AgentContext, date: str) -> str:
     own = [role or ROLE, _CONDUCT]
     if role is None and context.system_prompt is not None:
         own = [context.system_prompt]
-    parts = [*own, _MODES[context.mode], place, context.instructions, context.appended_prompt]
+    parts = [
+        *own,
+        _MODES[context.mode],
+        place,
+        *notes,
+        context.instructions,
+        context.appended_prompt,
+    ]
     return "\n\n".join(filter(None, parts))

@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from lurus_protocol.common import Mode
     from lurus_server.core.conversation import ToolSpec
     from lurus_server.extensions.agents import AgentDefinition
-    from lurus_server.extensions.mcp.pool import McpServers
+    from lurus_server.extensions.mcp.session import McpServers
     from lurus_server.extensions.skills import Skill
     from lurus_server.models.base import Model
     from lurus_server.tools.base import Tool
@@ -54,7 +54,7 @@ class Toolbox:
 
     def keep_only(self, names: Sequence[str]) -> None:
         """Remove the built-in tools that are not named. Job comes with Bash."""
-        known = dict.fromkeys([*self._built_in, "Skill", "AskUser"])
+        known = dict.fromkeys([*self._built_in, "Skill", "AskUser", "McpSearch", "McpCall"])
         if unknown := [name for name in names if name not in known]:
             problem = f"There is no built-in tool {one_line(unknown[0])!r}."
             raise LurusError("invalid_request", f"{problem} Choose from {', '.join(known)}.")
@@ -75,15 +75,18 @@ class Toolbox:
         """Return every tool but those of MCP servers, which take time to start."""
         return self._built_in | self._client
 
-    async def all(self) -> dict[str, Tool]:
-        return self.known() | _by_name(await self.mcp.tools() if self.mcp else [])
+    async def all(self, allows: Callable[[str], bool] = lambda name: True) -> dict[str, Tool]:
+        """Return the tools for an agent's next request, of those whose names it `allows`."""
+        known = {name: tool for name, tool in self.known().items() if allows(name)}
+        return known | _by_name(await self.mcp.tools(allows, self.is_forbidden) if self.mcp else [])
 
     def specs(self, tools: Mapping[str, Tool], mode: Mode, model: Model) -> list[ToolSpec]:
         """Describe the tools to offer. The gate refuses a call of the others, with the reason."""
         specs = [
             tool.spec
             for name, tool in tools.items()
-            if tool.only_in in (None, mode)
+            if tool.listed
+            and tool.only_in in (None, mode)
             and not (self.is_forbidden(name) or self.is_forbidden(_COMES_WITH.get(name, name)))
         ]
         if model.small:

@@ -97,9 +97,17 @@ class McpFile(TypedDict, total=False):
     mcpServers: dict[str, Json]
 
 
+class StoredLogin(Closed):
+    """A record of the MCP client's OAuth, such as one server's tokens."""
+
+    value: str
+    expiresAt: NotRequired[float]
+
+
 class Credentials(Closed, total=False):
     version: int
     keys: dict[str, str]
+    mcpLogins: dict[str, StoredLogin]
 
 
 class ProjectTrust(Closed, total=False):

@@ -56,3 +56,13 @@ class Home:
 
     def _own(self, name: str, shape: str) -> Document[Any]:
         return Document(self.config / name, shape, self._locks)
+
+
+def mcp_servers_in(file: McpFile) -> dict[str, Any]:
+    """Return a file's servers. Many leave the `mcpServers` wrapper out, as plugins do."""
+    bare = {
+        name: entry
+        for name, entry in file.items()
+        if isinstance(entry, dict) and isinstance(entry.get("command") or entry.get("url"), str)
+    }
+    return bare | file.get("mcpServers", {})

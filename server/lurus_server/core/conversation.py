@@ -2,12 +2,17 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Callable
 from typing import Any, Literal, NotRequired
 
 from typing_extensions import TypedDict
 
+from lurus_protocol import codec
+
 Json = dict[str, Any]
+
+MCP_CALL = "McpCall"
 
 
 class TextBlock(TypedDict):
@@ -124,3 +129,17 @@ def map_text(value: Any, change: Callable[[str], str]) -> Any:
     if isinstance(value, list):
         return [map_text(item, change) for item in value]
     return change(value) if isinstance(value, str) else value
+
+
+def unwrapped(call: ToolCallBlock) -> ToolCallBlock:
+    """Return the call that an `McpCall` stands for, which is the one that all but the model see."""
+    if call["name"] != MCP_CALL or not call["input"].keys() <= {"name", "arguments"}:
+        return call
+    name, arguments = call["input"].get("name"), call["input"].get("arguments") or {}
+    if isinstance(arguments, str):
+        with contextlib.suppress(ValueError):
+            arguments = codec.loads(arguments)
+    named = isinstance(name, str) and name.startswith("mcp__")
+    if named and isinstance(arguments, dict) and not codec.too_deep(arguments):
+        return {**call, "name": str(name), "input": arguments}
+    return call

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 from lurus_protocol.errors import LurusError, empty_outcome
+from lurus_server.core.conversation import unwrapped
 from lurus_server.core.text import one_line
 
 if TYPE_CHECKING:
@@ -59,7 +60,7 @@ class Reporter:
             }
         )
 
-    def mcp_status(self, server: str, state: McpState, message: str) -> None:
+    def mcp_status(self, server: str, state: McpState, message: str, needs_login: bool) -> None:
         self.emit(
             {
                 "type": "system",
@@ -68,6 +69,7 @@ class Reporter:
                 "server": one_line(server),
                 "state": state,
                 "message": message,
+                "needsLogin": needs_login,
             }
         )
 
@@ -100,6 +102,7 @@ class Reporter:
         )
 
     def tool_begin(self, call: ToolCallBlock) -> None:
+        call = unwrapped(call)
         id_, name = call["id"], one_line(call["name"])
         self.emit({"type": "tool_use_begin", **self.address, "toolUseId": id_, "name": name})
         self.emit({"type": "tool_input", **self.address, "toolUseId": id_, "input": call["input"]})

@@ -254,5 +254,5 @@ def _new_registry(flags: Namespace, client: PipeClient, nursery: trio.Nursery) -
     home, defaults = Home(), default_options(flags)
     model = resolve_settings([home.settings.read()], defaults["settings"])[0].get("model")
     catalog = Catalog(home, nursery, start_model=model, record=flags.record)
-    opener = SessionOpener(home, client, catalog, secrets, McpPool(nursery))
+    opener = SessionOpener(home, client, catalog, secrets, McpPool(nursery, home))
     return SessionRegistry(opener, nursery, defaults, first_session_options(flags))

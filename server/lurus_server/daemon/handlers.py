@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
+from lurus_server.daemon.mcp_requests import McpRequests
 from lurus_server.daemon.pager import Pager
 from lurus_server.daemon.session_requests import SessionRequests
 from lurus_server.daemon.setup_requests import SetupRequests
@@ -21,9 +22,8 @@ if TYPE_CHECKING:
 def handlers(registry: SessionRegistry, overflow: OverflowStore) -> dict[str, Handler]:
     pager, opener = Pager(), registry.opener
     sessions = SessionRequests(registry, pager, overflow)
-    setup = SetupRequests(
-        opener.home, opener.catalog, opener.secrets, opener.mcp, registry.defaults, pager
-    )
+    setup = SetupRequests(opener.home, opener.catalog, registry.defaults, pager)
+    mcp = McpRequests(opener, registry.defaults)
     return {
         "session_start": sessions.start,
         "session_list": sessions.list,
@@ -43,7 +43,9 @@ def handlers(registry: SessionRegistry, overflow: OverflowStore) -> dict[str, Ha
         "status": setup.status,
         "models": setup.models,
         "trust": setup.trust,
-        "mcp_add": setup.mcp_add,
-        "mcp_remove": setup.mcp_remove,
-        "mcp_list": setup.mcp_list,
+        "mcp_add": mcp.add,
+        "mcp_remove": mcp.remove,
+        "mcp_list": mcp.list,
+        "mcp_login": mcp.login,
+        "mcp_logout": mcp.login,
     }

@@ -296,7 +296,9 @@ class _Opening:
         }
         if entries:
             root, status = context.workspace.root, context.reporter.mcp_status
-            context.toolbox.mcp = self._opener.mcp.connect(entries, root, context.secrets, status)
+            context.toolbox.mcp = self._opener.mcp.connect(
+                entries, root, context.secrets, status, can_answer=self._options["canAnswer"]
+            )
             self._cleanup.callback(context.toolbox.mcp.release)
 
 

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import orjson
 
 from lurus_protocol.errors import LurusError
+from lurus_server.config.home import mcp_servers_in
 from lurus_server.core.workspace import real
 
 if TYPE_CHECKING:
@@ -73,7 +74,7 @@ class Project:
         values: dict[ProjectPart, Any] = {
             "settings": settings,
             "hooks": settings.pop("hooks", None),
-            "mcp": self._home.project_mcp(self.root).read().get("mcpServers"),
+            "mcp": mcp_servers_in(self._home.project_mcp(self.root).read()),
         }
         return [
             ConfigPart(name, value, self._shown(name, value))

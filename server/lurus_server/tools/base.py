@@ -79,6 +79,8 @@ class Tool(ABC):
     concurrent = False  # may run beside other concurrent calls of the same turn
     only_in: Mode | None = None  # the one mode in which it is offered
     delegable = True  # may be given to a subagent
+    listed = True  # is described in requests; the model has to look the others up
+    guidance = ""  # goes into the system prompt, once for all listed tools that share it
 
     def parse(self, input_: Json) -> Json:
         """Check arguments against `spec`, forgiving "5" for 5 and null for a missing one."""

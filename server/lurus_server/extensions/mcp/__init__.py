@@ -1,5 +1,7 @@
-"""MCP servers, whose tools the model can call.
+"""MCP servers: their tools, resources, prompts and questions.
 
-`pool` shares running servers among sessions, `server` keeps one alive, and `tools` presents what it
-offers. Only `connection` and `transports` import the `mcp` package, which takes half a second.
+`pool` shares running servers among sessions, and `server` keeps one alive. `session` is one
+session's hold on them: it offers their `tools` outright, or through `lookup` where they are many or
+late. Only `pool` is loaded without a server. Only `connection`, `transports` and `oauth` import the
+`mcp` package, which takes half a second.
 """

@@ -17,7 +17,8 @@ if TYPE_CHECKING:
     from lurus_server.core.conversation import Json
     from lurus_server.secrets.masking import Secrets
 
-_KEYS = ("type", "command", "args", "env", "cwd", "url", "headers")
+_KEYS = ("type", "command", "args", "env", "cwd", "url", "headers", "oauth")
+_OAUTH_KEYS = ("clientId", "clientSecret", "callbackPort", "scopes")
 _HTTP_SPELLINGS = ("streamable-http", "streamable_http", "streamableHttp")
 _VARIABLE = r"\$\{([A-Za-z_][A-Za-z0-9_]*)(?::-([^}]*))?\}"
 
@@ -58,16 +59,23 @@ def resolve(config: Json, root: Path, secrets: Secrets) -> McpServer:
             return {key: expand(item) for key, item in value.items()}
         if isinstance(value, list):
             return list(map(expand, value))
-        return re.sub(_VARIABLE, substitute, value)
+        return re.sub(_VARIABLE, substitute, value) if isinstance(value, str) else value
 
     server: McpServer = expand(_checked(config))
     secrets.add_variables(server.get("env", {}))
     secrets.add_variables({"URL": server.get("url", "")})
+    secrets.add([server.get("oauth", {}).get("clientSecret", "")])
     for name, value in server.get("headers", {}).items():
         secrets.add_variables({"TOKEN" if name.lower().endswith("authorization") else name: value})
     if "url" in server and not server["url"].lower().startswith(("http://", "https://")):
         raise ValueError("Its `url` does not start with http:// or https://. Correct the entry.")
     return server
+
+
+def uses_oauth(server: McpServer) -> bool:
+    """Tell whether a server is remote, and its entry brings no credentials for the same header."""
+    own = any(name.lower() == "authorization" for name in server.get("headers", {}))
+    return "url" in server and not own and not re.match(r"[^/]*//[^/?#]*@", server["url"])
 
 
 def _is_remote(config: Json) -> bool:
@@ -77,6 +85,10 @@ def _is_remote(config: Json) -> bool:
 def _checked(config: Json) -> Json:
     """Without the keys of other agents, and those of the other transport."""
     known = {key: config[key] for key in _KEYS if config.get(key) is not None}
+    if isinstance(oauth := known.pop("oauth", None), dict):
+        known["oauth"] = {key: oauth[key] for key in _OAUTH_KEYS if oauth.get(key) is not None}
+        if isinstance(scopes := oauth.get("scopes"), str):
+            known["oauth"]["scopes"] = scopes.split()
     if known.get("type") in _HTTP_SPELLINGS:
         known["type"] = "http"
     if known.get("type") == "sse":
@@ -88,7 +100,7 @@ def _checked(config: Json) -> Json:
         raise ValueError(f"Its entry is wrong: {explain(error)}. Correct it.") from None
     if "type" not in known and "url" in known and "command" in known:
         raise ValueError("Its entry has both `command` and `url`. Remove one.")
-    keys = ("url", "headers") if _is_remote(known) else ("command", "args", "env", "cwd")
+    keys = ("url", "headers", "oauth") if _is_remote(known) else ("command", "args", "env", "cwd")
     if not known.get(keys[0]):
         raise ValueError(f"Its entry has no `{keys[0]}`. Add one.")
     return {key: known[key] for key in keys if key in known}

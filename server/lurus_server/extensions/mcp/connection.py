@@ -4,31 +4,54 @@ from __future__ import annotations
 
 import contextlib
 import logging
-from typing import TYPE_CHECKING
+from contextvars import ContextVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import httpx2
 import trio
 from mcp import Client
+from mcp.client.oauth import OAuthError
+from mcp.client.subscriptions import ListenNotSupportedError, SubscriptionLost
 from mcp.shared.exceptions import ConnectionClosedError, MCPError, SessionNotFoundError
-from mcp_types import Implementation
+from mcp_types import (
+    ElicitResult,
+    Implementation,
+    PromptListChangedNotification,
+    ToolListChangedNotification,
+)
 from pydantic import ValidationError
 
 from lurus_protocol import VERSION
 from lurus_server.core.errors import ToolError
 from lurus_server.core.validation import explain
+from lurus_server.extensions.mcp import oauth
+from lurus_server.extensions.mcp.config import uses_oauth
+from lurus_server.extensions.mcp.elicitation import elicit
 from lurus_server.extensions.mcp.process import Process
-from lurus_server.extensions.mcp.server import MAY_HAVE_RUN, NotDelivered, ServerFailure
+from lurus_server.extensions.mcp.server import (
+    MAY_HAVE_RUN,
+    Caller,
+    Listing,
+    NotDelivered,
+    ServerFailure,
+)
 from lurus_server.extensions.mcp.transports import http_transport, stdio_transport
 
 if TYPE_CHECKING:
-    from collections.abc import AsyncIterator
+    from collections.abc import AsyncIterator, Awaitable, Callable
 
     from pydantic import BaseModel
 
     from lurus_protocol.common import McpServer
     from lurus_server.core.conversation import Json
 
-MAX_TOOLS = 1000
+MAX_LISTED = 5000
+_PROMPTS_SECONDS = 3
+_RESUBSCRIBE_SECONDS = 10
+_REFUSALS = (MCPError, ValidationError, ServerFailure)
+
+T = TypeVar("T")
+_caller: ContextVar[Caller] = ContextVar("caller")
 
 # Their records hold addresses and messages unmasked. Failures reach the user as a status instead.
 for _name in ("mcp", "client", "httpx2", "httpcore2"):
@@ -37,84 +60,164 @@ for _name in ("mcp", "client", "httpx2", "httpcore2"):
 
 
 class McpConnection:
-    def __init__(self, client: Client, *, remote: bool) -> None:
-        self._client = client
-        self._remote = remote
-        self._lost = trio.Event()
-        self._cause = ""
+    """Sends requests to one server, and hears its notifications and questions."""
+
+    _client: Client
+
+    def __init__(self, peer: McpServer | Process, name: str, *, can_answer: bool) -> None:
+        self._peer, self._name, self._can_answer = peer, name, can_answer
+        self._lost: trio.Event = trio.Event()
+        self._failure: BaseException = ServerFailure()
+        self._callers: list[Caller] = []
         self.closed = False
+        self.stale = False  # it has said that its tools or prompts changed
 
-    async def list_tools(self) -> list[Json]:
-        tools: list[Json] = []
-        cursor = None
-        while self._client.server_capabilities.tools is not None:
-            page = await self._client.list_tools(cursor=cursor)
-            tools += map(_wire_form, page.tools)
-            if len(tools) > MAX_TOOLS:
-                raise ServerFailure(f"It lists over {MAX_TOOLS} tools. Have it offer fewer.")
-            if not (cursor := page.next_cursor):
-                break
-        return tools
+    @contextlib.asynccontextmanager
+    async def opened(self, store: oauth.TokenStore) -> AsyncIterator[None]:
+        peer, auth = self._peer, None
+        if not isinstance(peer, Process) and uses_oauth(peer):
+            httpx2.URL(peer["url"])  # its error names the fault
+            auth = await oauth.authorization(peer, store)
+        async with contextlib.AsyncExitStack() as stack:
+            try:
+                # The handshake comes first, since some older servers exit at, or never answer,
+                # the probe with which `auto` begins.
+                self._client = await stack.enter_async_context(self._new_client("legacy", auth))
+            except Exception as error:
+                if type(leaf(error)) is not MCPError:
+                    raise
+                self._client = await stack.enter_async_context(self._new_client("auto", auth))
+            try:
+                yield
+            finally:
+                self.closed = True
 
-    async def call(self, tool: str, arguments: Json) -> Json:
-        """Cancelling this tells the server to stop."""
+    async def watch(self) -> None:
+        """Follow the server's changes until a request finds the connection useless, and raise."""
+        async with trio.open_nursery() as nursery:
+            nursery.start_soon(self._subscribe)
+            await self._lost.wait()
+            nursery.cancel_scope.cancel()
+        raise self._failure
+
+    async def listing(self) -> Listing:
+        client, offers = self._client, self._client.server_capabilities
+        tools = await _all_pages(client.list_tools, "tools") if offers.tools else []
+        prompts = []
+        if offers.prompts:
+            # Some servers claim prompts and have none to list. Their tools are still of use.
+            with trio.move_on_after(_PROMPTS_SECONDS), contextlib.suppress(*_REFUSALS):
+                prompts = await _all_pages(client.list_prompts, "prompts")
+        return Listing(tools, prompts, client.instructions or "", offers.resources is not None)
+
+    async def call_tool(self, tool: str, arguments: Json) -> Json:
+        return _wire_form(await self._client.call_tool(tool, arguments))
+
+    async def get_prompt(self, name: str, arguments: dict[str, str]) -> list[Json]:
+        return list(map(_wire_form, (await self._client.get_prompt(name, arguments)).messages))
+
+    async def read_resource(self, uri: str) -> list[Json]:
+        return list(map(_wire_form, (await self._client.read_resource(uri)).contents))
+
+    async def list_resources(self, cursor: str | None) -> tuple[list[Json], str | None]:
+        """Return a page and the next cursor. The first page holds the templates too."""
+        page = await self._client.list_resources(cursor=cursor)
+        found = list(map(_wire_form, page.resources))
+        if not cursor:
+            with contextlib.suppress(*_REFUSALS):
+                found += await _all_pages(
+                    self._client.list_resource_templates, "resource_templates"
+                )
+        return found, page.next_cursor
+
+    async def run(self, request: Callable[[McpConnection], Awaitable[T]], caller: Caller) -> T:
+        """Make a request for `caller`. Cancelling this tells the server to stop."""
         if self.closed:
             raise NotDelivered
+        self._callers.append(caller)
+        mark = _caller.set(caller)
         try:
-            return _wire_form(await self._client.call_tool(tool, arguments))
+            return await request(self)
         except Exception as error:
             cause = explain_failure(error)
-            if isinstance(error, SessionNotFoundError) or _unreachable(error):
-                self._cause = cause
+            turned_away = isinstance(error, SessionNotFoundError) or oauth.needs_login(error)
+            # After a question, the request that failed may not have been the first.
+            if (turned_away or _unreachable(error)) and not caller.asked:
+                self._failure = error
                 self._lost.set()
                 raise NotDelivered from None
             # Over HTTP each call has a stream of its own, and the others may be well.
-            if self.closed or (isinstance(error, ConnectionClosedError) and not self._remote):
+            local = isinstance(self._peer, Process)
+            if self.closed or (isinstance(error, ConnectionClosedError) and local):
                 raise ServerFailure from None
-            refused = type(error) is MCPError
+            refused = type(error) is MCPError or isinstance(error, OAuthError)
             raise ToolError(cause if refused else f"{cause} {MAY_HAVE_RUN}") from None
-
-    async def lost(self) -> str:
-        """Waits until a call finds the connection useless, and says why."""
-        await self._lost.wait()
-        return self._cause
-
-
-@contextlib.asynccontextmanager
-async def connect(peer: McpServer | Process) -> AsyncIterator[McpConnection]:
-    async with contextlib.AsyncExitStack() as stack:
-        try:
-            # The handshake comes first, since some older servers exit at, or never answer, the
-            # probe with which `auto` begins.
-            client = await stack.enter_async_context(_client(peer, "legacy"))
-        except Exception as error:
-            if type(_leaf(error)) is not MCPError:
-                raise
-            client = await stack.enter_async_context(_client(peer, "auto"))
-        connection = McpConnection(client, remote=not isinstance(peer, Process))
-        try:
-            yield connection
         finally:
-            connection.closed = True
+            _caller.reset(mark)
+            self._callers.remove(caller)
+            caller.leave()
+
+    def _new_client(self, mode: str, auth: httpx2.Auth | None) -> Client:
+        peer = self._peer
+        return Client(
+            stdio_transport(peer) if isinstance(peer, Process) else http_transport(peer, auth),
+            mode=mode,
+            client_info=Implementation(name="lurus", version=VERSION),
+            cache=None,
+            message_handler=self._hear,
+            elicitation_callback=self._elicit if self._can_answer else None,
+            # A result is only read by the model, and the call has had its effect by then.
+            validate_tool_results=False,
+        )
+
+    async def _hear(self, message: object) -> None:
+        if isinstance(message, ToolListChangedNotification | PromptListChangedNotification):
+            self.stale = True
+
+    async def _subscribe(self) -> None:
+        """Ask for changes, which servers of 2026-07-28 and later tell only to a subscriber."""
+        offers = self._client.server_capabilities
+        if any(each and each.list_changed for each in (offers.tools, offers.prompts)):
+            with contextlib.suppress(ListenNotSupportedError):
+                while True:
+                    with contextlib.suppress(SubscriptionLost, MCPError, OAuthError, TimeoutError):
+                        async with self._client.listen(
+                            tools_list_changed=True, prompts_list_changed=True
+                        ) as changes:
+                            self.stale = True  # for the time without a subscription
+                            async for _ in changes:
+                                self.stale = True
+                    await trio.sleep(_RESUBSCRIBE_SECONDS)
+
+    async def _elicit(self, context: object, params: BaseModel) -> ElicitResult:
+        # An older server does not say which call a question belongs to. Never guess: the answer
+        # could confirm the action of another session.
+        caller = _caller.get(None)
+        if caller not in self._callers:
+            caller = self._callers[0] if len(self._callers) == 1 else None
+        if caller is None:
+            return ElicitResult(action="cancel")
+        return ElicitResult.model_validate(await elicit(self._name, _wire_form(params), caller.ask))
 
 
-def _client(peer: McpServer | Process, mode: str) -> Client:
-    return Client(
-        stdio_transport(peer) if isinstance(peer, Process) else http_transport(peer),
-        mode=mode,
-        client_info=Implementation(name="lurus", version=VERSION),
-        cache=None,
-        # A result is only read by the model, and the call has had its effect by then.
-        validate_tool_results=False,
-    )
+async def _all_pages(fetch: Callable[..., Awaitable[Any]], field: str) -> list[Json]:
+    items: list[Json] = []
+    cursor = None
+    while True:
+        page = await fetch(cursor=cursor)
+        items += map(_wire_form, getattr(page, field))
+        if len(items) > MAX_LISTED:
+            raise ServerFailure(f"It lists over {MAX_LISTED} {field}. Have it offer fewer.")
+        if not (cursor := page.next_cursor):
+            return items
 
 
 def _wire_form(model: BaseModel) -> Json:
     return model.model_dump(by_alias=True, exclude_unset=True)
 
 
-def _leaf(error: BaseException) -> BaseException:
-    return _leaf(error.exceptions[0]) if isinstance(error, BaseExceptionGroup) else error
+def leaf(error: BaseException) -> BaseException:
+    return leaf(error.exceptions[0]) if isinstance(error, BaseExceptionGroup) else error
 
 
 def _unreachable(error: BaseException) -> bool:
@@ -123,9 +226,15 @@ def _unreachable(error: BaseException) -> bool:
 
 def explain_failure(error: BaseException) -> str:
     """A sentence for the user or the model."""
-    error = _leaf(error)
+    error = leaf(error)
     if isinstance(error, ServerFailure):
         return str(error)
+    if isinstance(error, OAuthError):
+        if error.reason == "insufficient_scope":
+            challenge = getattr(error, "challenge", None)
+            scopes = challenge.params.get("scope", "") if challenge else ""
+            return f"It wants more scopes. Add them to `oauth.scopes` in its entry: {scopes}."
+        return oauth.explain(error)
     if isinstance(error, ValidationError):
         return f"Its answer does not follow the protocol: {explain(error)}."
     if isinstance(error, httpx2.InvalidURL):
@@ -135,7 +244,7 @@ def explain_failure(error: BaseException) -> str:
     # httpx2 leaves the text of some errors, such as an untrusted certificate, to their causes.
     root = error
     while cause := root.__cause__ or root.__context__:
-        root = _leaf(cause)
+        root = leaf(cause)
     detail = str(root) or type(root).__name__
     if _unreachable(error):
         return f"It cannot be reached ({detail}). Check `url`, and that the server runs."

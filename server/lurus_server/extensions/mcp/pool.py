@@ -1,92 +1,56 @@
-"""The daemon's running servers, and each session's hold on some of them."""
+"""The daemon's running servers."""
 
 from __future__ import annotations
 
-from functools import partial
 from typing import TYPE_CHECKING
 
 import orjson
 
 if TYPE_CHECKING:
-    from collections.abc import Callable, Mapping
+    from collections.abc import Mapping
     from pathlib import Path
 
     import trio
 
-    from lurus_protocol.common import McpState
+    from lurus_server.config.home import Home
     from lurus_server.core.conversation import Json
     from lurus_server.extensions.mcp.server import Listener, Server
+    from lurus_server.extensions.mcp.session import McpServers
     from lurus_server.secrets.masking import Secrets
-    from lurus_server.tools.base import Tool
-
-    Status = Callable[[str, McpState, str], None]  # a server's name, its state and a message
 
 
 class McpPool:
-    def __init__(self, nursery: trio.Nursery) -> None:
+    def __init__(self, nursery: trio.Nursery, home: Home) -> None:
         """Run servers in `nursery`; cancelling it ends them all."""
-        self._nursery = nursery
-        self._servers: dict[tuple[Path, Secrets, str, bytes], Server] = {}
+        self._nursery, self._home = nursery, home
+        self._servers: dict[tuple[Path, Secrets, str, bytes, bool], Server] = {}
 
     def connect(
-        self, servers: Mapping[str, Json], root: Path, secrets: Secrets, status: Status
+        self,
+        entries: Mapping[str, Json],
+        root: Path,
+        secrets: Secrets,
+        listener: Listener,
+        *,
+        can_answer: bool = False,
     ) -> McpServers:
-        """Starts those that do not run yet, side by side. `status` is told each state."""
-        self._servers = {key: server for key, server in self._servers.items() if not server.ended}
-        shared = {
-            name: self._server(name, servers[name], root, secrets) for name in sorted(servers)
-        }
-        return McpServers(shared, status)
-
-    def _server(self, name: str, config: Json, root: Path, secrets: Secrets) -> Server:
+        """Start those that do not run yet, side by side. `listener` is told each state."""
         from lurus_server.extensions.mcp.server import Server
+        from lurus_server.extensions.mcp.session import McpServers
 
-        key = root, secrets, name, orjson.dumps(config, option=orjson.OPT_SORT_KEYS)
-        if key not in self._servers:
-            self._servers[key] = Server(config, root, secrets)
-            self._nursery.start_soon(self._servers[key].serve)
-        return self._servers[key]
+        self._servers = {key: server for key, server in self._servers.items() if not server.ended}
+        shared = {}
+        for name, entry in sorted(entries.items()):
+            # A server learns at its start whether it may ask, and behaves accordingly.
+            key = root, secrets, name, orjson.dumps(entry, option=orjson.OPT_SORT_KEYS), can_answer
+            if key not in self._servers:
+                self._servers[key] = Server(name, entry, root, secrets, self._home, can_answer)
+                self._nursery.start_soon(self._servers[key].serve)
+            shared[name] = self._servers[key]
+        return McpServers(shared, listener)
 
-
-class McpServers:
-    """The servers of one session."""
-
-    def __init__(self, servers: dict[str, Server], status: Status) -> None:
-        self._servers = servers
-        self._tools: dict[str, list[Tool]] = {}
-        self._waited = False
-        self._listeners: dict[str, Listener] = {name: partial(status, name) for name in servers}
-        for name, server in servers.items():
-            server.join(self._listeners[name])
-
-    async def tools(self) -> list[Tool]:
-        """Return the tools as each server first listed them. Only the first call waits."""
-        if not self._waited:
-            for server in self._servers.values():
-                await server.wait_for_start()
-            self._waited = True
-        self._name_tools()
-        return [tool for name in self._servers for tool in self._tools.get(name, ())]
-
-    def states(self) -> dict[str, tuple[McpState, str, list[str]]]:
-        """Return each server's state, message and tool names."""
-        if self._waited or all(server.state != "starting" for server in self._servers.values()):
-            self._name_tools()
-        names = {name: [tool.spec["name"] for tool in self._tools[name]] for name in self._tools}
-        return {
-            name: (server.state, server.message, names.get(name, []))
-            for name, server in self._servers.items()
-        }
-
-    def release(self) -> None:
-        while self._listeners:
-            name, listener = self._listeners.popitem()
-            self._servers[name].leave(listener)
-
-    def _name_tools(self) -> None:
-        for name, server in self._servers.items():
-            if name not in self._tools and server.listing is not None:
-                from lurus_server.extensions.mcp.tools import tools_of
-
-                taken = {tool.spec["name"] for tools in self._tools.values() for tool in tools}
-                self._tools[name] = tools_of(name, server, server.listing, taken)
+    def after_login(self) -> None:
+        """Start the servers again that failed for want of a login."""
+        for server in self._servers.values():
+            if server.needs_login:
+                server.revive()

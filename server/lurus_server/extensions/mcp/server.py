@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
 import importlib
 import math
-from typing import TYPE_CHECKING
+import shlex
+from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 import trio
 
@@ -19,13 +21,19 @@ if TYPE_CHECKING:
     from pathlib import Path
 
     from lurus_protocol.common import McpServer, McpState
+    from lurus_server.config.home import Home
     from lurus_server.core.conversation import Json
     from lurus_server.extensions.mcp.connection import McpConnection
+    from lurus_server.extensions.mcp.elicitation import Ask
     from lurus_server.secrets.masking import Secrets
 
-    Listener = Callable[[McpState, str], None]
+    # Takes a name, a state, a message, and whether a login would help.
+    Listener = Callable[[str, McpState, str, bool], None]
 
-START_SECONDS = 30.0
+T = TypeVar("T")
+
+BRIEF_SECONDS = 5.0  # how long a start or a changed list may hold up a model request
+START_SECONDS = 60.0
 CALL_SECONDS = 600.0
 _KEPT_LOG_BYTES = 64 * 1024
 _SHOWN_LOG_CHARS = 2000
@@ -40,11 +48,54 @@ class NotDelivered(ServerFailure):
     """The server certainly did not run the call."""
 
 
+class Listing(NamedTuple):
+    """What a server offers, as the protocol spells it."""
+
+    tools: list[Json]
+    prompts: list[Json]
+    instructions: str
+    has_resources: bool
+
+
+class Caller:
+    """Holds one request's deadline, and the way to its user."""
+
+    def __init__(self, ask: Ask | None) -> None:
+        self.deadline = trio.move_on_after(CALL_SECONDS)
+        self.asked = False
+        self._ask = ask
+        self._question = trio.CancelScope()
+        self._turn = trio.Lock()
+
+    async def ask(self, question: str, options: list[str]) -> str | None:
+        """Ask the user, whose time does not count against the server."""
+        async with self._turn:
+            if self._ask:
+                self.asked, self.deadline.deadline = True, math.inf
+                try:
+                    with trio.CancelScope() as self._question:
+                        return await self._ask(question, options)
+                finally:
+                    self.deadline.deadline = trio.current_time() + CALL_SECONDS
+        return None
+
+    def leave(self) -> None:
+        """Withdraw the question of a request that has ended."""
+        self._ask = None
+        self._question.cancel()
+
+
 class Server:
-    def __init__(self, config: Json, root: Path, secrets: Secrets) -> None:
+    def __init__(
+        self, name: str, config: Json, root: Path, secrets: Secrets, home: Home, can_answer: bool
+    ) -> None:
+        self.name = name
         self.state: McpState = "starting"
         self.message = ""
-        self.listing: list[Json] | None = None  # its tools, as the protocol spells them
+        self.needs_login = False
+        self.listing: Listing | None = None
+        self._home, self._can_answer = home, can_answer
+        self._awaited_until = math.inf
         self.secrets = secrets
         self._config = config
         self._root = root
@@ -65,9 +116,9 @@ class Server:
         """A new session gives a failed server another chance."""
         cwd = self._root / str(self._config.get("cwd") or "")
         self._scripts = Scripts(describe(self._config), cwd, [self._root])
-        self._revive()
+        self.revive()
         self._listeners.append(listener)
-        listener(self.state, self.message)
+        listener(self.name, self.state, self.message, self.needs_login)
 
     def leave(self, listener: Listener) -> None:
         self._listeners.remove(listener)
@@ -78,16 +129,44 @@ class Server:
         while self.state == "starting":
             await self._changed.wait()
 
-    async def call(self, tool: str, arguments: Json) -> Json:
-        """The result as the protocol spells it. Only a call that was turned away is resent."""
+    async def wait_briefly(self) -> None:
+        """Wait for the start, but only through its first seconds."""
+        while self.state == "starting" and trio.current_time() < self._awaited_until:
+            with trio.move_on_at(self._awaited_until):
+                await self._changed.wait()
+        if self.stale:  # many servers add tools just after the handshake
+            await self.refresh()
+
+    @property
+    def stale(self) -> bool:
+        return bool(self._connection and self._connection.stale)
+
+    async def refresh(self) -> None:
+        """Fetch the lists again. If that fails, the old ones stand."""
+        if not (connection := self._connection):
+            return
+        connection.stale = False
+        with trio.move_on_after(BRIEF_SECONDS) as brief:
+            try:
+                with contextlib.suppress(Exception):
+                    self.listing = await connection.listing()
+            except trio.Cancelled:
+                connection.stale |= not brief.cancel_called
+                raise
+
+    async def use(
+        self, request: Callable[[McpConnection], Awaitable[T]], ask: Ask | None = None
+    ) -> T:
+        """Make a request, or raise ToolError. Only one that was turned away is resent."""
         for _ in range(2):
-            self._revive()
+            self.revive()
             await self.wait_for_start()
             if not (connection := self._connection):
                 break
-            with trio.move_on_after(CALL_SECONDS):
+            caller = Caller(ask)
+            with caller.deadline:
                 try:
-                    return await connection.call(tool, arguments)
+                    return await connection.run(request, caller)
                 except NotDelivered:
                     await self._lost(connection)
                     continue
@@ -134,27 +213,35 @@ class Server:
         # A process starts up meanwhile.
         name = f"{__package__}.connection"
         await trio.to_thread.run_sync(importlib.import_module, name, abandon_on_cancel=True)
-        from lurus_server.extensions.mcp.connection import connect, explain_failure
+        from lurus_server.extensions.mcp import oauth
+        from lurus_server.extensions.mcp.connection import McpConnection, explain_failure, leaf
 
+        self._awaited_until = trio.current_time() + BRIEF_SECONDS
+        self._wake()
+        connection = McpConnection(peer, self.name, can_answer=self._can_answer)
         cause = f"It was not ready within {START_SECONDS:g} s. Check that it serves MCP."
         with trio.move_on_after(START_SECONDS) as starting:
             try:
-                async with connect(peer) as connection:
-                    self.listing = await connection.list_tools()
+                async with connection.opened(oauth.TokenStore(self._home, self.secrets)):
+                    self.listing = await connection.listing()
                     starting.deadline = math.inf
                     self._connection = connection
                     self._become("ready", "")
-                    cause = await connection.lost()
+                    await connection.watch()
             except* Exception as failures:  # nothing that a server does may end the daemon
                 cause = explain_failure(failures)
+                if oauth.needs_login(leaf(failures)):
+                    self.needs_login = True
+                    cause += f" Run `lurus mcp login {shlex.quote(self.name)}`."
         return cause
 
     async def _lost(self, connection: McpConnection) -> None:
         while self._connection is connection:
             await self._changed.wait()
 
-    def _revive(self) -> None:
+    def revive(self) -> None:
         if self.state == "failed" and not self.ended:
+            self.needs_login, self._awaited_until = False, math.inf
             self._become("starting", "")
 
     def _keep(self, output: bytes) -> None:
@@ -172,10 +259,13 @@ class Server:
 
     def _become(self, state: McpState, message: str) -> None:
         self.state, self.message = state, message
+        self._wake()
+        for listener in self._listeners:
+            listener(self.name, state, message, self.needs_login)
+
+    def _wake(self) -> None:
         self._changed.set()
         self._changed = trio.Event()
-        for listener in self._listeners:
-            listener(state, message)
 
 
 async def _first_of(*tasks: Callable[[], Awaitable[str]]) -> str:

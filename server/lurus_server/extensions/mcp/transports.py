@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING
 import anyio
 import httpx2
 import trio
+from mcp.client.oauth import Challenge, OAuthError
 from mcp.client.streamable_http import MCP_SESSION_ID, streamable_http_client
 from mcp.shared.message import SessionMessage
 from mcp_types import PARSE_ERROR, jsonrpc_message_adapter
@@ -34,7 +35,7 @@ _CONNECT_SECONDS = 10
 _FAREWELL_SECONDS = 0.5
 _GONE = (anyio.BrokenResourceError, anyio.ClosedResourceError)
 _HINTS = {
-    401: ": put a valid token in `headers`; lurus does not log in by OAuth",
+    401: ": put a valid token in `headers`, or take it out and use `lurus mcp login`",
     403: ": check the token in `headers`",
     404: ": check `url`",
     405: ": check that `url` is its streamable HTTP address",
@@ -80,13 +81,17 @@ def _parse(line: bytes) -> SessionMessage | None:
 
 
 @contextlib.asynccontextmanager
-async def http_transport(server: McpServer) -> AsyncIterator[TransportStreams]:
+async def http_transport(
+    server: McpServer, auth: httpx2.Auth | None
+) -> AsyncIterator[TransportStreams]:
     session: dict[str, str] = {}
 
     async def inspect(response: httpx2.Response) -> None:
         status, posted = response.status_code, response.request.method == "POST"
         if MCP_SESSION_ID in response.headers:
             session[MCP_SESSION_ID] = response.headers[MCP_SESSION_ID]
+        if auth and Challenge.from_response(response, server["url"]):
+            return  # it refreshes the token, or says that a login is due
         if status in (400, 404) and MCP_SESSION_ID in response.request.headers:
             # The protocol says 404 for a forgotten session, but the reference server says 400.
             response.status_code = 404
@@ -99,6 +104,7 @@ async def http_transport(server: McpServer) -> AsyncIterator[TransportStreams]:
         partial(
             httpx2.AsyncClient,
             headers=server.get("headers"),
+            auth=auth,
             timeout=httpx2.Timeout(None, connect=_CONNECT_SECONDS),
             event_hooks={"response": [inspect]},
         )
@@ -116,7 +122,7 @@ async def http_transport(server: McpServer) -> AsyncIterator[TransportStreams]:
     finally:
         with trio.move_on_after(_FAREWELL_SECONDS, shield=True):
             if session:
-                with contextlib.suppress(httpx2.HTTPError):
+                with contextlib.suppress(httpx2.HTTPError, OAuthError):
                     await http.delete(server["url"], headers=session)
         with trio.move_on_after(_FAREWELL_SECONDS, shield=True):
             await http.aclose()
