@@ -1,6 +1,6 @@
 """The `result` of each request but `prompt`. Its `request` field repeats the request's type."""
 
-from typing import Literal
+from typing import Literal, NotRequired
 
 from lurus_protocol.common import (
     ContextSize,
@@ -137,6 +137,8 @@ class StatusReport(Receipt):
 
 class PartEntry(Open):
     part: ProjectPart
+    origin: NotRequired[str]
+    """The files that it comes from, where those are another agent's. Then `part` may recur."""
     content: str
     """What would take effect or run."""
     digest: str

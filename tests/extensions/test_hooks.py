@@ -57,7 +57,9 @@ def test_every_event_in_order_with_its_fields(scratch, model):
         assert fields.pop("session_id") == done["sessionId"]
         assert Path(fields.pop("transcript_path")).is_file()
         assert (fields.pop("cwd"), fields.pop("permission_mode")) == (str(scratch.project), "agent")
-    write = {"tool_name": "Write", "tool_input": WRITE, "tool_use_id": "w"}
+    path = str(scratch.project / "a.txt")
+    write = {"tool_name": "Write", "tool_input": WRITE | {"file_path": path}, "tool_use_id": "w"}
+    written = {"output": model.requests[1].tool_results[0], "success": True, "filePath": path}
     agent = {"tool_name": "Agent", "tool_input": task, "tool_use_id": "a"}
     identity = {"agent_id": "a", "agent_type": "general-purpose"}
     first_stop = {"stop_hook_active": False}
@@ -66,11 +68,11 @@ def test_every_event_in_order_with_its_fields(scratch, model):
         ("UserPromptSubmit", {"prompt": "Work."}),
         ("PreToolUse", write),
         ("PermissionRequest", write),
-        ("PostToolUse", write | {"tool_response": model.requests[1].tool_results[0]}),
+        ("PostToolUse", write | {"tool_response": written}),
         ("PreToolUse", agent),
         ("SubagentStart", identity),
         ("SubagentStop", identity | first_stop | {"last_assistant_message": "Seen."}),
-        ("PostToolUse", agent | {"tool_response": "Seen."}),
+        ("PostToolUse", agent | {"tool_response": {"output": "Seen.", "success": True}}),
         ("Stop", first_stop | {"last_assistant_message": "Done."}),
         ("PreCompact", {"trigger": "manual", "custom_instructions": "Be brief."}),
         ("PostCompact", {"trigger": "manual", "compact_summary": "Notes."}),

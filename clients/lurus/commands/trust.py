@@ -93,7 +93,7 @@ def trust_dialogue(connection: Connection, folder: str | None = None) -> bool:
         raise LurusError("usage", "There is no terminal to ask at. Add --yes to trust the project.")
     if not project["trusted"] and not confirm("\nTrust this project?"):
         return False
-    agreed = [part for part in missing if confirm(f"Use its {_PART_NAMES[part['part']]}?")]
+    agreed = [part for part in missing if confirm(f"Use its {_name(part)}?")]
     _request(connection, "grant", folder, consents=[part["digest"] for part in agreed])
     return True
 
@@ -125,8 +125,12 @@ def _standing(project: ProjectEntry) -> str:
     return f"trusted; skipped for lack of consent: {', '.join(missing)}" if missing else "trusted"
 
 
+def _name(part: PartEntry) -> str:
+    return _PART_NAMES[part["part"]] + (f" in {part['origin']}" if "origin" in part else "")
+
+
 def _describe_part(part: PartEntry) -> str:
     # The margin keeps the project's text from passing for ours.
     content = textwrap.indent(console.safe_text(part["content"]).rstrip(), "  | ", lambda _: True)
     standing = "consented" if part["consented"] else "not consented"
-    return f"\nIts {_PART_NAMES[part['part']]} ({standing}):\n{content}"
+    return f"\nIts {_name(part)} ({standing}):\n{content}"

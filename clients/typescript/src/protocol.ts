@@ -599,6 +599,8 @@ export interface Notice {
 
 export interface PartEntry {
   part: "settings" | "hooks" | "mcp";
+  /** The files that it comes from, where those are another agent's. Then `part` may recur. */
+  origin?: string;
   /** What would take effect or run. */
   content: string;
   digest: string;

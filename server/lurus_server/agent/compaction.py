@@ -111,6 +111,10 @@ class Compactor:
         await self._context.run_hooks(
             "PostCompact", trigger, trigger=trigger, compact_summary=notes
         )
+        if "parentToolUseId" not in self._context.reporter.address:
+            started = await self._context.run_hooks("SessionStart", "compact", source="compact")
+            if started.context:
+                history.add(user_text(started.context))
         return True
 
     def _is_request(self, message: Message) -> bool:

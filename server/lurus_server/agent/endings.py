@@ -33,6 +33,8 @@ class Endings:
     def news(self) -> str:
         """Return what the model should know before its next turn."""
         news = self._context.shell.jobs.take_news(self._agent)
+        if not self._agent:
+            news = "\n\n".join(filter(None, [news, self._context.hooks.take_news()]))
         return news and self._context.mask(news)
 
     def progressed(self) -> None:

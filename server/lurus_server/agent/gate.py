@@ -156,25 +156,36 @@ class Gate:
         edit = self._note_change(result.change) if result.change else None
         self.report_undone(result.undone, name, call_id)
         text = self._context.mask(result.text)
-        after = await context.run_hooks(
-            "PostToolUse",
+        notes = await self._after(name, call, text, failed=result.failed)
+        text = "\n\n".join(filter(None, [text, *grant.notes, *notes]))
+        status: ToolStatus = "error" if result.failed else "success"
+        return ToolOutcome(status, text, result.images, edit, result.partial)
+
+    async def _after(self, name: str, call: Call, text: str, *, failed: bool) -> list[str]:
+        """Run the hooks that follow a call, and return what they add for the model."""
+        fields = {"error": text, "is_interrupt": False} if failed else {"tool_response": text}
+        after = await self._context.run_hooks(
+            "PostToolUseFailure" if failed else "PostToolUse",
             name,
             tool_name=name,
-            tool_input=grant.input,
-            tool_use_id=id_,
-            tool_response=text,
+            tool_input=call.input,
+            tool_use_id=call.id,
+            **fields,
         )
         if after.stop is not None:
             self._permission.stop = after.stop
-        text = "\n\n".join(filter(None, [text, *grant.notes, after.blocked, after.context]))
-        status: ToolStatus = "error" if result.failed else "success"
-        return ToolOutcome(status, text, result.images, edit, result.partial)
+        return [note for note in (after.blocked, after.context) if note]
 
     async def _measured(self, tool: Tool, call: Call) -> ToolResult:
         measures = self._measures[call.id] = {}
         start = trio.current_time()
         try:
             result = await tool.run(call)
+        except (ToolError, OSError) as error:
+            text = self._context.mask(str(error))
+            if notes := await self._after(tool.spec["name"], call, text, failed=True):
+                raise ToolError("\n\n".join([text, *notes])) from None
+            raise
         finally:
             measures["durationMs"] = round((trio.current_time() - start) * 1000)
         if result.exit_code is not None:

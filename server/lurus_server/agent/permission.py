@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from lurus_server.tools.files import Files
 
 MAX_REWRITES = 10
+_PERSON_SECONDS = 1  # a program answers sooner, and then there is nobody to call
 _HOOKS_MAY_ALLOW = (*ROUTINE, "outside")  # like a broad rule, a hook never covers the rest
 _VERBS = {"command": "Run", "unsandboxed": "Run outside the sandbox:", "mcp": "Call"}
 
@@ -175,7 +176,12 @@ class Permission:
             sides = {"before": change.before, "after": change.after}
             texts = {side: context.mask(text) for side, text in sides.items() if text is not None}
         approval = map_text(approval, context.secrets.mask)
-        response = await context.client.approve(context.reporter.address, approval, texts)
+        message = f"lurus needs your permission: {case.summary}"
+        reminder = context.hooks.remind("permission_prompt", message, _PERSON_SECONDS)
+        try:
+            response = await context.client.approve(context.reporter.address, approval, texts)
+        finally:
+            reminder.cancel()
         if response["decision"] == "deny":
             because = "" if verdict.category in (*ROUTINE, "plan") else verdict.reason
             reason = f"{because} {response.get('message') or 'The user did not allow it.'}"

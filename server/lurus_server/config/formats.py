@@ -19,14 +19,32 @@ from lurus_protocol.common import Permissions as Permissions
 
 HookEvent = Literal[
     "SessionStart", "SessionEnd", "UserPromptSubmit", "PreToolUse", "PermissionRequest",
-    "PostToolUse", "Stop", "SubagentStart", "SubagentStop", "PreCompact", "PostCompact",
+    "PostToolUse", "PostToolUseFailure", "Notification", "Stop", "SubagentStart", "SubagentStop",
+    "PreCompact", "PostCompact",
+]  # fmt: skip
+# Claude Code has these too. A hook for one is a notice, whereas a misspelt event is an error.
+OtherHookEvent = Literal[
+    "Setup", "UserPromptExpansion", "PermissionDenied", "PostToolBatch", "MessageDisplay",
+    "TaskCreated", "TaskCompleted", "StopFailure", "TeammateIdle", "InstructionsLoaded",
+    "ConfigChange", "CwdChanged", "DirectoryAdded", "FileChanged", "WorktreeCreate",
+    "WorktreeRemove", "Elicitation", "ElicitationResult",
 ]  # fmt: skip
 
-
-class Hook(TypedDict):
-    type: Literal["command"]
-    command: str
-    timeout: NotRequired[Positive]
+Hook = TypedDict(
+    "Hook",
+    {
+        "type": Literal["command", "prompt", "agent", "http", "mcp_tool"],
+        "command": NotRequired[str],
+        "args": NotRequired[list[str]],
+        "timeout": NotRequired[Positive],
+        "if": NotRequired[str],
+        "async": NotRequired[bool],
+        "asyncRewake": NotRequired[bool],
+        "shell": NotRequired[str],
+        "statusMessage": NotRequired[str],
+        "lenient": NotRequired[bool],
+    },
+)
 
 
 class HookGroup(Closed):
@@ -34,7 +52,7 @@ class HookGroup(Closed):
     hooks: list[Hook]
 
 
-HookTable = dict[HookEvent, list[HookGroup]]
+HookTable = dict[Literal[HookEvent, OtherHookEvent], list[HookGroup]]
 
 
 class SandboxSettings(Closed, total=False):
@@ -112,7 +130,7 @@ class Credentials(Closed, total=False):
 
 class ProjectTrust(Closed, total=False):
     trusted: bool
-    consents: dict[ProjectPart, str]
+    consents: dict[Literal[ProjectPart, "claude_settings", "claude_hooks"], str]
     allowRules: list[str]
 
 

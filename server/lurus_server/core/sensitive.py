@@ -42,7 +42,10 @@ REGISTRY_SETTINGS = (
 SKILL_FOLDERS = (".agents/skills", ".claude/skills")
 
 # Relative to the project.
-PROTECTED = (".lurus", ".mcp.json", ".git/config", ".git/hooks")
+PROTECTED = (
+    ".lurus", ".mcp.json", ".claude/settings.json", ".claude/settings.local.json",
+    ".git/config", ".git/hooks",
+)  # fmt: skip
 
 # Variables that move a folder of the home, with the stores in it.
 _MOVABLE = {

@@ -14,12 +14,14 @@ from lurus_server.core.validation import explain, validator
 if TYPE_CHECKING:
     from collections.abc import Sequence
 
-    from lurus_protocol.common import Json
+    from lurus_protocol.common import Json, Permissions
+    from lurus_server.config.formats import UserSettings
+    from lurus_server.extensions import Notify
     from lurus_server.extensions.sources import Source
 
 _RENAMED = {"Task": "Agent", "AskUserQuestion": "AskUser"}
 _OF_FILES = {"MultiEdit": "Edit", "NotebookEdit": "Edit", "NotebookRead": "Read"}
-_NAMED_KEYS = 12
+_NAMED = 12
 
 
 class ClaudeSettings:
@@ -30,6 +32,7 @@ class ClaudeSettings:
         self.hooks: dict[str, list[Json]] = {}
         self.problems: list[str] = []  # what cannot be used as it is written
         self.unused: list[str] = []  # what lurus has no use for
+        self.origin = " and ".join(f".claude/{file.path.name}" for file in files)
         disabled = False
         for file in files:
             content = self._read(file)
@@ -37,6 +40,25 @@ class ClaudeSettings:
             self._take(file, content)
         if disabled:
             self.hooks = {}
+
+    def restrictions(self, notify: Notify, unused: Sequence[str]) -> Permissions:
+        """Return the rules that need no consent, and give a notice of all that is passed over."""
+        if problems := self.problems[:_NAMED]:
+            more = len(self.problems) - len(problems)
+            notify("config_ignored", " ".join(problems) + f" And {more} more." * bool(more))
+        for text in unused:
+            notify("config_ignored", text)
+        rules: Any = {kind: self.rules[kind] for kind in ("deny", "ask") if self.rules[kind]}
+        return rules  # type: ignore[no-any-return]
+
+    def left_to_claude(self, own: UserSettings) -> list[str]:
+        """Name what the user granted to Claude Code alone, unless they have chosen for lurus."""
+        left = ["`hooks`"] * bool(self.hooks and "hooks" not in own)
+        left += ["`allow`"] * bool(
+            self.rules["allow"] and "allow" not in own.get("permissions", {})
+        )
+        problem = f"lurus does not take {' or '.join(left)} from ~/{self.origin}."
+        return [f"{problem} Give that key, even empty, in lurus's own settings."] * bool(left)
 
     def _read(self, file: Source) -> Json:
         text = ""
@@ -71,7 +93,7 @@ class ClaudeSettings:
                     self.hooks.setdefault(event, []).append(_known_keys(group))
         left = [*content, *(f"permissions.{key}" for key in permissions)]
         if names := [one_line(key, 40) for key in left if not key.startswith(("$", "_", "//"))]:
-            listed = ", ".join(names[:_NAMED_KEYS]) + " and more" * (len(names) > _NAMED_KEYS)
+            listed = ", ".join(names[:_NAMED]) + " and more" * (len(names) > _NAMED)
             self.unused.append(f"lurus does not use these settings of {file.path}: {listed}.")
 
     def _section(self, file: Source, parent: Json, key: str, kind: type) -> Any:
@@ -83,6 +105,19 @@ class ClaudeSettings:
             shape = "a list" if kind is list else "an object"
             self.problems.append(f"Skipped `{one_line(key, 40)}` in {file.path}: use {shape}.")
         return kind()
+
+
+def merge(parts: Json) -> Json:
+    """Add the consented parts from Claude Code's files to the project's own, by their keys."""
+    settings, hooks = dict(parts.get("settings", {})), dict(parts.get("hooks", {}))
+    if "claude_settings" in parts:
+        rules = settings.get("permissions", {})
+        allow = [*rules.get("allow", ()), *parts["claude_settings"]["permissions"]["allow"]]
+        settings["permissions"] = rules | {"allow": allow}
+    for event, groups in parts.get("claude_hooks", {}).items():
+        marked = [g | {"hooks": [{"lenient": True} | each for each in g["hooks"]]} for g in groups]
+        hooks[event] = [*hooks.get(event, ()), *marked]
+    return parts | {"settings": settings, "hooks": hooks}
 
 
 def _translated(rule: object) -> str:

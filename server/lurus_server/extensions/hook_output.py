@@ -70,7 +70,10 @@ def interpret(event: HookEvent, stdout: str) -> tuple[HookOutcome, str]:
         outcome = outcome._replace(blocked=_reason(output, "reason"))
     if event in TOOL_GUARDS:
         outcome = outcome.then(_permission(specific, "allow" if decision == "approve" else None))
-    return outcome, _field(output, "systemMessage", str) or ""
+    message = _field(output, "systemMessage", str)
+    if specific.keys() & {"updatedToolOutput", "updatedMCPToolOutput"}:
+        message = _joined(message, "A hook replaced a tool's output, which lurus does not apply.")
+    return outcome, message or ""
 
 
 def _permission(specific: Json, default: Literal["allow"] | None) -> HookOutcome:

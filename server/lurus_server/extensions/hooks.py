@@ -3,41 +3,47 @@
 from __future__ import annotations
 
 import re
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
+
+import trio
 
 from lurus_protocol import codec
-from lurus_protocol.errors import LurusError
 from lurus_server.core.text import clip, one_line
 from lurus_server.extensions.hook_output import NO_REASON, TOOL_GUARDS, HookOutcome, interpret
 from lurus_server.process.environment import child_environment
 
 if TYPE_CHECKING:
-    from collections.abc import Sequence
+    from collections.abc import Callable, Sequence
     from pathlib import Path
 
     from lurus_server.config.formats import HookEvent, HookTable
     from lurus_server.core.conversation import Json
     from lurus_server.core.workspace import Workspace
     from lurus_server.extensions import Notify
+    from lurus_server.extensions.hook_table import CompiledHook
     from lurus_server.extensions.scripts import Scripts
     from lurus_server.process.children import Finished
     from lurus_server.secrets.masking import Secrets
 
 __all__ = ["HookOutcome", "Hooks"]
 
-DEFAULT_TIMEOUT_SECONDS = 60
+IDLE_SECONDS = 60
 
 _GUARDS = (*TOOL_GUARDS, "UserPromptSubmit")
-_NO_SUBJECT = ("UserPromptSubmit", "Stop")
-_ONLY_WATCH = ("SessionStart", "SessionEnd", "SubagentStart", "PreCompact", "PostCompact")
+_ONLY_WATCH = (
+    "SessionStart",
+    "SessionEnd",
+    "SubagentStart",
+    "PreCompact",
+    "PostCompact",
+    "Notification",
+)
 _SHOWN_STDERR_CHARS = 2000
 _NOTHING = HookOutcome()
 
 
-class _CompiledHook(NamedTuple):
-    matcher: re.Pattern[str] | None
-    command: str
-    timeout: float
+class _WarningExit(ValueError):
+    """A failure after which even a guard lets the work go on."""
 
 
 class Hooks:
@@ -50,24 +56,24 @@ class Hooks:
         transcript: Path,
         secrets: Secrets,
         notify: Notify,
+        nursery: trio.Nursery | None = None,
+        show_status: Callable[[str], None] = lambda text: None,
     ) -> None:
         self._workspace = workspace
         self._session_id = session_id
         self._transcript = transcript
         self._secrets = secrets
         self._notify = notify
-        self._hooks: dict[HookEvent, list[_CompiledHook]] = {}
-        for table in tables:
-            for event, groups in table.items():
-                self._hooks.setdefault(event, []).extend(
-                    _CompiledHook(
-                        _matcher(event, group.get("matcher", "").strip()),
-                        hook["command"],
-                        hook.get("timeout", DEFAULT_TIMEOUT_SECONDS),
-                    )
-                    for group in groups
-                    for hook in group["hooks"]
-                )
+        self._nursery, self._show_status = nursery, show_status
+        self._background: set[trio.Event] = set()  # each is set when its hook has ended
+        self._news: list[str] = []
+        self._idle = trio.CancelScope()
+        self._hooks: dict[str, list[CompiledHook]] = {}
+        for table in filter(None, tables):
+            from lurus_server.extensions.hook_table import compile_table
+
+            for event, hook in compile_table(table, notify):
+                self._hooks.setdefault(event, []).append(hook)
         self._scripts = self._read_scripts()
 
     def has(self, event: HookEvent) -> bool:
@@ -79,19 +85,73 @@ class Hooks:
         They run in order, so that each sees the input as rewritten so far and no two formatters
         race for a file. All text is masked but `updated_input`, which is to be run as it is.
         """
-        outcome = _NOTHING
-        matching = {
-            hook.command: hook
-            for hook in self._hooks.get(event, ())
-            if hook.matcher is None or hook.matcher.search(subject)
-        }
-        for hook in matching.values():
+        if not self._hooks:
+            return _NOTHING
+        self._idle.cancel()
+        outcome, ran = _NOTHING, set[str]()
+        for hook in self._hooks.get(event, ()):
+            if hook.command in ran or not (hook.matches(subject) and self._meets(hook, payload)):
+                continue
+            ran.add(hook.command)
+            if hook.in_background and self._nursery:
+                self._background.add(ended := trio.Event())
+                self._nursery.start_soon(self._run_beside, event, hook, dict(payload), ended)
+                continue
+            if hook.status:
+                self._show_status(hook.status)
             outcome = outcome.then(await self._run_one(event, hook, payload))
             if outcome.updated_input is not None:
                 payload["tool_input"] = outcome.updated_input
-        if event == "SessionStart" and matching:  # they may have installed what the others run
+        if ran and _is_opening(event, payload):  # they may have installed what the others run
             self._scripts = self._read_scripts()
+        elif event == "Stop" and outcome.blocked is None:
+            self._idle = self.remind("idle_prompt", "lurus is waiting for you.", IDLE_SECONDS)
+        elif event == "SessionEnd":
+            for ended in list(self._background):
+                await ended.wait()
         return outcome
+
+    @property
+    def is_busy(self) -> bool:
+        return bool(self._background)
+
+    def take_news(self) -> str:
+        """Return what the `async` hooks have had to tell the model since the last time."""
+        news, self._news = self._news, []
+        return clip("\n".join(news))
+
+    def remind(self, kind: str, message: str, seconds: float) -> trio.CancelScope:
+        """Run the Notification hooks after `seconds`, unless the scope is cancelled by then."""
+        waiting = trio.CancelScope()
+
+        async def notify() -> None:
+            with waiting:
+                await trio.sleep(seconds)
+            if not waiting.cancel_called:
+                fields = {"notification_type": kind, "title": "lurus", "message": message}
+                await self.run("Notification", kind, **fields)
+
+        if self._nursery and self.has("Notification"):
+            self._nursery.start_soon(notify)
+        return waiting
+
+    def _meets(self, hook: CompiledHook, payload: Json) -> bool:
+        if not hook.condition:
+            return True
+        from lurus_server.extensions.hook_input import meets
+
+        return meets(hook.condition, payload, self._workspace)
+
+    async def _run_beside(
+        self, event: HookEvent, hook: CompiledHook, payload: Json, ended: trio.Event
+    ) -> None:
+        try:
+            outcome = await self._run_one(event, hook, payload)
+            for text in filter(None, (outcome.blocked, outcome.context)):
+                self._news.append(f"A {event} hook that ran in the background says: {text}")
+        finally:
+            self._background.remove(ended)
+            ended.set()
 
     def _read_scripts(self) -> dict[str, Scripts]:
         if not self._hooks:
@@ -102,8 +162,8 @@ class Hooks:
         commands = {hook.command for hooks in self._hooks.values() for hook in hooks}
         return {command: Scripts(command, cwd, projects) for command in commands}
 
-    async def _run_one(self, event: HookEvent, hook: _CompiledHook, payload: Json) -> HookOutcome:
-        if event != "SessionStart" and (script := self._scripts[hook.command].changed()):
+    async def _run_one(self, event: HookEvent, hook: CompiledHook, payload: Json) -> HookOutcome:
+        if not _is_opening(event, payload) and (script := self._scripts[hook.command].changed()):
             name = self._workspace.display(script)
             problem = f"was not run, since {name} has changed and would run outside the sandbox"
             return self._failed(event, hook, problem, "", "Review it, then open a new session.")
@@ -131,9 +191,13 @@ class Hooks:
             context=self._shown(outcome.context),
         )
 
-    async def _execute(self, event: HookEvent, hook: _CompiledHook, payload: Json) -> Finished:
+    async def _execute(self, event: HookEvent, hook: CompiledHook, payload: Json) -> Finished:
         from lurus_server.process import children  # most sessions have no hook
 
+        if "tool_input" in payload:
+            from lurus_server.extensions.hook_input import shaped
+
+            payload = shaped(payload, self._workspace)
         root = str(self._workspace.root)
         common = {
             "session_id": self._session_id,
@@ -150,15 +214,16 @@ class Hooks:
         )
 
     def _failed(
-        self, event: HookEvent, hook: _CompiledHook, cause: object, stderr: str, remedy: str
+        self, event: HookEvent, hook: CompiledHook, cause: object, stderr: str, remedy: str
     ) -> HookOutcome:
         mask = self._secrets.mask
         report = f"The {event} hook `{one_line(mask(hook.command))}` {mask(str(cause))}."
-        report += " A guard that fails blocks." * (event in _GUARDS)
+        blocks = event in _GUARDS and not hook.in_background and not isinstance(cause, _WarningExit)
+        report += " A guard that fails blocks." * blocks
         report += f" {remedy}"
         if stderr:
             report += f" Its stderr:\n{clip(mask(stderr), _SHOWN_STDERR_CHARS)}"
-        if event in _GUARDS:
+        if blocks:
             return HookOutcome(blocked=report)
         self._notify("hook_failed", report)
         return _NOTHING
@@ -169,7 +234,7 @@ class Hooks:
 
 
 def _judge(
-    event: HookEvent, hook: _CompiledHook, finished: Finished, stderr: str
+    event: HookEvent, hook: CompiledHook, finished: Finished, stderr: str
 ) -> tuple[HookOutcome, str]:
     if finished.code == 2:
         return HookOutcome(blocked=stderr or NO_REASON), ""
@@ -177,26 +242,21 @@ def _judge(
         raise ValueError(f"was still running after its timeout of {hook.timeout:g} s")
     if finished.code < 0:
         raise ValueError(f"was killed by signal {-finished.code}")
+    if finished.code == 1 and hook.lenient:
+        raise _WarningExit("exited with code 1")
     if finished.code > 0:
         raise ValueError(f"exited with code {finished.code}")
     if finished.truncated:
         raise ValueError("printed too much")
-    return interpret(event, _text(finished.stdout))
+    stdout = _text(finished.stdout)
+    # Claude Code takes a guard's plain text for a log, and so do the scripts written for it.
+    is_log = hook.lenient and event in TOOL_GUARDS and not re.search(r'\{\s*"', stdout)
+    return interpret(event, "" if is_log else stdout)
+
+
+def _is_opening(event: HookEvent, payload: Json) -> bool:
+    return event == "SessionStart" and payload.get("source") != "compact"
 
 
 def _text(output: bytes) -> str:
     return output.decode("utf-8-sig", "replace").strip()
-
-
-def _matcher(event: HookEvent, source: str) -> re.Pattern[str] | None:
-    """Compile a hook's matcher. None matches everything."""
-    if source in ("", "*") or event in _NO_SUBJECT:
-        return None
-    if re.fullmatch(r"[\w|, -]+", source):
-        names = "|".join(re.findall(r"[\w-]+", source))
-        return re.compile(rf"\A(?:{names})\Z")
-    try:
-        return re.compile(source)
-    except (re.error, RecursionError, OverflowError) as error:
-        problem = f"The {event} hook matcher `{one_line(source)}` is a bad regex ({error})."
-        raise LurusError("invalid_settings", f"{problem} Correct it in the settings.") from None

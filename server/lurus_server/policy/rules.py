@@ -29,7 +29,7 @@ class Rule:
 
     def __init__(self, text: str, places: Places, *, allows: bool) -> None:
         self.text = text = text.strip()
-        self.tool, self.pattern = _split(text)
+        self.tool, self.pattern = split_rule(text)
         self.paths: list[PathPattern] = []
         self.exact = False
         self._globs = ["*"]
@@ -79,7 +79,8 @@ def literal(text: str) -> str:
     return "".join(f"\\{c}" if c in _SPECIAL else c for c in text)
 
 
-def _split(text: str) -> tuple[str, str | None]:
+def split_rule(text: str) -> tuple[str, str | None]:
+    """Returns a rule's tool and pattern, or raises if it is no rule."""
     tool, opened, rest = text.partition("(")
     tool, pattern = tool.strip(), rest[:-1].strip()
     if len(text) > MAX_RULE_CHARS:

@@ -42,7 +42,7 @@ async def require_trust(project: Project, client: Client, reporter: Reporter) ->
 async def gather_consent(project: Project, client: Client, reporter: Reporter) -> ProjectConfig:
     allowed = []
     for part in project.parts():
-        what = f"the project's {_PART_NAMES[part.name]}"
+        what = f"the project's {_PART_NAMES[part.name]}" + f" in {part.origin}" * bool(part.origin)
         if not project.has_consent(part):
             decision = await _ask(client, reporter, "consent", f"Use {what}", part.content)
             if decision == "deny":

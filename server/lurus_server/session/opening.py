@@ -32,7 +32,7 @@ from lurus_server.session.consent import gather_consent, require_trust
 from lurus_server.session.run_options import run_options
 from lurus_server.session.saved import SavedSession
 from lurus_server.session.session import Session
-from lurus_server.session.trust import Project, ProjectConfig
+from lurus_server.session.trust import Project, ProjectConfig, read_claude_settings
 from lurus_server.shell.shell import Shell
 from lurus_server.storage.journal import Journal
 from lurus_server.storage.store import Store
@@ -210,6 +210,10 @@ class _Opening:
         agents, skills = load_agents(home, root, notify), load_skills(home, root, notify)
         toolbox = Toolbox(agents, skills, can_answer=self._options["canAnswer"])
         rules = [each.get("permissions", {}) for each in (user, consented.settings, self._run)]
+        if claude := read_claude_settings(home, None):
+            rules.append(claude.restrictions(notify, claude.left_to_claude(user)))
+        if folder and (claude := project.claude_settings):
+            rules.append(claude.restrictions(notify, claude.unused))
         load_policy = _policy_loader(workspace, rules, [*project.allow_rules, *saved.allowed])
         instructions = Instructions(
             home,
@@ -246,6 +250,8 @@ class _Opening:
             transcript=journal.path,
             secrets=secrets,
             notify=notify,
+            nursery=self._nursery,
+            show_status=lambda text: reporter.progress(text, 0, None),
         )
         return AgentContext(
             workspace=workspace,

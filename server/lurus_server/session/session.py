@@ -182,7 +182,7 @@ class Session:
     async def close(self) -> None:
         """Cancel everything, and wait until the session has closed."""
         hooks = self.context.hooks
-        has_hooks = hooks.has("SessionEnd") or hooks.has("SessionStart")
+        has_hooks = hooks.has("SessionEnd") or hooks.has("SessionStart") or hooks.is_busy
         if has_hooks or self._queue or self.context.shell.has_jobs:
             step_aside()
         self.cancel()

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import hashlib
 import os
 import re
@@ -14,6 +15,7 @@ import orjson
 from lurus_protocol.errors import LurusError
 from lurus_server.config.home import mcp_servers_in
 from lurus_server.core.workspace import real
+from lurus_server.extensions.sources import Source
 
 if TYPE_CHECKING:
     from collections.abc import AsyncIterator, Iterator, Sequence
@@ -22,12 +24,19 @@ if TYPE_CHECKING:
     from lurus_protocol.results import ProjectEntry
     from lurus_server.config.formats import HookTable, ProjectSettings, ProjectTrust
     from lurus_server.config.home import Home
+    from lurus_server.extensions.claude_settings import ClaudeSettings
 
 
 class ConfigPart(NamedTuple):
     name: ProjectPart
     value: Any
     content: str  # as shown to the user; the digest covers exactly this
+    origin: str = ""  # Claude Code's files, for a part that comes from them
+
+    @property
+    def key(self) -> Any:
+        """Return its name among the stored consents. Each origin has its own."""
+        return f"claude_{self.name}" if self.origin else self.name
 
     @property
     def digest(self) -> str:
@@ -43,7 +52,11 @@ class ProjectConfig(NamedTuple):
 
     @classmethod
     def of(cls, parts: Sequence[ConfigPart]) -> ProjectConfig:
-        values: dict[str, Any] = {part.name: part.value for part in parts}
+        values: dict[str, Any] = {part.key: part.value for part in parts}
+        if "claude_settings" in values or "claude_hooks" in values:
+            from lurus_server.extensions.claude_settings import merge
+
+            values = merge(values)
         return cls(values.get("settings", {}), values.get("hooks", {}), values.get("mcp", {}))
 
 
@@ -76,15 +89,34 @@ class Project:
             "hooks": settings.pop("hooks", None),
             "mcp": mcp_servers_in(self._home.project_mcp(self.root).read()),
         }
-        return [
+        parts = [
             ConfigPart(name, value, self._shown(name, value))
             for name, value in values.items()
             if value
         ]
+        if claude := self.claude_settings:
+            allow, origin = claude.rules["allow"], claude.origin
+            values = {
+                "settings": allow and {"permissions": {"allow": allow}},
+                "hooks": claude.hooks,
+            }
+            parts += [
+                ConfigPart(name, value, self._shown(name, value), origin)
+                for name, value in values.items()
+                if value
+            ]
+        return parts
+
+    @functools.cached_property
+    def claude_settings(self) -> ClaudeSettings | None:
+        """Read Claude Code's settings for the project. In the home folder they are the user's."""
+        if self.root == self._home.user_home:
+            return None
+        return read_claude_settings(self._home, self.root)
 
     def has_consent(self, part: ConfigPart) -> bool:
         automatic = os.environ.get("LURUS_AUTO_CONSENT") == "1"
-        return automatic or self._stored.get("consents", {}).get(part.name) == part.digest
+        return automatic or self._stored.get("consents", {}).get(part.key) == part.digest
 
     def consented(self) -> ProjectConfig:
         """Return the configuration that takes effect with nobody asked."""
@@ -103,9 +135,10 @@ class Project:
             "parts": [
                 {
                     "part": part.name,
+                    **({"origin": part.origin} if part.origin else {}),  # type: ignore[typeddict-item]
                     "content": part.content,
                     "digest": part.digest,
-                    "consented": consents.get(part.name) == part.digest,
+                    "consented": consents.get(part.key) == part.digest,
                 }
                 for part in parts
             ],
@@ -119,11 +152,11 @@ class Project:
             raise LurusError("not_found", f"{problem} Show it again before consenting.")
         async with self._edit() as stored:
             stored["trusted"] = True
-            stored.setdefault("consents", {}).update({parts[d].name: d for d in digests})
+            stored.setdefault("consents", {}).update({parts[d].key: d for d in digests})
 
     async def consent(self, part: ConfigPart) -> None:
         async with self._edit() as stored:
-            stored.setdefault("consents", {})[part.name] = part.digest
+            stored.setdefault("consents", {})[part.key] = part.digest
 
     async def allow_always(self, rules: Sequence[str]) -> None:
         async with self._edit() as stored:
@@ -149,6 +182,7 @@ class Project:
 
     def _scripts(self, name: ProjectPart, value: Any) -> Iterator[str]:
         """Yield a line for each project script that would run, so that consent covers it."""
+        from lurus_server.extensions.hook_table import command_of
         from lurus_server.extensions.mcp.config import describe
         from lurus_server.extensions.scripts import run_by
 
@@ -156,13 +190,24 @@ class Project:
             commands = [(describe(each), str(each.get("cwd") or "")) for each in value.values()]
         else:
             groups = [group for groups in value.values() for group in groups]
-            commands = [(hook["command"], "") for group in groups for hook in group["hooks"]]
+            commands = [(command_of(hook), "") for group in groups for hook in group["hooks"]]
         for command, cwd in commands:
             for path in (self.root / cwd / word for word in run_by(command)):
                 if os.path.isfile(path) and path.is_relative_to(self.root):
                     with contextlib.suppress(OSError), path.open("rb") as file:
                         digest = hashlib.file_digest(file, "sha256").hexdigest()
                         yield f"Runs {path.relative_to(self.root)} (SHA-256 {digest})"
+
+
+def read_claude_settings(home: Home, root: Path | None) -> ClaudeSettings | None:
+    """Read Claude Code's settings for a project, or else the user's own, if there are any."""
+    folder = Source((root or home.user_home) / ".claude", home, root)
+    names = ("settings.json", "settings.local.json") if root else ("settings.json",)
+    if not (files := [file for file in map(folder.child, names) if file.exists()]):
+        return None
+    from lurus_server.extensions.claude_settings import ClaudeSettings
+
+    return ClaudeSettings(files)
 
 
 def all_projects(home: Home) -> list[Project]:
