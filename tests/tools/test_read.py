@@ -59,7 +59,7 @@ def test_folders_and_images(scratch, tools, model):
     assert "image/png" in tools.ok("Read", file_path="shot")
     assert model.requests[-1].images == [base64.b64encode(PNG).decode()]
     scratch.write("huge.png", PNG + bytes(4_000_000))
-    assert "Scale it down" in tools.error("Read", file_path="huge.png")
+    assert "damaged" in tools.error("Read", file_path="huge.png")
 
 
 def test_what_cannot_be_read_is_refused_with_a_next_step(scratch, tools):

@@ -152,3 +152,20 @@ def test_a_long_match_is_never_cut_inside_a_secret(secret, scratch, tools):
 
 def test_the_specs_fit_their_share_of_a_request():
     assert len(orjson.dumps([tool.spec for tool in (Read, Write, Edit, Grep, Glob)])) < 2050
+
+
+def test_the_options_that_models_know_from_ripgrep(scratch, tools):
+    for name in ("a.py", "b.py", "a.rs"):
+        scratch.write(name, "1\n2\nhit\n4\n5\n")
+
+    def grep(**options):
+        return tools.ok("Grep", pattern="hit", **options).split("\n")
+
+    assert grep(type="rust", **{"-A": 1, "-n": True}) == ["a.rs:3:hit", "a.rs:4-4"]
+    assert grep(type="rust", context=1, **{"-A": 0}) == ["a.rs:2-2", "a.rs:3:hit"]
+    assert grep(type="py", glob="a.*", **{"-B": 1}) == ["a.py:2-2", "a.py:3:hit"]
+    row, note = grep(head_limit=1, offset=1)
+    assert row == "a.rs:3:hit" and "offset=2" in note
+    assert grep(head_limit=0, offset=1, output_mode="files_with_matches") == ["a.rs", "b.py"]
+    assert "There are 3 rows" in tools.error("Grep", pattern="hit", offset=3)
+    assert "unrecognized file type" in tools.error("Grep", pattern="hit", type="nonesuch")

@@ -8,8 +8,10 @@ from typing import TYPE_CHECKING
 
 from lurus_server.agent.nested import instructions_for
 from lurus_server.core.conversation import text_blocks
+from lurus_server.core.errors import ToolError
 from lurus_server.core.text import one_line
 from lurus_server.session.mentions import Mention, mentions
+from lurus_server.tools.images import fit_image
 from lurus_server.tools.read import Read
 
 if TYPE_CHECKING:
@@ -19,7 +21,6 @@ if TYPE_CHECKING:
     from lurus_server.core.conversation import UserBlock
 
 MAX_ATTACHMENTS = 100
-MAX_IMAGE_CHARS = 5 * 1024 * 1024  # of base64; the strictest provider takes no more
 
 
 class Attacher:
@@ -47,11 +48,8 @@ class Attacher:
                 blocks += await self._file(attachment["path"], *lines)
             elif attachment["type"] == "text":
                 blocks += self._text(attachment["name"], self._context.mask(attachment["text"]))
-            elif len(attachment["data"]) > MAX_IMAGE_CHARS:
-                self._notice("An image is over 5 MiB as base64, and is not attached. Shrink it.")
             else:
-                media_type, data = attachment["mediaType"], attachment["data"]
-                blocks.append({"type": "image", "mediaType": media_type, "data": data})
+                blocks += await self._image(attachment["data"])
         return [*instructions_for(self._context, self._paths), *blocks]
 
     async def _file(self, path: str, start: int | None, end: int | None) -> list[UserBlock]:
@@ -71,6 +69,15 @@ class Attacher:
         if outcome.partial and not (end and re.search(rf"(?m)^ *{end}\b", outcome.text)):
             self._notice(f"@{name} is too large, so only its start is attached.")
         return [*self._text(name, outcome.text), *outcome.images]
+
+    async def _image(self, data: str) -> list[UserBlock]:
+        try:
+            image, words = await fit_image("It", data)
+        except ToolError as error:
+            self._notice(f"An image is not attached. {error}")
+            return []
+        # The model may be asked for a position in it.
+        return [*text_blocks(f"[Image: {words}]" * (words != image["mediaType"])), image]
 
     def _text(self, name: str, text: str) -> list[UserBlock]:
         if len(text) > (room := max(self._room, 200)):

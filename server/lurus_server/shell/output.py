@@ -7,6 +7,7 @@ import contextlib
 from typing import TYPE_CHECKING
 
 from lurus_server.core.text import MAX_OUTPUT_CHARS, join_ends
+from lurus_server.shell.escapes import EscapeFilter, OverwriteFilter
 
 if TYPE_CHECKING:
     from io import FileIO
@@ -68,7 +69,9 @@ class Excerpt:
 class Output:
     def __init__(self, secrets: Secrets, spills: SpillFolder) -> None:
         self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
+        self._escapes = EscapeFilter()  # first, since `grep --color` puts codes inside a secret
         self._masker = secrets.stream()
+        self._overwrites = OverwriteFilter()  # last, so that live output still shows progress
         self._spills = spills
         self._unread = Excerpt(spills)
         self._live: list[str] = []
@@ -76,10 +79,12 @@ class Output:
 
     def feed(self, data: bytes | bytearray) -> None:
         if data:
-            self._add(self._masker.feed(self._decoder.decode(data)))
+            self._add(self._masker.feed(self._escapes.feed(self._decoder.decode(data))))
 
     def end(self) -> None:
-        self._add(self._masker.feed(self._decoder.decode(b"", final=True)) + self._masker.flush())
+        rest = self._escapes.feed(self._decoder.decode(b"", final=True)) + self._escapes.flush()
+        self._add(self._masker.feed(rest) + self._masker.flush())
+        self._unread.add(self._overwrites.flush())
         self._unread.close()
 
     def take_live(self) -> str:
@@ -92,11 +97,14 @@ class Output:
     def take(self) -> str:
         """Return what came since the last call, for the model."""
         unread, self._unread = self._unread, Excerpt(self._spills)
+        unread.add(self._overwrites.flush())
         unread.close()
-        return unread.text()
+        # A file with old Mac line endings looks like progress, so the model is told.
+        dropped, self._overwrites.dropped = self._overwrites.dropped, False
+        return "[Text overwritten after a \\r is left out.]\n" * dropped + unread.text()
 
     def _add(self, text: str) -> None:
-        self._unread.add(text)
+        self._unread.add(self._overwrites.feed(text))
         if self._live_room >= 0:
             self._live.append(text[: self._live_room])
             self._live_room -= len(text)

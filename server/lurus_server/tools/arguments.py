@@ -31,6 +31,10 @@ _SYNONYMS = {
     "unsandboxed": ("dangerously_disable_sandbox", "with_escalated_permissions"),
     "pattern": ("glob_pattern",),
     "glob": ("include",),
+    "-C": ("context",),
+    "-i": ("ignore_case", "case_insensitive"),
+    "head_limit": ("limit", "max_results"),
+    "input": ("patch", "patch_text"),
 }
 
 

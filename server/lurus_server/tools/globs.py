@@ -34,7 +34,7 @@ def split_pattern(path: str, pattern: str) -> tuple[str, str]:
 class Selector:
     """Selects the paths that match a glob. `pattern` is the rest from `split_pattern`."""
 
-    def __init__(self, pattern: str) -> None:
+    def __init__(self, pattern: str, *, by_type: bool = True) -> None:
         self._negated = pattern.startswith("!")
         pattern = pattern.removeprefix("!")
         if self._negated:
@@ -45,7 +45,8 @@ class Selector:
         self._names_in = cache(self._wanted_in)
 
         names = {each[-1] for each in self._alternatives}
-        plain = not self._negated and not any(re.search(r"[][{}:\\]|\*\*", name) for name in names)
+        special = any(re.search(r"[][{}:\\]|\*\*", name) for name in names)
+        plain = not (self._negated or special) and (by_type or names == {"*"})
         self.flags: list[str] = []  # for ripgrep
         if plain and "*" not in names:
             self.flags += [*(f"--type-add=wanted:{name}" for name in names), "--type=wanted"]

@@ -1,18 +1,18 @@
-"""The Read tool: a slice of a text file, a folder's listing, or an image."""
+"""The Read tool: a slice of a text file, a folder's listing, an image, a PDF or a notebook."""
 
 from __future__ import annotations
 
 import io
 import os
+import re
 import stat
-from binascii import b2a_base64
 from itertools import islice
 from typing import TYPE_CHECKING, BinaryIO
 
 import trio
 
 from lurus_server.core.errors import ToolError
-from lurus_server.core.text import MAX_OUTPUT_CHARS, printable
+from lurus_server.core.text import printable
 from lurus_server.policy.access import Access
 from lurus_server.tools.base import Call, FileTool, ToolResult, tool_spec
 from lurus_server.tools.files import (
@@ -24,38 +24,43 @@ from lurus_server.tools.files import (
     readable,
     version,
 )
+from lurus_server.tools.images import MAX_IMAGE_BYTES as MAX_IMAGE_BYTES
+from lurus_server.tools.images import image_type as image_type
+from lurus_server.tools.paging import PAGE_CHARS, page
 
 if TYPE_CHECKING:
     from collections.abc import Iterable, Iterator
     from pathlib import Path
 
-    from lurus_server.core.conversation import ImageBlock, Json
+    from lurus_server.core.conversation import Json
     from lurus_server.tools.files import Files
 
 DEFAULT_LINES = 2000
 MAX_LINE_CHARS = 2000
-MAX_IMAGE_BYTES = 3_750_000  # 5 MB in base64, the lowest limit among providers
-_PAGE_CHARS = MAX_OUTPUT_CHARS - 1000  # leaves room for the notes
 # Far more of a line is masked than shown, so that a secret across the cut is still recognised.
 _LINE_BYTES = 256 * 1024
 _CHUNK_BYTES = 256 * 1024
-_SIGNATURES = {
-    b"\x89PNG\r\n\x1a\n": "image/png",
-    b"\xff\xd8\xff": "image/jpeg",
-    b"GIF87a": "image/gif",
-    b"GIF89a": "image/gif",
-}
 
 
 class Read(FileTool):
     spec = tool_spec(
         "Read",
-        "Read a text file (numbered lines), an image or a folder. "
-        "offset: first line; limit: number of lines.",
+        "Read a text file (numbered lines), image, PDF, notebook or folder. "
+        "offset: first line, page or cell; limit: how many.",
         {"file_path": STRING},
         {"offset": {"type": "integer", "minimum": 0}, "limit": {"type": "integer", "minimum": 1}},
     )
     concurrent = True
+
+    def parse(self, input_: Json) -> Json:
+        input_ = dict(input_)
+        if (pages := input_.pop("pages", None)) not in (None, ""):  # Claude's way to page a PDF
+            found = re.fullmatch(r"(\d{1,9})(?:-(\d{1,9}))?", str(pages).replace(" ", ""))
+            if not found:
+                raise ToolError("pages takes one page or one range, like 3-5. Correct it.")
+            first, last = int(found[1]), int(found[2] or found[1])
+            input_ |= {"offset": first, "limit": last - first + 1}
+        return super().parse(input_)
 
     def access(self, input_: Json) -> Access:
         return Access("Read", "read", input_["file_path"])
@@ -86,15 +91,15 @@ class Read(FileTool):
         )
         if not entries:
             return ToolResult(f"[{call.files.name(path)} is an empty folder.]")
-        return _page(rows, first, limit, "entries", f"{len(entries):,}")
+        return page(rows, first, limit, "entries", f"{len(entries):,}")
 
     async def _file(self, files: Files, path: Path, first: int, limit: int) -> ToolResult:
         name = files.name(path)
         with files.open(path) as file:
             status = os.fstat(file.fileno())
             head = file.read(SMALL_FILE_BYTES + 1) or b""
-            if media_type := image_type(head):
-                result = await trio.to_thread.run_sync(_image, name, media_type, file)
+            if document := await self._document(files, path, file, head, first, limit):
+                result = document
             elif is_binary(head):
                 # The model now knows all that Read can tell, and may choose to replace the file.
                 files.seen[path] = version(status, head)
@@ -114,20 +119,31 @@ class Read(FileTool):
         files.seen[path] = version(status, head)
         return result
 
+    async def _document(
+        self, files: Files, path: Path, file: BinaryIO, head: bytes, first: int, limit: int
+    ) -> ToolResult | None:
+        if not (image_type(head) or head.startswith(b"%PDF-") or path.suffix == ".ipynb"):
+            return None
+        from lurus_server.tools.conversion import MAX_INPUT_BYTES
+        from lurus_server.tools.documents import read_document
+
+        data = head + await trio.to_thread.run_sync(file.read, MAX_INPUT_BYTES)
+        return await read_document(files, files.name(path), data, first, limit)
+
     def _small_text(self, files: Files, data: bytes, first: int, limit: int) -> ToolResult:
         total = data.count(b"\n") + (not data.endswith(b"\n"))
         lines = islice(io.BytesIO(data), min(first - 1, total), None)
-        return _page(self._rows(files, lines, first, limit), first, limit, "lines", f"{total:,}")
+        return page(self._rows(files, lines, first, limit), first, limit, "lines", f"{total:,}")
 
     def _large_text(
         self, files: Files, file: BinaryIO, size: int, first: int, limit: int
     ) -> ToolResult:
         passed = _seek_line(file, first)
         total = f"a file of {size:,} bytes" if passed is None else f"{passed:,}"
-        return _page(self._rows(files, _lines(file), first, limit), first, limit, "lines", total)
+        return page(self._rows(files, _lines(file), first, limit), first, limit, "lines", total)
 
     def _rows(self, files: Files, lines: Iterable[bytes], first: int, limit: int) -> Iterator[str]:
-        width = _PAGE_CHARS if limit == 1 else MAX_LINE_CHARS
+        width = PAGE_CHARS if limit == 1 else MAX_LINE_CHARS
         for number, data in enumerate(lines, first):
             line = readable(decode(data)).removesuffix("\n").removesuffix("\r")
             if number == 1:
@@ -136,22 +152,6 @@ class Read(FileTool):
                 more = "a command shows the rest" if limit == 1 else "limit=1 shows more"
                 line = f"{line[:width]}… [line cut; {more}]"
             yield f"{number}\t{line}"
-
-
-def _page(rows: Iterable[str], first: int, limit: int, noun: str, total: str) -> ToolResult:
-    """Return as many rows as fit, and say how to go on."""
-    shown: list[str] = []
-    size = 0
-    for row in rows:
-        size += len(row) + 1
-        if len(shown) == limit or (shown and size > _PAGE_CHARS):
-            after = first + len(shown)
-            more = f"[Showed {noun} {first}-{after - 1} of {total}. Go on with offset={after}.]"
-            return ToolResult("\n".join([*shown, more]), partial=True)
-        shown.append(row)
-    if not shown:
-        raise ToolError(f"offset {first} is past the end. The number of {noun} is {total}.")
-    return ToolResult("\n".join(shown))
 
 
 def _seek_line(file: BinaryIO, number: int) -> int | None:
@@ -177,19 +177,3 @@ def _lines(file: BinaryIO) -> Iterator[bytes]:
         while line and not line.endswith(b"\n"):
             trio.from_thread.check_cancelled()
             line = file.readline(_LINE_BYTES)
-
-
-def image_type(head: bytes) -> str | None:
-    if head[:4] == b"RIFF" and head[8:12] == b"WEBP":
-        return "image/webp"
-    return next((kind for start, kind in _SIGNATURES.items() if head.startswith(start)), None)
-
-
-def _image(name: str, media_type: str, file: BinaryIO) -> ToolResult:
-    file.seek(0)
-    data = file.read(MAX_IMAGE_BYTES + 1)
-    if len(data) > MAX_IMAGE_BYTES:
-        raise ToolError(f"{name} is an image of over {MAX_IMAGE_BYTES:,} bytes. Scale it down.")
-    encoded = b2a_base64(data, newline=False).decode()
-    image: ImageBlock = {"type": "image", "mediaType": media_type, "data": encoded}
-    return ToolResult(f"[{name}: {media_type}, {len(data):,} bytes]", images=(image,))
