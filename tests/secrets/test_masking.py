@@ -21,7 +21,7 @@ def knowing(*values):
 
 
 def scan(secrets, world):
-    if thread := secrets.scan(world.workspace):
+    for thread in secrets.scan(world.workspace):
         thread.join()
     return secrets
 
@@ -59,7 +59,6 @@ def test_ordinary_variables_are_not():
         "MAX_TOKENS": "100000",
         "TOKEN_TTL": "604800",
         "DB_NAME": "shopfront",
-        "DB_PASSWORD": "shopfront",
         "DATABASE_URL": "postgres://postgres:postgres@localhost:5432/app",
         "API_KEY": "${OTHER_KEY}",
         "GITHUB_SHA": "4b1340a9c0ffee52aa17d3e8b6f1029384756abc",
@@ -125,11 +124,12 @@ def test_ordinary_files_teach_nothing(world):
 
 def test_new_and_changed_files_are_noticed_and_old_values_stay(world):
     secrets = Secrets()
-    world.write(".env", "TOKEN=value-one")
+    world.write(".env", "TOKEN=value-no-1")
     scan(secrets, world)
-    world.write(".env", "TOKEN=value-two")
-    world.write("new/.env", "TOKEN=value-three")
-    assert scan(secrets, world).mask("value-one value-two value-three") == f"{MASK} {MASK} {MASK}"
+    world.write(".env", "TOKEN=value-no-2")
+    world.write("new/.env", "TOKEN=value-no-3")
+    masked = scan(secrets, world).mask("value-no-1 value-no-2 value-no-3")
+    assert masked == f"{MASK} {MASK} {MASK}"
 
 
 def test_the_depths_of_a_large_tree_are_reached(world):
@@ -177,3 +177,73 @@ def test_no_secret_survives_however_the_text_is_cut(values, data):
 def test_a_secret_across_the_border_of_a_block(shift):
     before = "." * (2**20 - shift)
     assert knowing(KEY, KEY[::-1], LINE).mask(before + KEY) == before + MASK
+
+
+WORDS = """JWT_TOKEN_LOCATION=headers
+SORT_KEY=created_at
+POSTGRES_PASSWORD=django
+DATABASE_URL=postgres://app:shopfront@db/shopfront
+"""
+DIFF = """-POSTGRES_PASSWORD=formerly
+-DATABASE_URL="postgres://app:0ld-Pa55@db/app"
+-GONE_TOKEN=q8Zr4Lm2Xv7Nb1Kp9Ty3
+"""
+
+
+def test_a_word_is_masked_only_beside_its_name(world):
+    world.write(".env", WORDS)
+    secrets = scan(Secrets(), world)
+    code = "import django\nheaders = row.created_at  # shopfront/django/db.py\n"
+    assert secrets.mask(code) == code
+    assert secrets.mask(WORDS) == WORDS.replace("django", MASK).replace("shopfront@", f"{MASK}@")
+    assert secrets.mask("{'POSTGRES_PASSWORD': 'django'}") == f"{{'POSTGRES_PASSWORD': '{MASK}'}}"
+
+
+def test_an_old_value_in_a_diff_is_masked_and_code_is_not(world):
+    world.write(".env", WORDS)
+    secrets = scan(Secrets(), world)
+    assert secrets.mask(DIFF) == (
+        f'-POSTGRES_PASSWORD={MASK}\n-DATABASE_URL="postgres://app:{MASK}@db/app"\n'
+        f"-GONE_TOKEN={MASK}\n"
+    )
+    values = ("$PASSWORD", "your-password-here", "getenv('X')", "db_password,", "formerly")
+    code = "".join(f"POSTGRES_PASSWORD={value}\n" for value in values)
+    assert secrets.mask(code) == code
+
+
+@pytest.mark.parametrize("size", [1, 2, 7, 30])
+def test_a_name_and_its_value_may_come_in_pieces(world, size):
+    world.write(".env", WORDS)
+    secrets, text = scan(Secrets(), world), f"{WORDS}{DIFF}import django\nPASSWORD: django"
+    stream = secrets.stream()
+    fed = [stream.feed(text[start : start + size]) for start in range(0, len(text), size)]
+    assert "".join(fed) + stream.flush() == secrets.mask(text)
+
+
+@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be"])
+def test_a_utf16_file_is_masked_as_text_and_as_printed(world, encoding):
+    data = "\ufeffTOKEN=planted-value\r\nPASSWORD=django\r\n".encode(encoding)
+    world.write(".env", data)
+    secrets = scan(Secrets(), world)
+    assert secrets.mask("planted-value") == MASK
+    printed = secrets.mask(data.decode(errors="replace")).replace("\0", "")
+    assert printed.endswith(f"TOKEN={MASK}\r\nPASSWORD={MASK}\r\n")
+
+
+@given(st.integers(0, 30), st.integers(0, 299))
+def test_each_of_many_short_passwords_is_found_at_any_offset(shift, number):
+    before = "é" * (shift % 2) + "." * shift
+    assert MANY.mask(f"{before}pw!{number:03}") == before + MASK
+
+
+MANY = knowing(*(f"pw!{number:03}" for number in range(300)))
+
+
+def test_sessions_in_many_folders_share_one_walk(world, monkeypatch):
+    folders = [world.write(f"p/{n}/src/a.py", "").parents[1] for n in range(20)]
+    secrets, listed, scandir = Secrets(), [], os.scandir
+    monkeypatch.setattr(os, "scandir", lambda path: listed.append(path) or scandir(path))
+    for folder in folders:
+        for thread in secrets.scan(world.workspace._replace(cwd=folder)):
+            thread.join()
+    assert listed.count(str(folders[-1] / "src")) == 1

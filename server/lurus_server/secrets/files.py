@@ -28,16 +28,24 @@ _Stamp = tuple[int, int, int] | None
 
 
 class SecretFiles:
-    """Calls `learn` with each secret file under `roots`, and again whenever it has changed."""
+    """Calls `learn` with each secret file under `root`, and again whenever it has changed."""
 
-    def __init__(self, roots: Sequence[str], learn: Callable[[str], None]) -> None:
-        self._roots = roots
+    def __init__(self, root: str, learn: Callable[[str], None]) -> None:
+        self._roots = [root]  # and the working folders in it
         self._learn = learn
         self._files: dict[str, _Stamp] = {}
         self._folders: dict[str, _Stamp] = {}
         self._seen: set[str] = set()
         self._next_walk = 0.0
         self._thread: threading.Thread | None = None
+
+    def watch(self, folder: str) -> None:
+        """Makes sure of a working folder, however deep it lies, without walking the tree again."""
+        if folder not in self._roots:
+            self._roots = [*self._roots, folder]
+            self._folders[folder] = None
+        # The usual name is looked for even while a long walk is under way.
+        self._files.setdefault(f"{folder}/.env", None)
 
     def refresh(self) -> threading.Thread | None:
         """Looks for new and changed files.
@@ -53,7 +61,9 @@ class SecretFiles:
             self._next_walk = time.monotonic() + _WALK_EVERY_SECONDS
             self._seen = set(self._roots)
             return self._start(self._roots)
-        changed = [path for path, was in self._folders.items() if not was or was != _stamp(path)]
+        changed = [
+            path for path, was in list(self._folders.items()) if not was or was != _stamp(path)
+        ]
         return self._start(changed) if changed else None
 
     def _start(self, folders: Sequence[str]) -> threading.Thread | None:

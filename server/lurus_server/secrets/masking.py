@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import codecs
 import os
 import threading
 from typing import TYPE_CHECKING
@@ -9,10 +10,14 @@ from typing import TYPE_CHECKING
 import trio
 
 from lurus_server.core.sensitive import REGISTRY_SETTINGS, is_env_file, is_secret_name
+from lurus_server.secrets.assignments import CONTEXT_CHARS, Assignments
 from lurus_server.secrets.files import SecretFiles
 from lurus_server.secrets.matcher import SubstringMatcher
 from lurus_server.secrets.values import (
+    Word,
     can_mask,
+    holds_secret,
+    in_utf16,
     parse_env,
     private_key_lines,
     secret_values,
@@ -27,7 +32,7 @@ if TYPE_CHECKING:
     from lurus_server.core.workspace import Workspace
 
 MASK = "[masked secret]"
-MAX_FILE_CHARS = 1024 * 1024
+MAX_FILE_BYTES = 1024 * 1024
 _PIECE_CHARS = 1024
 
 
@@ -35,10 +40,10 @@ class SecretStore:
     """Keeps each project's secrets apart, beside those of the user that hold everywhere."""
 
     def __init__(self) -> None:
-        self._everywhere: set[str] = set()
+        self._everywhere: set[str | Word] = set()
         self._projects: dict[tuple[Path, ...], Secrets] = {(): Secrets()}
 
-    def add(self, values: Iterable[str]) -> None:
+    def add(self, values: Iterable[str | Word]) -> None:
         """Mask these in every project."""
         if fresh := set(values) - self._everywhere:
             self._everywhere |= fresh
@@ -67,17 +72,25 @@ class Secrets:
         self._new: list[str] = []
         self._verbatim: list[str] = []
         self._needles = SubstringMatcher()
-        self._projects: dict[tuple[Path, ...], SecretFiles] = {}
+        self._assignments = Assignments()
+        self._trees: dict[Path, SecretFiles] = {}
         self._homes: set[Path] = set()
         self._first_scans: list[threading.Thread] = []
         self._lock = threading.Lock()
 
-    def add(self, values: Iterable[str]) -> None:
+    def add(self, values: Iterable[str | Word]) -> None:
         """Mask these, except stand-ins such as `x` or `ollama` that local servers take as a key."""
-        fresh = {
-            piece for value in map(str.strip, values) if can_mask(value) for piece in _pieces(value)
-        }
+        fresh: set[str] = set()
+        words = []
+        for value in values:
+            if isinstance(value, Word):
+                words += [value] * can_mask(value.text)
+            elif can_mask(value.strip()):
+                fresh.update(_pieces(value.strip()))
         with self._lock:
+            for word in words:
+                self._assignments.add(word)
+                self._verbatim.append(in_utf16(word.text))
             self._new += fresh - self._values
             self._values |= fresh
 
@@ -91,16 +104,17 @@ class Secrets:
         if is_env_file(name):
             example = parse_env(_read(os.path.join(folder, ".env.example")))
             public = {value for _, value in example}
-            self.add(secret_values(list(parse_env(_read(path))), public))
+            variables = list(parse_env(_read(path)))
+            self.add(secret_values(variables, public))
+            self._assignments.public |= public
+            self._assignments.names |= {pair[0] for pair in variables if holds_secret(*pair)}
         elif is_secret_name(name) or name == ".npmrc":
             self._learn_credentials(path)
 
     def begin_scan(self, workspace: Workspace, original: Path) -> None:
         """Start to learn a session's secrets. A copy lacks the ignored `.env` of its `original`."""
-        scans = [self.scan(workspace), original != workspace.root and self.scan_folders(original)]
-        self._first_scans = [
-            each for each in (*self._first_scans, *scans) if each and each.is_alive()
-        ]
+        scans = [*self.scan(workspace), *self.scan_folders(original)]
+        self._first_scans = [each for each in (*self._first_scans, *scans) if each.is_alive()]
 
     async def scanned(self) -> None:
         """Wait for `begin_scan` to finish, which in a large tree outlasts a session's opening."""
@@ -108,29 +122,37 @@ class Secrets:
             if scan.is_alive():
                 await trio.to_thread.run_sync(scan.join, abandon_on_cancel=True)
 
-    def scan(self, workspace: Workspace) -> threading.Thread | None:
+    def scan(self, workspace: Workspace) -> list[threading.Thread]:
         """Learn the project's secret files, as far as they are new or changed.
 
-        A large tree is finished by the thread returned; join it to be sure of the deepest files.
+        A large tree is finished by the threads returned; join them to be sure of the deepest files.
         """
         if workspace.user_home not in self._homes:
             self._homes.add(workspace.user_home)
             for name in REGISTRY_SETTINGS:  # the sandbox leaves these readable
                 self._learn_credentials(f"{workspace.user_home}/{name}")
-        return self.scan_folders(workspace.cwd, workspace.root, *workspace.added)
+        self._tree(workspace.root).watch(str(workspace.cwd))
+        return self.scan_folders(workspace.root, *workspace.added)
 
-    def scan_folders(self, *roots: Path) -> threading.Thread | None:
-        if roots not in self._projects:
-            # A batch opens and removes a worktree for each prompt.
-            self._projects = {k: v for k, v in self._projects.items() if os.path.isdir(k[0])}
-            self._projects[roots] = SecretFiles(list(dict.fromkeys(map(str, roots))), self.learn)
-        return self._projects[roots].refresh()
+    def scan_folders(self, *roots: Path) -> list[threading.Thread]:
+        return [thread for root in roots if (thread := self._tree(root).refresh())]
 
     def mask(self, text: str) -> str:
-        return _cover(text, self._current().spans(text), 0, len(text))
+        return _cover(text, self._spans(text), 0, len(text))
 
-    def stream(self) -> MaskedStream:
-        return MaskedStream(self)
+    def stream(self, workspace: Workspace | None = None) -> MaskedStream:
+        """Mask the output of a command, which may print a secret file that it has just made."""
+        return MaskedStream(self, workspace)
+
+    def _tree(self, root: Path) -> SecretFiles:
+        if root not in self._trees:
+            # A batch opens and removes a worktree for each prompt.
+            self._trees = {path: tree for path, tree in self._trees.items() if os.path.isdir(path)}
+            self._trees[root] = SecretFiles(str(root), self.learn)
+        return self._trees[root]
+
+    def _spans(self, text: str) -> list[tuple[int, int]]:
+        return sorted([*self._current().spans(text), *self._assignments.spans(text)])
 
     def _learn_credentials(self, path: Path | str) -> None:
         text = _read(path)
@@ -157,23 +179,28 @@ class Secrets:
 class MaskedStream:
     """Masks text that comes in pieces, with the same result as masking it whole."""
 
-    def __init__(self, secrets: Secrets) -> None:
-        self._secrets = secrets
+    def __init__(self, secrets: Secrets, workspace: Workspace | None) -> None:
+        self._secrets, self._workspace = secrets, workspace
         self._held = ""
-        self._covered = 0  # how much of `_held` lies under a mask that was sent already
+        self._sent = 0  # how much of `_held` was sent already, and is kept for the names in it
+        self._covered = 0  # how much of `_held` was sent, or lies under a mask that was
 
     def feed(self, text: str) -> str:
-        text = self._held + text
-        return self._release(text, self._secrets._current().undecided_from(text))
+        secrets, text = self._secrets, self._held + text
+        if self._workspace:
+            secrets.scan(self._workspace)
+        ends = (each.undecided_from(text) for each in (secrets._current(), secrets._assignments))
+        return self._release(text, max(self._sent, min(ends)))
 
     def flush(self) -> str:
         return self._release(self._held, len(self._held))
 
     def _release(self, text: str, end: int) -> str:
-        spans = [span for span in self._secrets._current().spans(text) if span[0] < end]
+        spans = [span for span in self._secrets._spans(text) if span[0] < end]
         released = _cover(text, spans, self._covered, end)
-        self._covered = max(end, self._covered, *(stop for _, stop in spans)) - end
-        self._held = text[end:]
+        kept = max(end - CONTEXT_CHARS, text.rfind("\n", 0, end) + 1)
+        self._covered = max(end, self._covered, *(stop for _, stop in spans)) - kept
+        self._held, self._sent = text[kept:], end - kept
         return released
 
 
@@ -197,7 +224,9 @@ def _read(path: Path | str) -> str:
     if not os.path.isfile(path):  # opening a named pipe would wait for ever
         return ""
     try:
-        with open(path, encoding="utf-8-sig", errors="replace") as file:
-            return file.read(MAX_FILE_CHARS)
+        with open(path, "rb") as file:
+            data = file.read(MAX_FILE_BYTES)
     except OSError:
         return ""
+    wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))  # as PowerShell saves it
+    return data.decode("utf-16" if wide else "utf-8-sig", "replace").replace("\r\n", "\n")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import sys
 from bisect import bisect_left
 from typing import TYPE_CHECKING
@@ -9,20 +10,49 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from collections.abc import Iterable
 
-# The text is sampled, four bytes of every eight. Wherever a needle of eleven bytes or more lies,
-# one sample falls within its last eleven, so only needles with such a sample are searched for.
-_SAMPLE_BYTES, _STRIDE = 4, 8
-_SAMPLED_FROM = _SAMPLE_BYTES + _STRIDE - 1
+_SAMPLE_BYTES = 4
 _FEW = 16  # up to here, searching for each needle is faster
 _BLOCK_CHARS = 1 << 20
 
 
+class _Index:
+    """Tells which needles a text may hold, from four bytes of every `stride`.
+
+    Wherever a needle of `span` bytes or more lies, one sample falls within its last `span`.
+    """
+
+    def __init__(self, stride: int) -> None:
+        self.span = _SAMPLE_BYTES + stride - 1
+        self._stride = stride
+        self._needles: list[str] = []
+        self._by_sample: dict[int, list[str]] = {}
+
+    def add(self, needle: str, data: bytes) -> None:
+        self._needles.append(needle)
+        data = data[-self.span :]  # its end, since keys of one kind all begin alike
+        for offset in range(self._stride):
+            sample = int.from_bytes(data[offset : offset + _SAMPLE_BYTES], sys.byteorder)
+            self._by_sample.setdefault(sample, []).append(needle)
+
+    def candidates(self, text: str) -> Iterable[str]:
+        if len(self._needles) <= _FEW:
+            return self._needles
+        data, period = memoryview(_encoded(text)), math.lcm(self._stride, _SAMPLE_BYTES)
+        found: set[str] = set()
+        for offset in range(0, period, self._stride):
+            rest = data[offset:]
+            words = rest[: len(rest) - len(rest) % _SAMPLE_BYTES].cast("I")
+            for sample in self._by_sample.keys() & words[:: period // _SAMPLE_BYTES]:
+                found.update(self._by_sample[sample])
+        return found
+
+
 class SubstringMatcher:
+    """Finds needles of six bytes or more."""
+
     def __init__(self) -> None:
         self._sorted: list[str] = []
-        self._short: list[str] = []
-        self._by_sample: dict[int, list[str]] = {}
-        self._samples: frozenset[int] = frozenset()
+        self._long, self._short = _Index(8), _Index(3)
         self._initials: set[str] = set()
         self._longest = 0
 
@@ -31,15 +61,8 @@ class SubstringMatcher:
         for needle in fresh:
             self._initials.add(needle[0])
             self._longest = max(self._longest, len(needle))
-            # Its end, since keys of one kind all begin alike.
-            data = _encoded(needle)[-_SAMPLED_FROM:]
-            if len(data) < _SAMPLED_FROM:
-                self._short.append(needle)
-                continue
-            for offset in range(_STRIDE):
-                sample = int.from_bytes(data[offset : offset + _SAMPLE_BYTES], sys.byteorder)
-                self._by_sample.setdefault(sample, []).append(needle)
-        self._samples = frozenset(self._by_sample)
+            data = _encoded(needle)
+            (self._long if len(data) >= self._long.span else self._short).add(needle, data)
         self._sorted = sorted([*self._sorted, *fresh])
 
     def spans(self, text: str) -> list[tuple[int, int]]:
@@ -47,7 +70,8 @@ class SubstringMatcher:
         found = set()
         for block in range(0, len(text), _BLOCK_CHARS):
             stop = block + _BLOCK_CHARS + self._longest
-            for needle in self._candidates(text, block, stop):
+            piece = text[block:stop]
+            for needle in (*self._long.candidates(piece), *self._short.candidates(piece)):
                 start = text.find(needle, block, stop)
                 while start >= 0:
                     found.add((start, start + len(needle)))
@@ -65,14 +89,6 @@ class SubstringMatcher:
                 if index < len(self._sorted) and self._sorted[index].startswith(ending):
                     return start
         return len(text)
-
-    def _candidates(self, text: str, start: int, stop: int) -> Iterable[str]:
-        if len(self._sorted) <= _FEW:
-            return self._sorted
-        data = _encoded(text[start:stop])
-        words = memoryview(data)[: len(data) - len(data) % _SAMPLE_BYTES].cast("I")
-        seen = self._samples.intersection(words[:: _STRIDE // _SAMPLE_BYTES])
-        return {needle for sample in seen for needle in self._by_sample[sample]}.union(self._short)
 
 
 def _encoded(text: str) -> bytes:

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import binascii
+import functools
 import re
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import orjson
 
@@ -16,17 +17,44 @@ MIN_SECRET_CHARS = 6
 _MIN_RANDOM_CHARS = 16
 _MIN_ENCODED_CHARS = 10
 
+SECRET_NOUN = (
+    "SECRET|TOKEN|PASSW(?:OR)?D|PASSPHRASE|CREDENTIAL|PRIVATE|KEY|PASS|PWD|PW|PAT|AUTH|SALT|PEPPER"
+    "|SIGNATURE|SIG|COOKIE|BEARER"
+)
 _SECRET_NAME = (
-    r"SECRET|TOKEN(?!IZ|S)|PASSW|PASSPHRASE|CREDENTIAL|PRIVATE|APIKEY"
-    r"|(?:^|_)(?:KEYS?|PASS|PWD|PW|PAT|AUTH|SALT|PEPPER|SIG|SIGNATURE|COOKIE|BEARER)(?:_|\d|$)"
+    r"SECRETS?|TOKEN(?!IZ|S)|PASSW(?:OR)?DS?|PASSPHRASE|CREDENTIALS?|PRIVATE|(?:API|ACCESS)KEY"
+    r"|AUTHORIZATION"
+    r"|(?<![A-Z])(?:KEYS?|PASS|PWD|PW|PAT|AUTH|SALT|PEPPER|SIG|SIGNATURE|COOKIE|BEARER)(?![A-Z])"
+)
+# A name's last noun says what it holds: `TOKEN_LOCATION` is a location. These may follow it.
+_QUALIFIERS = (
+    r"(?:_?\d+|_(?:V\d|BASE|BASE64|B64|HEX|HASH|VALUE|STRING|OLD|NEW|PREVIOUS|PRIMARY|SECONDARY"
+    r"|PROD|PRODUCTION|LIVE|STAGING|DEV|TEST|LOCAL|ADMIN|ROOT))*"
+)
+# Keys of tables, caches and queues, and tokens of a language model.
+_OTHER_MEANINGS = (
+    r"(?:SORT|PARTITION|FOREIGN|RANGE|SHARD|CACHE|ROUTING|STORAGE|OBJECT|PROJECT|LOOKUP|GROUP"
+    r"|INDEX|MESSAGE|_ID|_HOT|SITE|PUBLIC|PUBLISHABLE)_KEYS?$|(?:EOS|BOS|PAD|STOP)_TOKEN$"
 )
 # `AUTH_URL`, `KEY_FILE` and `TOKEN_TTL` speak of a secret without holding one.
 _DESCRIPTIVE_ENDINGS = (
     "_URL", "_URI", "_HOST", "_DOMAIN", "_PORT", "_PATH", "_FILE", "_DIR", "_SOCK", "_NAME",
     "_USER", "_USERNAME", "_EMAIL", "_TYPE", "_MODE", "_METHOD", "_PROVIDER", "_HEADER", "_PREFIX",
     "_ALGORITHM", "_TTL", "_TIMEOUT", "_EXPIRY", "_EXPIRES_IN", "_LIFETIME", "_LENGTH", "_ENABLED",
+    "_HASHER", "_ENCODING",
 )  # fmt: skip
-_PUBLIC_ENDINGS = ("_SHA", "_COMMIT", "_REVISION", "_VERSION", "_MODEL", "PUBLIC_KEY")
+# These look random, and are no secret.
+_PUBLIC_ENDINGS = (
+    "_SHA", "_SHA256", "_COMMIT", "_REVISION", "_VERSION", "_MODEL", "_ID", "_ARN", "_DIGEST",
+    "_CHECKSUM", "_TAG", "_IMAGE", "_BUCKET", "_HOST", "_DOMAIN", "_ADDRESS", "_FINGERPRINT",
+    "PUBLIC_KEY", "PUBLISHABLE_KEY", "SITE_KEY", "_RELEASE",
+)  # fmt: skip
+_PLACEHOLDER = (
+    r"(?i)(?<![a-z0-9])(?:your|my|example|dummy|fake|todo|here|insert|placeholder)(?![a-z0-9])"
+    r"|(?:change|replace)[-_ ]?(?:me|this)|x{5}|\*{3}|\.{3}|EXAMPLE(?:KEY)?$"
+)
+# Such as `django`, `Shopfront`, `created_at`, `my-app` and `604800`, which any code may hold.
+_WORD = r"[A-Z]?[a-z]{1,15}|[A-Z]{1,15}|[a-z]{1,10}_[a-z]{1,10}|(?=.{,12}$)[a-z]+[.-][a-z]+|\d{,8}"
 _COMMON_WORDS = frozenset({
     "password", "passwd", "secret", "masked", "changeme", "change_me", "change-me", "example",
     "default", "development", "production", "staging", "testing", "localhost", "postgres",
@@ -35,6 +63,7 @@ _COMMON_WORDS = frozenset({
     "private", "public", "123456", "12345678",
 })  # fmt: skip
 _KEY_PREFIXES = ("sk-", "sk_live_", "sk_test_", "ghp_", "github_pat_", "glpat-", "xox", "AKIA")
+_PUBLIC_PREFIXES = ("./", "~/", "/tmp/", "/nix/", "price_", "pk_live_", "pk_test_")
 _REFERENCE = r"\$\{[^}]*\}|\$[A-Z_]+|\$\(.*\)|<.*>|\{\{.*"
 _ASSIGNMENT = r"""(?mx)
     ^[ \t]*(?:\#[ \t]*)?(?:export[ \t]+)?   # a key that is commented out is often still valid
@@ -44,6 +73,13 @@ _ASSIGNMENT = r"""(?mx)
       | `([^`]*+)`(?=[ \t;]*(?:\#|$))
       | (.*) )
 """
+
+
+class Word(NamedTuple):
+    """A secret that is also an ordinary word, and so is masked only beside its name."""
+
+    name: str  # or "://" for the password in a URL
+    text: str
 
 
 def parse_env(text: str) -> Iterator[tuple[str, str]]:
@@ -64,30 +100,54 @@ def parse_env(text: str) -> Iterator[tuple[str, str]]:
 
 def secret_values(
     variables: Collection[tuple[str, str]], public: Collection[str] = ()
-) -> Iterator[str]:
+) -> Iterator[str | Word]:
     """Yields the values that are likely to be secret.
 
     `public` values, such as those of `.env.example`, count only if they look random.
     """
     # A password that is also the database's name would be masked all over the project.
-    known = {*public, *(value for name, value in variables if not _names_secret(name))}
+    plain = {value for name, value in variables if not names_secret(name)}
     for name, value in variables:
-        for secret in _secrets_in(name, value.strip()):
-            if can_mask(secret) and (secret not in known or _looks_random(secret)):
+        for beside, secret in _secrets_in(name, value.strip()):
+            if not can_mask(secret):
+                continue
+            if looks_random(secret):
                 yield secret
+            elif secret not in public and not _is_only_placeholder(secret):
+                is_word = re.fullmatch(r"[\w.-]{,40}" if secret in plain else _WORD, secret)
+                yield Word(beside, secret) if is_word else secret
 
 
-def values_in_file(text: str) -> Iterator[str]:
+def holds_secret(name: str, value: str) -> bool:
+    """Tells whether a variable holds a secret, even one that is too weak to be masked."""
+    return names_secret(name) or any(secret_values([(name, value)]))
+
+
+def is_placeholder(value: str) -> bool:
+    return bool(re.search(_PLACEHOLDER, value))
+
+
+def _is_only_placeholder(value: str) -> bool:
+    """`my-dog-Rex-2019` is a password, though `my-api-key` is none."""
+    return (
+        is_placeholder(value)
+        and not re.search(r"\d", value)
+        and value in (value.lower(), value.upper())
+    )
+
+
+def values_in_file(text: str) -> Iterator[str | Word]:
     """Yields the secret values of a file of credentials in any format, as far as they stand out."""
     if len(words := text.split(maxsplit=1)) == 1 and not any(mark in text for mark in ':{"'):
         yield from words  # the file is the key
     # In Kubernetes manifests, `key: database-url` only names a secret.
     yield from secret_values([("" if n == "key" else n, value) for n, value in parse_env(text)])
-    for line in text.splitlines():
-        yield from _secrets_in_fields(line)
-    yield from re.findall(r"(?i)\bpassword[ >]([^\s<]+)", text)
+    found = [pair for line in text.splitlines() for pair in _secrets_in_fields(line)]
+    found += re.findall(r"(?i)\b(password)[ >]([^\s<]+)", text)
     for url in re.findall(r"\b\w{1,20}://[^\s\"'<]+", text):
-        yield from _secrets_in_url(url)
+        found += _secrets_in_url(url)
+    for name, value in found:
+        yield Word(name, value) if re.fullmatch(_WORD, value) else value
 
 
 def private_key_lines(text: str) -> Iterator[str]:
@@ -111,7 +171,7 @@ def spellings(secret: str) -> set[str]:
     data = secret.encode(errors="replace")
     escaped = orjson.dumps(data.decode()).decode()[1:-1]
     found = {secret, escaped, quote(data), quote(data, safe=""), quote_plus(data)}
-    found |= {data.hex(), data.hex().upper()}
+    found |= {data.hex(), data.hex().upper(), in_utf16(secret)}
     for offset in range(3):
         # Only the characters that do not depend on the bytes before and after the secret.
         encoded = binascii.b2a_base64(bytes(offset) + data).decode()
@@ -121,54 +181,75 @@ def spellings(secret: str) -> set[str]:
     return found
 
 
-def _secrets_in(name: str, value: str) -> Iterator[str]:
+def in_utf16(text: str) -> str:
+    """Returns ASCII text as it looks when a UTF-16 file is printed."""
+    return "\0".join(text)
+
+
+def _secrets_in(name: str, value: str) -> Iterator[tuple[str, str]]:
+    """Yields each secret in a value, after the name that stands beside it."""
     if "\n" in value:
         # Output may number or indent the lines of a key, so each stands for itself.
-        yield from private_key_lines(value)
+        yield from ((name, line) for line in private_key_lines(value))
         for line in map(str.strip, value.splitlines()):
             is_field = line.startswith(("-----", '"'))
             yield from _secrets_in("" if is_field else name, line)
     elif re.match(r"[\w+:.-]{1,40}://", value):
         yield from _secrets_in_url(value)
-    elif _names_secret(name):
-        if not value.startswith(("/", "./", "~/")) or _looks_random(value):
-            yield value
+    elif names_secret(name):
+        if not value.startswith(("/", "./", "~/")) or looks_random(value):
+            yield name, value
         if value.startswith(("Bearer ", "Basic ")):
-            yield value.partition(" ")[2]
-    elif _looks_random(value) and not name.upper().endswith(_PUBLIC_ENDINGS):
-        yield value
+            yield name, value.partition(" ")[2]
+    elif looks_random(value) and (
+        value.startswith(_KEY_PREFIXES) or not _upper(name).endswith(_PUBLIC_ENDINGS)
+    ):
+        yield name, value
+    elif _mentions_secret(name) and re.fullmatch(r"(?=.*\d)(?=.*[A-Za-z])[^\s/,]{8,}", value):
+        yield name, value  # as in `DB_PASSWORD_REPLICA`
     else:
         yield from _secrets_in_fields(value)
 
 
-def _secrets_in_url(url: str) -> Iterator[str]:
+def _secrets_in_url(url: str) -> Iterator[tuple[str, str]]:
     from urllib.parse import unquote
 
     address, _, query = url.partition("://")[2].partition("?")
     login, _, place = address.rpartition("@")
     user, _, password = login.partition(":")
     if password != user and not password.startswith("$"):
-        yield from (password, unquote(password))
+        yield from (("://", password), ("://", unquote(password)))
     # A DSN carries its key as the user, and a webhook in its path.
-    yield from filter(_looks_random, (user, *place.split("/")[1:]))
+    yield from (("", part) for part in (user, *place.split("/")[1:]) if looks_random(part))
     yield from _secrets_in_fields(query)
 
 
-def _secrets_in_fields(text: str) -> Iterator[str]:
+def _secrets_in_fields(text: str) -> Iterator[tuple[str, str]]:
     """Yields the secret values in a query, a connection string or JSON."""
     for name, value in re.findall(r"""\b(\w++)["']?(?:=|: ?(?=["']))["']?([^&;"']+)""", text):
-        if _names_secret(name):
-            yield value
+        if names_secret(name):
+            yield name, value
 
 
-def _names_secret(name: str) -> bool:
-    name = re.sub(r"(?<=[a-z])(?=[A-Z])|[.-]", "_", name).upper()
-    return not name.endswith(_DESCRIPTIVE_ENDINGS + _PUBLIC_ENDINGS) and bool(
-        re.search(_SECRET_NAME, name)
+@functools.lru_cache(4096)
+def names_secret(name: str) -> bool:
+    return _mentions_secret(name) and bool(
+        re.search(f"(?:{_SECRET_NAME}){_QUALIFIERS}$", _upper(name))
     )
 
 
-def _looks_random(value: str) -> bool:
+def _mentions_secret(name: str) -> bool:
+    name = _upper(name)
+    if name.endswith(_DESCRIPTIVE_ENDINGS + _PUBLIC_ENDINGS) or re.search(_OTHER_MEANINGS, name):
+        return False
+    return bool(re.search(_SECRET_NAME, name))
+
+
+def _upper(name: str) -> str:
+    return re.sub(r"(?<=[a-z])(?=[A-Z])|[.-]", "_", name).upper()
+
+
+def looks_random(value: str) -> bool:
     """Tells whether a value looks generated.
 
     Generated keys change between letters and digits, or cases, far more often than names do.
@@ -178,5 +259,6 @@ def _looks_random(value: str) -> bool:
     if value.startswith(_KEY_PREFIXES):
         return True
     changes = len(re.findall(r"[A-Za-z](?=\d)|\d(?=[A-Za-z])|[a-z](?=[A-Z]{2})", value))
-    longest = max(map(len, re.split(r"[^A-Za-z0-9+]", value)))
-    return changes >= 3 and longest >= 12 and not value.startswith(("./", "~/", "/tmp/", "/nix/"))
+    runs = re.findall(r"[A-Za-z0-9+]{12,}", value)
+    has_long_run = any(not (run.isalpha() and run.islower()) for run in runs)
+    return changes >= 3 and has_long_run and not value.startswith(_PUBLIC_PREFIXES)
