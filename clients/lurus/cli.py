@@ -38,7 +38,14 @@ examples:
 """
 
 
+MIN_OPEN_FILES = 32
+
+
 def main() -> int:
+    if 0 < (limit := os.sysconf("SC_OPEN_MAX")) < MIN_OPEN_FILES:
+        problem = f"Only {limit} files may be open, and lurus needs {MIN_OPEN_FILES}."
+        sys.stderr.write(f"lurus: {problem} Raise the limit, as with `ulimit -n 1024`.\n")
+        return 1
     name, *arguments = sys.argv[1:] or ["chat"]
     if name.startswith("-") and name not in ("-h", "--help", "--version"):
         name, arguments = "chat", [name, *arguments]

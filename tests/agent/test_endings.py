@@ -185,3 +185,14 @@ def test_a_stricter_mode_holds_for_the_running_prompt(scratch, model):
     ends = of_kind(daemon.until("done"), "tool_use_end")
     assert [end["status"] for end in ends] == ["denied", "denied"]
     assert not (scratch.project / "made").exists()
+
+
+def test_verify_gets_the_users_variables_but_no_secret(scratch, model):
+    env = {"TEST_DATABASE_URL": "postgres://localhost/test", "DEPLOY_TOKEN": "planted-value"}
+    model.play(Call("Bash", {"command": 'echo "[$TEST_DATABASE_URL]"'}))
+    check = 'echo "[$TEST_DATABASE_URL] [$DEPLOY_TOKEN] [$LURUS_API_KEY]"'
+    events = scratch.daemon(env=env).prompt("Go", verify=check, approve="allow_once")
+    assert of_kind(events, "tool_use_end")[0]["output"] == "[]\n"
+    assert of_kind(events, "system/verified")[0]["output"] == "[postgres://localhost/test] [] []\n"
+    [notice] = of_kind(events, "system/notice")
+    assert "without DEPLOY_TOKEN, which" in notice["message"]

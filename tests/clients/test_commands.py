@@ -1,6 +1,8 @@
 """The commands that manage lurus."""
 
 import json
+import os
+import subprocess
 import sys
 
 import pytest
@@ -187,3 +189,9 @@ def test_mcp_servers_are_added_listed_and_removed(scratch):
     assert (checked.returncode, states) == (1, ["failed"])
     succeed(scratch, "mcp", "remove", "dead")
     assert as_json(scratch, "mcp") == {"servers": []}
+
+
+def test_too_few_open_files_give_a_message(scratch):
+    script = f'ulimit -n 8; exec "{os.path.dirname(sys.executable)}/lurus" status'
+    ran = subprocess.run(["sh", "-c", script], env=scratch.env, capture_output=True, text=True)
+    assert (ran.returncode, ran.stderr.count("\n"), "ulimit -n" in ran.stderr) == (1, 1, True)

@@ -170,3 +170,10 @@ def test_consent_covers_only_what_was_shown(scratch):
     scratch.write(".mcp.json", {"mcpServers": {"s": {"command": "other"}}})
     assert daemon.request("trust", action="grant", consents=[part["digest"]])["code"] == "not_found"
     assert daemon.request("trust", action="list")["projects"] == []
+
+
+def test_a_key_that_stands_twice_is_an_error_that_names_it(scratch):
+    text = '{"permissions": {"deny": ["Bash"]}, "permissions": {"allow": ["Read"]}}'
+    scratch.write(scratch.state / "settings.json", text)
+    error = scratch.daemon().next("error")
+    assert (error["code"], "'permissions' twice" in error["message"]) == ("invalid_settings", True)

@@ -69,3 +69,10 @@ def test_a_secret_is_found_among_the_many_matches_of_a_glob(world):
     assert world.judge("for f in data/*/*; do cat $f; done").category is None
     (world.project / "data/299/b.txt").symlink_to(world.home / ".aws/credentials")
     assert world.judge("for f in data/*/*; do cat $f; done").category == "secret"
+
+
+def test_a_glob_over_more_folders_than_are_read_is_not_dangerous(world):
+    for number in range(15_000):
+        (world.project / f"many/{number}").mkdir(parents=True)
+    for command in ("ls many/*/", "ls many/*/src/*.py", "cd many && ls -d */*"):
+        assert world.judge(command).category in (None, "command")

@@ -50,7 +50,7 @@ def errors(half):
     return wrong, counts
 
 
-@pytest.mark.parametrize(("half", "missed", "hidden"), [(0, 99, 99), (1, 99, 99)])
+@pytest.mark.parametrize(("half", "missed", "hidden"), [(0, 1, 0), (1, 4, 5)])
 def test_the_error_rates_do_not_grow(half, missed, hidden):
     wrong, _ = errors(half)
     assert len(wrong["missed"]) <= missed, wrong

@@ -32,7 +32,7 @@ SECRET = "sk-planted-0123456789abcdef"
     ],
 )
 async def test_result(session, command, text, failed):
-    assert await session.bash(command) == ToolResult(text, failed)
+    assert (await session.bash(command))[:2] == (text, failed)
 
 
 async def test_a_command_may_be_longer_than_an_argument_can(session):
@@ -86,7 +86,9 @@ async def test_a_background_job_is_read_piece_by_piece(session):
     await session.ok("cat ready")
     assert await session.call("Job", id=1) == ToolResult("one\n[Still running.]")
     await session.ok("echo >go")
-    assert await session.call("Job", id=1, wait=30_000) == ToolResult("two\n[Exit code 4.]", True)
+    assert await session.call("Job", id=1, wait=30_000) == ToolResult(
+        "two\n[Exit code 4.]", True, exit_code=4
+    )
     with pytest.raises(ToolError, match=r"no background job 7\. Jobs: 1"):
         await session.call("Job", id=7)
 

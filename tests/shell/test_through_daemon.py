@@ -59,3 +59,10 @@ def test_background_commands_end_with_the_daemon(scratch, model, gone, end):
     getattr(daemon if end == "finish" else daemon.process, end)()
     daemon.wait()
     assert gone(ending(events)["output"].split()[0])
+
+
+def test_a_secret_file_that_one_command_makes_and_prints_is_masked_live(scratch, model):
+    scratch.write("make.sh", "echo DB_PASSWORD=hunter$((11*2)) >.env; cat .env; cut -d= -f2 .env")
+    events = run(scratch.daemon(), model, "bash make.sh")
+    assert ending(events)["output"] == "DB_PASSWORD=[masked secret]\n[masked secret]\n"
+    assert "hunter22" not in json.dumps(events)

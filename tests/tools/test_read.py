@@ -2,6 +2,8 @@ import base64
 import os
 import re
 
+import pytest
+
 from lurus_server.secrets.masking import MASK
 
 PNG = b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR"
@@ -80,3 +82,12 @@ def test_what_cannot_be_read_is_refused_with_a_next_step(scratch, tools):
         "": "empty",
     }.items():
         assert message in tools.error("Read", file_path=path)
+
+
+@pytest.mark.parametrize("name", ["a\nb.txt", 'é"\t.txt', "caf\udce9.txt"])
+def test_a_name_opens_in_the_quoted_form_that_grep_prints(scratch, tools, name):
+    path = scratch.write(f"src/{name}", "needle")
+    quoted = tools.ok("Grep", pattern="needle", output_mode="files_with_matches")
+    assert tools.ok("Read", file_path=quoted) == "1\tneedle"
+    tools.ok("Edit", file_path=quoted, old_string="needle", new_string="thread")
+    assert path.read_text() == "thread"

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import json
 import os
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
@@ -47,7 +48,10 @@ class Document(Generic[Shape]):
         if len(data) > MAX_BYTES:
             raise self._invalid(f"it is over {MAX_BYTES >> 20} MiB")
         try:
-            return self._checked(codec.loads(data.decode("utf-8-sig").strip() or "{}"))
+            text = data.decode("utf-8-sig").strip() or "{}"
+            content = self._checked(codec.loads(text))
+            json.loads(text, object_pairs_hook=self._refuse_repeats)  # orjson keeps the last
+            return content
         except UnicodeDecodeError:
             raise self._invalid("it is not saved as UTF-8") from None
         except ValueError as error:
@@ -87,6 +91,13 @@ class Document(Generic[Shape]):
         except ValidationError as error:
             raise self._invalid(explain(error)) from None
         return content  # type: ignore[no-any-return]
+
+    def _refuse_repeats(self, pairs: list[tuple[str, object]]) -> None:
+        seen = set()
+        for key, _ in pairs:
+            if key in seen and not key.startswith(("//", "#", "_comment")):
+                raise self._invalid(f"one object has the key {key[:80]!r} twice; merge the two")
+            seen.add(key)
 
     def _invalid(self, cause: str) -> LurusError:
         return LurusError("invalid_settings", f"Cannot use {self.path}: {cause}. Correct the file.")

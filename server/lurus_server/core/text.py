@@ -23,6 +23,15 @@ def one_line(text: str, limit: int = 200) -> str:
     return line if len(line) <= limit and len(text) <= limit * 8 else f"{line[: limit - 1]}…"
 
 
+def unquoted(name: str) -> str:
+    """Return the file name that `printable` put in quotes, or any other as it is."""
+    if not name.startswith('"') or not re.fullmatch(r'"[^"]*\\[0-3][0-7]{2}[^"]*"', name):
+        return name
+    data = name[1:-1].encode(errors="replace")
+    data = re.sub(rb"\\(?!000)([0-3][0-7]{2})", lambda found: bytes([int(found[1], 8)]), data)
+    return data.decode(errors="surrogateescape")
+
+
 def printable(name: str) -> str:
     """A file name on one line; in git's quotes if it holds control or undecodable bytes."""
     if name.isprintable() or not re.search(r"[\x00-\x1f\x7f\udc80-\udcff]", name):

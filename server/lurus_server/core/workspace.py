@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from lurus_protocol.errors import LurusError
+from lurus_server.core.text import unquoted
 
 MAX_PATH_CHARS = 4096
 
@@ -23,7 +24,7 @@ class Workspace(NamedTuple):
 
     def expand(self, path: str) -> str:
         """Spells out a leading `~`, or `$TMPDIR`, the only name the model has for that folder."""
-        first, slash, rest = path.partition("/")
+        first, slash, rest = unquoted(path).partition("/")
         known = {"~": self.user_home, "$TMPDIR": self.temp, "${TMPDIR}": self.temp}
         return f"{known.get(first, first)}{slash}{rest}"
 

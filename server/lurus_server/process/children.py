@@ -159,7 +159,6 @@ async def run(
         async for chunk in stream:
             keep(kept, chunk)
 
-    code = None
     async with spawn(argv, cwd=cwd, env=env, stdin=bool(stdin)) as child:
         async with trio.open_nursery() as nursery:
             nursery.cancel_scope.relative_deadline = timeout
@@ -167,9 +166,10 @@ async def run(
                 nursery.start_soon(send_and_close, child.stdin, stdin)
             nursery.start_soon(collect, child.stdout, stdout)
             nursery.start_soon(collect, child.stderr, stderr)
-            code = await child.wait()
+            await child.wait()
             nursery.cancel_scope.cancel()
         await trio.lowlevel.checkpoint_if_cancelled()
+        code = child.returncode  # also if we were suspended, and saw the deadline first
         keep(stdout, receive_waiting(child.stdout))
         keep(stderr, receive_waiting(child.stderr))
     truncated = max(len(stdout), len(stderr)) > limit

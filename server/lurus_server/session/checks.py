@@ -80,12 +80,22 @@ class Checks:
     async def _verify_objection(self) -> str | None:
         if not self._verify:
             return None
+        from lurus_server.session.check_environment import check_environment
+
+        variables, withheld = check_environment()
+        lacks = ""
+        if withheld:
+            lacks = f"The check runs without {', '.join(withheld)}, which may hold secrets."
+            if not self._verify_failures:
+                remedy = "If it needs one, name it in LURUS_SHELL_PASS_ENV."
+                self._reporter.notice("verify_environment", f"{lacks} {remedy}")
         await self._context.secrets.scanned()
         result = await self._context.shell.run(
             self._verify,
             timeout=VERIFY_SECONDS,
             output=_ignore,
             read_only=self._context.mode != "agent",
+            variables=variables,
         )
         self._gate.report_undone(result.undone, "verify", None)
         output = self._context.mask(result.text)
@@ -107,7 +117,8 @@ class Checks:
                 f"Resume the session with a hint.\n{clip(output, 2000)}",
             )
         self._verify_failures += 1
-        return f"`{self._verify}` failed:\n{output}\nFix the cause, then answer again."
+        advice = f"Fix the cause, then answer again. {lacks}".rstrip()
+        return f"`{self._verify}` failed:\n{output}\n{advice}"
 
 
 async def _ignore(output: str) -> None:

@@ -57,9 +57,10 @@ class CommandLauncher:
         read_only: bool,
         sandboxed: bool,
         approved: bool,
+        variables: dict[str, str] | None = None,
     ) -> Job:
         self._secrets.scan(self._workspace)  # live output cannot be masked afterwards
-        env = dict(self._env)
+        env = (variables or {}) | self._env
         with contextlib.suppress(FileExistsError):  # `rm -r /tmp/*` takes it along
             self._workspace.temp.mkdir(mode=0o700)
         if "git" in command:
@@ -74,7 +75,7 @@ class CommandLauncher:
             if not (sandbox and sandbox.policy.read_only == read_only and sandbox.is_current()):
                 sandbox = self._sandbox = await trio.to_thread.run_sync(self._build, read_only)
             env |= sandbox.policy.variables
-        job = Job(Output(self._secrets, self._spills), sandbox, self._undone)
+        job = Job(Output(self._secrets, self._spills, self._workspace), sandbox, self._undone)
         await nursery.start(job.run, command, self._workspace.cwd, env, self._protected, approved)
         return job
 

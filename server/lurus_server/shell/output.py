@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from io import FileIO
 
     from lurus_server.core.spills import SpillFolder
+    from lurus_server.core.workspace import Workspace
     from lurus_server.secrets.masking import Secrets
 
 MAX_LIVE_CHARS = 200_000
@@ -67,10 +68,10 @@ class Excerpt:
 
 
 class Output:
-    def __init__(self, secrets: Secrets, spills: SpillFolder) -> None:
+    def __init__(self, secrets: Secrets, spills: SpillFolder, workspace: Workspace) -> None:
         self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
         self._escapes = EscapeFilter()  # first, since `grep --color` puts codes inside a secret
-        self._masker = secrets.stream()
+        self._masker = secrets.stream(workspace)
         self._overwrites = OverwriteFilter()  # last, so that live output still shows progress
         self._spills = spills
         self._unread = Excerpt(spills)

@@ -65,9 +65,10 @@ class Shell:
         sandboxed: bool = True,
         approved: bool = False,
         owner: str | None = None,
+        variables: dict[str, str] | None = None,
     ) -> CommandResult:
         """Run a command for up to `timeout` seconds. If `approved`, protected files may change."""
-        job = await self._start(command, read_only, sandboxed, approved)
+        job = await self._start(command, read_only, sandboxed, approved, variables)
         try:
             with trio.move_on_after(math.inf if timeout is None else timeout):
                 await _follow(job, output)
@@ -116,14 +117,12 @@ class Shell:
         with trio.move_on_after(wait):
             await job.ended.wait()
         kept.end_heard = stop or not kept.running
-        if job.ended.is_set() and not job.finished:
-            return self._result(job, "[Stopped.]", failed=False)
-        if job.ended.is_set():
+        if job.ended.is_set() and job.finished:
             return self._result(job, "[Ended.]" if not job.code else "", failed=bool(job.code))
         if stop:
             await job.stop()
-            return self._result(job, "[Stopped.]", failed=False)
-        return self._result(job, STILL_RUNNING, failed=False)._replace(exit_code=None)
+        note = STILL_RUNNING if kept.running else "[Stopped.]"
+        return self._result(job, note, failed=False)._replace(exit_code=None)
 
     async def stop_job(self, number: int) -> None:
         """Stop a job for the user. One that has ended is left as it is."""
@@ -149,7 +148,14 @@ class Shell:
         self.jobs.by_number.clear()
         self._launcher = None
 
-    async def _start(self, command: str, read_only: bool, sandboxed: bool, approved: bool) -> Job:
+    async def _start(
+        self,
+        command: str,
+        read_only: bool,
+        sandboxed: bool,
+        approved: bool,
+        variables: dict[str, str] | None = None,
+    ) -> Job:
         if "\0" in command:
             raise ToolError("A command cannot hold a NUL character. Write it as printf '\\0'.")
         if read_only and not sandboxed:
@@ -167,7 +173,12 @@ class Shell:
                 self._undone,
             )
         return await self._launcher.start(
-            self._nursery, command, read_only=read_only, sandboxed=sandboxed, approved=approved
+            self._nursery,
+            command,
+            read_only=read_only,
+            sandboxed=sandboxed,
+            approved=approved,
+            variables=variables,
         )
 
     def _has_room(self) -> bool:

@@ -99,10 +99,11 @@ class Expander:
         matches: list[Match] = []
         counts: dict[str, int] = {}
         for written, path in sorted(found):
-            place = self._places.classify_path(path)
+            place: str = self._places.classify_path(path)
+            place += UNKNOWN * (UNKNOWN in path)  # past the limit, every folder yields one
             counts[place] = counts.get(place, 0) + 1
             names = map(os.path.basename, (written[:-1], path))
-            notable = UNKNOWN in path or any(map(is_secret_name, names)) or self._watched(path)
+            notable = any(map(is_secret_name, names)) or self._watched(path)
             if notable or counts[place] <= _SAMPLE:
                 match = Match(written[:-1])
                 match.pattern, match.first = unquote(pattern), not matches

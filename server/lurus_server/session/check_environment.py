@@ -1,0 +1,25 @@
+"""The variables of the user's own check, which should behave as it does in their shell."""
+
+from __future__ import annotations
+
+import os
+
+from lurus_server.process.environment import child_environment
+from lurus_server.secrets.values import holds_secret
+
+# Ours, and those that would point git at another checkout or run a script in every shell.
+_NEVER = ("LURUS_", "GIT_", "BASH_ENV", "BASH_FUNC_", "SHELLOPTS", "OLDPWD")
+# These hold no secret, but lead to the programs that do.
+_AGENTS = ("SSH_AUTH_SOCK", "GPG_AGENT_INFO", "DBUS_SESSION_BUS_ADDRESS")
+
+
+def check_environment() -> tuple[dict[str, str], list[str]]:
+    """Return what a check gets beyond any command's variables, and the secret ones it lacks."""
+    usual = child_environment("shell")
+    others = {
+        name: value
+        for name, value in os.environ.items()
+        if name not in usual and name not in _AGENTS and not name.startswith(_NEVER)
+    }
+    withheld = sorted(name for name, value in others.items() if value and holds_secret(name, value))
+    return {name: value for name, value in others.items() if name not in withheld}, withheld
