@@ -171,3 +171,21 @@ def test_a_file_without_the_wrapper_is_loaded_and_keeps_its_form(scratch, model,
     daemon.request("mcp_add", name="t", scope="project", server={"command": "t"})
     daemon.request("mcp_remove", name="s", scope="project")
     assert json.loads(file.read_text()) == {"$schema": "x", "t": {"command": "t"}}
+
+
+def test_prompts_are_commands(scratch, model, everything):
+    scratch.settings(mcpServers={"s": everything, "bad": {"command": "false"}})
+    scratch.write("notes.txt", "private words")
+    daemon = scratch.daemon()
+    daemon.prompt("/mcp__s__args-prompt state=Texas El Paso, it's @notes.txt")
+    attached, text = model.requests[0].user_texts[0], model.requests[0].user_texts[-1]
+    assert "private words" in attached
+    assert text.endswith("What's weather in El Paso, it's @notes.txt, Texas?")
+    hints = {each["name"]: each["argumentHint"] for each in daemon.request("commands")["commands"]}
+    assert hints["mcp__s__args-prompt"] == "<city> [state]"
+    for text, cause in {
+        "/mcp__s__args-prompt": "It needs city. Usage: /mcp__s__args-prompt <city> [state]",
+        "/mcp__bad__any": "bad is not running",
+    }.items():
+        assert cause in daemon.prompt(text)[-1]["error"]["message"]
+    assert len(model.requests) == 1

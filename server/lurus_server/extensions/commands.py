@@ -29,6 +29,7 @@ class Command(NamedTuple):
     argument_hint: str
     expand: Expand
     is_skill: bool = False
+    mentions_files: bool = True  # an `@path` in its text attaches that file
 
 
 def load_commands(

@@ -22,9 +22,13 @@ class Expansion(NamedTuple):
     skill: str = ""  # a block that goes before the request
 
 
-async def list_commands(context: AgentContext) -> dict[str, Command]:
-    """Return the commands by name, from every source that has any."""
+async def list_commands(context: AgentContext, wanted: str | None = None) -> dict[str, Command]:
+    """Return the commands by name, from every source that may have the `wanted` one."""
     commands = context.load_commands(context.reporter.notice)
+    if context.toolbox.mcp:
+        from lurus_server.extensions.mcp.prompts import prompt_commands
+
+        commands = [*commands, *await prompt_commands(context.toolbox.mcp, wanted)]
     return dict(sorted({each.name: each for each in reversed(commands)}.items()))
 
 
@@ -32,7 +36,7 @@ async def expand(context: AgentContext, gate: Gate, text: str) -> Expansion:
     """Expand `/name arguments`. Any other text, such as a path, stays as it is."""
     if not (match := re.match(r"/([^\s/]{1,128})(?:\s+|\Z)", text)):
         return Expansion(text, text)
-    name, commands = match[1], await list_commands(context)
+    name, commands = match[1], await list_commands(context, match[1])
     # A command in a folder also answers to its file's name, if no other does.
     fitting = [name] if name in commands else [n for n in commands if n.endswith(f":{name}")]
     if len(fitting) > 1:
@@ -49,7 +53,7 @@ async def expand(context: AgentContext, gate: Gate, text: str) -> Expansion:
     written = " ".join(each.text for each in pieces if not each.runs)
     if command.is_skill:
         return Expansion(text, written, tagged("skill", command.name, whole))
-    return Expansion(whole, written)
+    return Expansion(whole, written if command.mentions_files else text)
 
 
 async def _output(gate: Gate, name: str, command: str) -> str:

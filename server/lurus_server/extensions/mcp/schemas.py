@@ -45,7 +45,7 @@ def translate(schema: Json) -> Json:
     variants: dict[str, dict[bytes, Any]] = {}
     for part in _parts(root, root):
         for name, each in part.get("properties", {}).items():
-            variants.setdefault(name, {})[orjson.dumps(each)] = each
+            variants.setdefault(name, {})[codec.dumps(each)] = each
     top = {key: value for key, value in root.items() if key not in _NOT_AT_THE_TOP}
     top["type"] = "object"
     top["properties"] = {name: _either(list(each.values())) for name, each in variants.items()}
@@ -166,7 +166,7 @@ def _form(branch: Any, root: Json) -> str:
     for part in _parts(branch, root):
         for name, each in part.get("properties", {}).items():
             values = _values(each)
-            fixed = f"={orjson.dumps(values[0]).decode()}" if len(values) == 1 else ""
+            fixed = f"={codec.dumps(values[0]).decode()}" if len(values) == 1 else ""
             shown[name] = f"{name}{'' if name in required else '?'}{fixed}"
     return ", ".join(shown.values()) or "none"
 

@@ -25,7 +25,7 @@ class McpServers:
         self._listener = listener
         self._held = list(servers.values())
         self._tools: dict[str, tuple[Listing, list[McpTool]]] = {}
-        self._late: set[str] | None = None  # those that missed the first request
+        self._late: set[str] = set()  # those that a request has gone without
         self._summaries: dict[str, str] = {}  # never changed, since they are in every request
         for server in self._held:
             server.join(listener)
@@ -39,7 +39,7 @@ class McpServers:
         """Give starting servers a few seconds, and fetch the lists that have changed."""
         async with trio.open_nursery() as nursery:
             for server in self.servers.values():
-                if server.state == "starting" and self._late is None:
+                if _awaited(server) and server.name not in self._late:
                     nursery.start_soon(server.wait_briefly)
                 elif server.stale:
                     nursery.start_soon(server.refresh)
@@ -55,8 +55,7 @@ class McpServers:
         Those that a rule has `forbidden` can be neither seen nor found.
         """
         await self.refresh()
-        if self._late is None:
-            self._late = {name for name, each in self.servers.items() if each.state == "starting"}
+        self._late |= {name for name, server in self.servers.items() if _awaited(server)}
         late = self._late
 
         def allowed() -> list[McpTool]:
@@ -85,7 +84,7 @@ class McpServers:
         """Return the tools of all servers, as each last listed them."""
         for name, server in self.servers.items():
             if server.listing and (
-                name not in self._tools or self._tools[name][0] is not server.listing
+                name not in self._tools or self._tools[name][0] != server.listing
             ):
                 self._tools.pop(name, None)
                 taken = {tool.spec["name"] for _, tools in self._tools.values() for tool in tools}
@@ -95,3 +94,7 @@ class McpServers:
     def release(self) -> None:
         while self._held:
             self._held.pop().leave(self._listener)
+
+
+def _awaited(server: Server) -> bool:
+    return server.state == "starting" and not server.listing
