@@ -278,6 +278,18 @@ def test_composing_completing_and_pasting(chat, scratch, model):
     assert "the content" in sent
 
 
+def test_a_projects_command_is_completed_and_expanded(chat, model, scratch):
+    head = "---\ndescription: Sorts an issue\nargument-hint: <number>\n---\n"
+    scratch.write(".claude/commands/triage-issue.md", head + "Triage $1.")
+    scratch.write(".claude/commands/clear.md", "Hidden.")
+    window = chat()
+    window.sees("/clear is built in")
+    window.type("/tri")
+    window.sees("<number>  Sorts an issue")
+    window.type("\t12\r")
+    assert model.wait_for(1).user_texts[-1] == "Triage 12."
+
+
 def test_commands(chat, model):
     model.models = ["scripted", "other"]
     model.play("Alpha.", HttpError(401), "A summary.", "Beta.")

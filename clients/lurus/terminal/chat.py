@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import math
 import signal
 import time
@@ -46,6 +47,7 @@ class Chat:
                 for task in (*beside, self._follow, self._watch_signals):
                     group.start_soon(task)
                 await self._open(opening)
+                group.start_soon(self._learn_commands)
                 async for action in self._submitted:
                     await self._attempt(action)
 
@@ -109,6 +111,10 @@ class Chat:
                 conversation.transcript.error(error.message)
         conversation.activity = ""
         conversation.changed()
+
+    async def _learn_commands(self) -> None:
+        with contextlib.suppress(LurusError):  # typing a command asks again, and shows why not
+            await self.commands.learn()
 
     async def _follow(self) -> None:
         await self.conversation.follow()

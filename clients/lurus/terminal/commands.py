@@ -24,7 +24,7 @@ MODES: Options = {
     "plan": "look around and propose a plan",
     "ask": "answer, and change nothing",
 }
-_COMMAND = re.compile(r"/([a-z]+)(?:\s+(.*))?", re.DOTALL)
+_COMMAND = re.compile(r"/([^\s/]+)(?:\s+(.*))?", re.DOTALL)
 _KEYS = {
     "Enter": "send; during a run, steer it",
     "Alt-Enter, Ctrl-J": "new line; so is \\ before Enter",
@@ -40,6 +40,10 @@ class Command(NamedTuple):
     argument: str
     purpose: str
     needs_idle: bool = False
+
+    @property
+    def note(self) -> str:
+        return f"{self.argument}  {self.purpose}".strip()[:200]
 
 
 COMMANDS = {
@@ -70,6 +74,9 @@ class Commands:
         self._transcript = conversation.transcript
         self.offer: Callable[[str, Options], None] = lambda name, options: None
         """Lets the user choose the argument of a command."""
+        self.custom: dict[str, Command] = {}
+        """The session's own commands, which the daemon expands."""
+        self._hidden: set[str] = set()
         self.options: dict[str, Options] = {
             "mode": MODES,
             "approvals": {
@@ -80,8 +87,25 @@ class Commands:
             "thinking": dict.fromkeys(SESSION_FLAGS["--thinking-mode"]["choices"], ""),
         }
 
+    async def learn(self) -> None:
+        """Ask for the session's own commands. A built-in one hides another of its name."""
+        listed = (await self._conversation.request("commands"))["commands"]
+        self.custom.clear()
+        for each in listed:
+            if each["name"] not in COMMANDS:
+                self.custom[each["name"]] = Command(each["argumentHint"], each["description"])
+            elif each["name"] not in self._hidden:
+                self._hidden.add(each["name"])
+                problem = f"/{each['name']} is built in, so the file of that name is not used here."
+                self._transcript.note(f"{problem} Rename it.", "yellow")
+
     async def run(self, name: str, argument: str) -> None:
         if name not in COMMANDS:
+            await self.learn()  # its file may be new
+            is_own = any(name in (each, each.rpartition(":")[2]) for each in self.custom)
+            if is_own or not re.fullmatch("[a-z]+", name):
+                await self._conversation.say(f"/{name} {argument}".rstrip())
+                return
             remedy = "/help lists them. To send this as text, put a space before it."
             raise LurusError("usage", f"There is no command /{name}. {remedy}")
         if argument and not COMMANDS[name].argument:
@@ -93,7 +117,8 @@ class Commands:
 
     async def _help(self, _: str) -> None:
         commands = {f"/{name} {each.argument}": each.purpose for name, each in COMMANDS.items()}
-        for entries in (commands, {} if paint.is_dumb() else _KEYS):
+        own = {f"/{name} ": each.note for name, each in self.custom.items()}
+        for entries in filter(None, (commands, own, {} if paint.is_dumb() else _KEYS)):
             self._transcript.block([])
             for key, purpose in entries.items():
                 if paint.width() < 45:
@@ -166,6 +191,7 @@ class Commands:
         if id_:
             await self._conversation.open(resume=id_)
             self.options.pop("resume", None)
+            await self.learn()
             return
         sessions = await self._conversation.connection.paged({"type": "session_list"}, "sessions")
         options = {

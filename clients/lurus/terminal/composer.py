@@ -41,7 +41,7 @@ class Composer:
     def __init__(self, chat: Chat, history: History) -> None:
         self._chat = chat
         self._conversation = chat.conversation
-        self.suggester = Suggester(chat.commands.options)
+        self.suggester = Suggester(chat.commands.options, chat.commands.custom)
         self.buffer = Buffer(
             history=history,
             on_text_changed=self._on_change,

@@ -14,12 +14,12 @@ import anyio
 from lurus.terminal.commands import COMMANDS
 
 if TYPE_CHECKING:
-    from lurus.terminal.commands import Options
+    from lurus.terminal.commands import Command, Options
 
 MAX_SUGGESTIONS = 200
 MAX_INDEXED_FILES = 200_000
 
-_NAME = re.compile(r"/([a-z]*)")
+_NAME = re.compile(r"/([^\s/]*)")
 _ARGUMENT = re.compile(r"/([a-z]+) +(.*)")
 _MENTION = re.compile(r"""(?<![^\s(\[])@(?:"([^"\n]*)|([^\s"@]*))\Z""")
 
@@ -33,7 +33,8 @@ class Suggestion(NamedTuple):
 
 
 class Suggester:
-    def __init__(self, options: dict[str, Options]) -> None:
+    def __init__(self, options: dict[str, Options], custom: dict[str, Command]) -> None:
+        self._custom = custom
         self._cwd = "."
         self._options = options
         self._files: list[str] = []
@@ -51,10 +52,7 @@ class Suggester:
 
     def suggest(self, text: str) -> list[Suggestion]:
         if match := _NAME.fullmatch(text):
-            names = sorted(
-                (name for name in COMMANDS if name.startswith(match[1])), key=match[1].__ne__
-            )
-            return [Suggestion(0, f"/{n}", f"/{n}", COMMANDS[n].purpose, True) for n in names]
+            return self._commands(match[1])
         if (match := _ARGUMENT.fullmatch(text)) and match[1] in self._options:
             typed = match[2].lower()
             found = [
@@ -68,6 +66,22 @@ class Suggester:
             paths = self._paths(match[1] or match[2] or "")
             return [Suggestion(match.start(), _mention(path), path) for path in paths]
         return []
+
+    def _commands(self, typed: str) -> list[Suggestion]:
+        found = [
+            Suggestion(0, f"/{name}", f"/{name}", each.purpose, True)
+            for name, each in COMMANDS.items()
+            if name.startswith(typed)
+        ]
+        # One that takes arguments is completed but not sent, so that they can be typed.
+        found += [
+            Suggestion(
+                0, f"/{name}" + " " * bool(each.argument), f"/{name}", each.note, not each.argument
+            )
+            for name, each in self._custom.items()
+            if name.startswith(typed) or name.rpartition(":")[2].startswith(typed)
+        ]
+        return sorted(found, key=lambda each: each.label != f"/{typed}")[:MAX_SUGGESTIONS]
 
     def _paths(self, typed: str) -> list[str]:
         start = typed.rpartition("/")[2]
