@@ -14,7 +14,7 @@ Approvals = Literal["ask", "sandboxed"]
 Decision = Literal["allow_once", "allow_session", "allow_always", "allow_sandboxed", "deny"]
 Category = Literal[
     "edit", "command", "mcp", "outside", "secret", "dangerous", "protected",
-    "rule", "trust", "consent", "plan",
+    "rule", "trust", "consent", "plan", "network", "credential",
 ]  # fmt: skip
 SandboxKind = Literal["landlock", "sandbox-exec", "none"]
 McpState = Literal["starting", "ready", "failed", "skipped"]
@@ -44,6 +44,10 @@ ErrorCode = Literal[
 
 Id = Annotated[str, Field(min_length=1, max_length=256)]
 ModelName = Annotated[str, Field(min_length=1, max_length=1024)]
+HostPattern = Annotated[
+    str,
+    Field(pattern=r"^(\*|(\*\.)?[A-Za-z0-9_.-]{1,253}|[0-9a-fA-F]*:[0-9a-fA-F]*:[0-9a-fA-F:]*)$"),
+]
 FilePath = Annotated[str, Field(min_length=1, max_length=4096, pattern=r"^[^\x00]*$")]
 Count = Annotated[int, Field(ge=1, le=2**53 - 1)]
 Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import re
 
 from lurus_protocol.errors import LurusError
 
@@ -45,6 +46,15 @@ def amount(text: str) -> float:
     return float(text)
 
 
+def host_pattern(text: str) -> str:
+    if not re.fullmatch(
+        r"\*|(\*\.)?[\w.-]{1,253}|[\da-fA-F]*:[\da-fA-F]*:[\da-fA-F:]*", text, re.A
+    ):
+        problem = "is not a host such as example.com or *.example.com, without scheme, port or path"
+        raise argparse.ArgumentTypeError(f"{text!r} {problem}")
+    return text
+
+
 def _switch(help_: str) -> dict[str, Any]:
     return {"action": "store_true", "default": None, "help": help_}
 
@@ -72,6 +82,16 @@ SESSION_FLAGS: dict[str, dict[str, Any]] = {
     "--deny": {"action": "append", "metavar": "RULE", "help": "forbid what RULE matches"},
     "--mcp-config": {"action": "append", "metavar": "FILE", "help": "add FILE's MCP servers"},
     "--no-save": _switch("leave nothing of the session on disk"),
+    "--allow-host": {
+        "action": "append",
+        "type": host_pattern,
+        "metavar": "HOST",
+        "help": "let commands reach HOST; *.example.com and * work",
+    },
+    "--sandbox": {
+        "choices": ("auto", "off", "external"),
+        "help": "external: this machine is disposable, so paths, installs and the network are open",
+    },
     "--require-sandbox": _switch("refuse to start without a working sandbox"),
     "--no-persist": _switch("never save these settings as defaults (only --pipe saves them)"),
     "--approvals": {

@@ -10,6 +10,7 @@ from lurus_protocol.common import (
     Count,
     Decision,
     FilePath,
+    HostPattern,
     Id,
     ImageType,
     Json,
@@ -185,6 +186,8 @@ class SessionOptions(RunOptions, total=False):
     """Take trust, consent and configuration from this checkout, for work in a copy of it."""
     save: bool
     """False leaves nothing of the session on disk once it is closed. Default: true."""
+    allowHosts: list[HostPattern]
+    """Hosts that may be reached unasked: `example.com`, `*.example.com`, or `*` for all."""
     requireSandbox: bool
     approvals: Approvals
     """`sandboxed` runs edits and confined commands unasked. Default: the user's, or `ask`."""

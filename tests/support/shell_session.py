@@ -9,6 +9,7 @@ import trio
 
 from lurus_server.core.spills import SpillFolder
 from lurus_server.core.workspace import Workspace
+from lurus_server.policy.policy import Policy
 from lurus_server.sandbox.kinds import sandbox_kind
 from lurus_server.secrets.masking import Secrets
 from lurus_server.shell.shell import Shell
@@ -31,6 +32,7 @@ class Session:
             nursery,
             writable=writable,
             cache=self.state / "cache",
+            load_policy=lambda: Policy(workspace, [], sandboxed=True),
         )
         self.tools = {"Bash": Bash(), "Job": JobTool()}
         self.read_only = False

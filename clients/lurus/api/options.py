@@ -68,6 +68,7 @@ class SessionArguments(UpdateArguments, total=False):
     system_prompt: str
     append_system_prompt: str
     save: bool
+    allow_hosts: Sequence[str]
     require_sandbox: bool
     resume: str
     resume_latest: bool

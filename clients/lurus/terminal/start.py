@@ -28,7 +28,14 @@ _OPENING_FLAGS = {
     "--base": "base",
 }
 # A session remembers its settings, but not these.
-_REPEATED_FLAGS = ("trust", "no_project_config", "add_dir", "require_sandbox")
+_REPEATED_FLAGS = (
+    "trust",
+    "no_project_config",
+    "add_dir",
+    "allow_host",
+    "sandbox",
+    "require_sandbox",
+)
 _WELCOME = """\
 Welcome to lurus. First, choose a provider; `lurus login` changes it later.
 `local` needs no account: it downloads a model of a few GB and runs it here.

@@ -168,7 +168,7 @@ export interface ApprovalRequest {
   sessionId: string | null;
   parentToolUseId?: string;
   toolUseId: string | null;
-  category: "edit" | "command" | "mcp" | "outside" | "secret" | "dangerous" | "protected" | "rule" | "trust" | "consent" | "plan";
+  category: "edit" | "command" | "mcp" | "outside" | "secret" | "dangerous" | "protected" | "rule" | "trust" | "consent" | "plan" | "network" | "credential";
   summary: string;
   scopes: Scope[];
   tool?: string;
@@ -299,7 +299,7 @@ export interface Compacted {
 export interface Denial {
   toolUseId: string | null;
   tool: string;
-  category: "edit" | "command" | "mcp" | "outside" | "secret" | "dangerous" | "protected" | "rule" | "trust" | "consent" | "plan";
+  category: "edit" | "command" | "mcp" | "outside" | "secret" | "dangerous" | "protected" | "rule" | "trust" | "consent" | "plan" | "network" | "credential";
   summary: string;
   reason: string;
 }
@@ -812,6 +812,7 @@ export interface SessionStart {
   projectConfig?: boolean;
   configCwd?: string;
   save?: boolean;
+  allowHosts?: string[];
   requireSandbox?: boolean;
   approvals?: "ask" | "sandboxed";
   fromPr?: number;

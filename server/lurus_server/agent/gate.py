@@ -8,6 +8,7 @@ import trio
 
 from lurus_protocol import codec
 from lurus_protocol.errors import LurusError
+from lurus_server.agent.grants import CallGrants
 from lurus_server.agent.history import UNKNOWN_OUTCOME
 from lurus_server.agent.permission import Denied, Permission
 from lurus_server.core.conversation import unwrapped
@@ -117,6 +118,9 @@ class Gate:
                 }
             )
 
+    def grants(self, tool: Tool, name: str, input_: Json, call_id: str | None) -> CallGrants:
+        return CallGrants(self._context, self._permission, tool, name, input_, call_id)
+
     def check_stop(self) -> None:
         """Raise if a hook asked to end the prompt."""
         if self._permission.stop is not None:
@@ -142,6 +146,7 @@ class Gate:
             shell=context.shell,
             client=context.client,
             reporter=context.reporter,
+            grants=self.grants(tool, name, grant.input, call_id),
             delegate=self._delegate,
             approved=grant.approved,
             granted=grant.category,

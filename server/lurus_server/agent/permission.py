@@ -26,7 +26,13 @@ if TYPE_CHECKING:
 MAX_REWRITES = 10
 _PERSON_SECONDS = 1  # a program answers sooner, and then there is nobody to call
 _HOOKS_MAY_ALLOW = (*ROUTINE, "outside")  # like a broad rule, a hook never covers the rest
-_VERBS = {"command": "Run", "unsandboxed": "Run outside the sandbox:", "mcp": "Call"}
+_VERBS = {
+    "command": "Run",
+    "unsandboxed": "Run outside the sandbox:",
+    "mcp": "Call",
+    "network": "Connect to",
+    "credential": "Use the credential",
+}
 
 
 class Denied(Exception):
@@ -109,6 +115,15 @@ class Permission:
             input_, agreed = response["input"], verdict.category
             notes.append(f"The user changed the call's input to {one_line(repr(input_), 2000)}.")
         raise case.denied("rule", f"Its input was rewritten {MAX_REWRITES} times.")
+
+    async def settle(
+        self, tool: Tool, input_: Json, call_id: str | None, access: Access, verdict: Verdict
+    ) -> None:
+        """Get leave for something that a running call needs, or raise Denied."""
+        case = _Case(tool, input_, call_id, access, self._context.mask)
+        if verdict.outcome == "deny":
+            raise case.denied(verdict.category, verdict.reason)
+        await self._ask(case, verdict, None)
 
     def _case(self, tool: Tool, input_: Json, call_id: str | None) -> _Case:
         if tool.only_in == "plan" and self._context.mode != "plan":

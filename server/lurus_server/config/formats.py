@@ -9,6 +9,7 @@ from lurus_protocol.common import (
     Approvals,
     Closed,
     Count,
+    HostPattern,
     Json,
     McpServer,
     Positive,
@@ -57,6 +58,7 @@ HookTable = dict[Literal[HookEvent, OtherHookEvent], list[HookGroup]]
 
 class SandboxSettings(Closed, total=False):
     writable: list[str]
+    allowHosts: list[HostPattern]
 
 
 Dollars = Annotated[float, Field(ge=0, le=1e6)]

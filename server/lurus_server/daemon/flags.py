@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 from lurus_protocol import flags
 from lurus_protocol.errors import LurusError
 from lurus_server.daemon.flag_files import read_servers, read_text
+from lurus_server.sandbox.kinds import choose_sandbox
 
 if TYPE_CHECKING:
     from argparse import Namespace
@@ -25,6 +26,7 @@ def parse_flags(arguments: list[str]) -> Namespace:
             "as `prompt` requests. See `lurus chat --help`.",
         )
     flags.check_session_flags(options)
+    choose_sandbox(options.sandbox)
     for flag in ("--resume", "--continue", "--from-pr"):
         if options.no_session and flags.flag_value(options, flag) is not None:
             raise LurusError("usage", f"{flag} needs a session. Leave out --no-session.")
@@ -39,6 +41,7 @@ def default_options(given: Namespace) -> SessionOptions:
         "trust": bool(given.trust),
         "projectConfig": not given.no_project_config,
         "save": not given.no_save,
+        "allowHosts": given.allow_host or [],
         "requireSandbox": bool(given.require_sandbox),
         "canAnswer": bool(given.can_answer),
     }

@@ -133,5 +133,5 @@ def _check(options: SessionOptions) -> None:
         raise LurusError(
             "no_sandbox",
             "A sandbox is required, but none works here. It takes Linux with Landlock, or macOS, "
-            "and LURUS_SANDBOX must not be `off`.",
+            "and --sandbox or LURUS_SANDBOX must be `auto`.",
         )

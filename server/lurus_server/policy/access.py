@@ -13,6 +13,8 @@ Kind = Literal[
     "write",  # target: a file
     "command",  # target: a shell command
     "unsandboxed",  # target: a shell command that is to run outside the sandbox
+    "network",  # target: a host
+    "credential",  # target: its name, such as `gh:github.com`
     "mcp",  # target: the tool's name
     "agent",  # target: the subagent's name
     "plan",  # target: the plan, whose approval switches to agent mode

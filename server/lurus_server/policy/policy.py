@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from lurus_server.policy import scopes
 from lurus_server.policy.access import ROUTINE, Verdict
 from lurus_server.policy.findings import MAX_PATH_CHARS, Finding, excerpt, touch
+from lurus_server.policy.grants import finding_of
 from lurus_server.policy.places import Places
 from lurus_server.policy.rulebook import Rulebook
 
@@ -27,6 +28,8 @@ _STRICTNESS = (
     "mcp",
     "command",
     "outside",
+    "network",
+    "credential",
     "plan",
     "secret",
     "protected",
@@ -74,12 +77,17 @@ class Policy:
             return Verdict("allow", category, "A rule allows this.", by_rule=True)
         if category == "mcp":
             offered = scopes.for_tool(access.tool)
+        elif access.kind in ("network", "credential"):
+            offered = scopes.for_target(access)
         else:
             offered = scopes.for_findings(access, remaining, self._places)
         return Verdict("ask", remaining[0].category, remaining[0].reason, offered)
 
     def forbids_tool(self, name: str) -> bool:
         return self._rules.denies_every_call(name)
+
+    def allows_every_host(self) -> bool:
+        return self._rules.allows_all("Network")
 
     def remember(self, rules: Sequence[str]) -> None:
         self._rules.allow(rules)
@@ -107,6 +115,8 @@ class Policy:
     def _findings(self, access: Access, mode: Mode) -> list[Finding]:
         if access.kind == "mcp":
             return [Finding("mcp", f"{excerpt(access.tool)} is a tool of an MCP server.")]
+        if access.kind in ("network", "credential"):
+            return [finding_of(access)]
         if access.kind == "plan":
             return [Finding("plan", "Approving the plan switches to agent mode.")]
         if access.kind in ("agent", "none"):

@@ -54,9 +54,16 @@ class Rulebook:
     def watches(self, path: str) -> bool:
         return any(rule.paths and rule.covers(path) for rule in (*self._deny, *self._ask))
 
+    def allows_all(self, tool: str) -> bool:
+        """Tells whether a rule allows every use of `tool`, and none restricts any."""
+        allowed = any(r.tool == tool and r.pattern in (None, "*") for r in self._allow)
+        return allowed and not any(rule.names(tool) for rule in (*self._deny, *self._ask))
+
     def allows(self, access: Access, finding: Finding) -> bool:
         if access.kind in ("unsandboxed", "plan"):
             return False  # these are the user's to decide, each time
+        if access.kind in ("network", "credential"):  # which no rule for all tools covers
+            return any(r.tool == access.tool and r.matches(access.target) for r in self._allow)
         if finding.use and self.allows_path(access.tool, finding):
             return True
         rules = [rule for rule in self._allow if rule.names(access.tool)]

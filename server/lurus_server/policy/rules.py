@@ -21,7 +21,7 @@ MAX_RULE_CHARS = 8192
 PATH_TOOLS = ("Read", "Grep", "Glob", "Edit", "Write")
 # Wildcards and quotes, and what would make a rule read as another command than it came from.
 _SPECIAL = "\\*?\"'$`;&|<>(){}[]~#"
-_TOOLS = {name.lower(): name for name in (*PATH_TOOLS, "Bash", "Agent")}
+_TOOLS = {name.lower(): name for name in (*PATH_TOOLS, "Bash", "Agent", "Network", "Credential")}
 
 
 class Rule:
@@ -38,7 +38,11 @@ class Rule:
         if self.tool in PATH_TOOLS:
             self.paths = _path_patterns(self.pattern, places, allows)
             return
-        pattern = re.sub(r"(?<!\\):\*$", " *", self.pattern)
+        if self.tool == "Network":
+            self.pattern = self.pattern.lower().removesuffix(".")
+        pattern = self.pattern
+        if self.tool != "Credential":
+            pattern = re.sub(r"(?<!\\):\*$", " *", pattern)
         glob, self.exact = _glob(_unquoted(pattern) if self.tool == "Bash" else pattern, "*")
         # `npm test *` covers a bare `npm test`, but not `npm testify`.
         self._globs = [glob, glob.removesuffix(" *")]
@@ -93,6 +97,8 @@ def split_rule(text: str) -> tuple[str, str | None]:
         problem = "it must end with the closing parenthesis. Give each rule its own entry"
     elif opened and (not pattern or tool.startswith("mcp__")):
         problem = f"the parentheses would match nothing. Write {tool} alone to cover every call"
+    elif tool == "Network" and ("/" in pattern or pattern.count(":") == 1):
+        problem = "it must name a host without scheme, port or path, as in Network(*.example.com)"
     elif re.search("[\0\ud800-\udfff]", text):
         problem = "it holds a character that no command or path can. Remove that"
     else:

@@ -47,6 +47,10 @@ def for_tool(name: str) -> tuple[Scope, ...]:
     return _offered([name]) if re.fullmatch(r"mcp__[\w.-]+__[\w.-]+", name) else ()
 
 
+def for_target(access: Access) -> tuple[Scope, ...]:
+    return _offered([f"{access.tool}({access.target})"])
+
+
 def _can_keep(rule: str) -> bool:
     unknown = "\ufffc" in rule or "\ufffb" in rule
     return len(rule) <= MAX_RULE_CHARS and rule.isprintable() and not unknown

@@ -144,6 +144,7 @@ async def run(
     stdin: bytes = b"",
     timeout: float,
     limit: int = MAX_OUTPUT_BYTES,
+    confine: Confine | None = None,
 ) -> Finished:
     """Runs a program for lurus itself, and returns when it exits, whoever holds its pipes.
 
@@ -159,7 +160,7 @@ async def run(
         async for chunk in stream:
             keep(kept, chunk)
 
-    async with spawn(argv, cwd=cwd, env=env, stdin=bool(stdin)) as child:
+    async with spawn(argv, cwd=cwd, env=env, stdin=bool(stdin), confine=confine) as child:
         async with trio.open_nursery() as nursery:
             nursery.cancel_scope.relative_deadline = timeout
             if stdin:

@@ -7,9 +7,11 @@ import os
 import sys
 from typing import TYPE_CHECKING, Protocol
 
+from lurus_protocol.errors import LurusError
+
 if TYPE_CHECKING:
     import subprocess
-    from collections.abc import Sequence
+    from collections.abc import Callable, Sequence
 
     from lurus_protocol.common import SandboxKind
     from lurus_server.process.children import Launch
@@ -25,13 +27,29 @@ class Sandbox(Protocol):
     def confine(self, launch: Launch, argv: Sequence[str]) -> subprocess.Popen[bytes]: ...
 
 
+def sandbox_choice() -> str:
+    """Returns what the user chose: `auto`, `off`, or `external` for a disposable machine."""
+    chosen = os.environ.get("LURUS_SANDBOX")
+    return chosen if chosen in ("off", "external") else "auto"
+
+
+def choose_sandbox(choice: str | None) -> None:
+    """Puts `--sandbox` in force, or else checks LURUS_SANDBOX. Call it before any session opens."""
+    if choice:
+        os.environ["LURUS_SANDBOX"] = choice
+        sandbox_kind.cache_clear()
+        harden_process()
+    elif (given := os.environ.get("LURUS_SANDBOX") or "auto") != sandbox_choice():
+        raise LurusError("usage", f"LURUS_SANDBOX is {given!r}. Set it to auto, off or external.")
+
+
 @functools.cache
 def sandbox_kind() -> SandboxKind:
     """Returns the sandbox that works here.
 
     A sandbox counts only once it has been seen to refuse something.
     """
-    if os.environ.get("LURUS_SANDBOX") == "off":
+    if sandbox_choice() != "auto":
         return "none"
     if sys.platform == "linux":
         from lurus_server.sandbox import linux
@@ -44,15 +62,21 @@ def sandbox_kind() -> SandboxKind:
     return "none"
 
 
-def build_sandbox(policy: SandboxProfile) -> Sandbox:
-    """Builds the sandbox for a profile. It lists folders, so call it in a thread."""
+def build_sandbox(
+    policy: SandboxProfile, serve_sockets: Callable[[int], None] | None = None
+) -> Sandbox:
+    """Builds the sandbox for a profile. It lists folders, so call it in a thread.
+
+    With `serve_sockets`, commands reach loopback only. On Linux it is given each command's
+    listener, for `sockets.serve`.
+    """
     if sys.platform == "linux":
         from lurus_server.sandbox.landlock import Landlock
 
-        return Landlock(policy)
+        return Landlock(policy, serve_sockets)
     from lurus_server.sandbox.seatbelt import Seatbelt
 
-    return Seatbelt(policy)
+    return Seatbelt(policy, loopback_only=serve_sockets is not None)
 
 
 def harden_process() -> None:

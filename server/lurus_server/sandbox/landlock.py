@@ -15,10 +15,11 @@ from landlockpy.flags import LATEST_ABI
 
 from lurus_server.sandbox.linux import run_confined
 from lurus_server.sandbox.seccomp import read_only_filter
+from lurus_server.sandbox.sockets import hand_over_sockets
 
 if TYPE_CHECKING:
     import subprocess
-    from collections.abc import Collection, Sequence
+    from collections.abc import Callable, Collection, Sequence
 
     from lurus_server.process.children import Launch
     from lurus_server.sandbox.profile import SandboxProfile
@@ -31,19 +32,14 @@ _WRITE = fs_for_abi(LATEST_ABI) & ~(AccessFS.MAKE_CHAR | AccessFS.MAKE_BLOCK)
 _DEVICES = ("/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom", "/dev/tty")
 _TERMINALS_AND_SHARED_MEMORY = ("/dev/ptmx", "/dev/pts", "/dev/shm")
 # Name services and databases count as network. Docker's socket and D-Bus would lead out.
-_SERVICE_SOCKETS = (
-    "/run/systemd/resolve",
-    "/run/systemd/userdb",
-    "/run/nscd",
-    "/var/lib/sss/pipes",
-    "/run/postgresql",
-    "/run/mysqld",
-)
+_SERVICE_SOCKETS = ("/run/systemd/userdb", "/var/lib/sss/pipes", "/run/postgresql", "/run/mysqld")
+_RESOLVERS = ("/run/systemd/resolve", "/run/nscd")  # a name that is looked up can carry a secret
 
 
 class Landlock:
-    def __init__(self, policy: SandboxProfile) -> None:
+    def __init__(self, policy: SandboxProfile, serve_sockets: Callable[[int], None] | None) -> None:
         self.policy = policy
+        self._serve_sockets = serve_sockets
         self._listed: dict[str, int | None] = {}
         self._ruleset = Ruleset(
             handled_net=None if policy.read_only else AccessNet.NONE,
@@ -66,7 +62,7 @@ class Landlock:
         else:
             for device in _TERMINALS_AND_SHARED_MEMORY:
                 self._grant(device, _WRITE, hidden)
-            for folder in _SERVICE_SOCKETS:
+            for folder in (*_SERVICE_SOCKETS, *(() if serve_sockets else _RESOLVERS)):
                 self._allow(folder, AccessFS.RESOLVE_UNIX)
 
     def is_current(self) -> bool:
@@ -77,7 +73,18 @@ class Landlock:
         return all(_modified(folder) == then for folder, then in self._listed.items())
 
     def confine(self, launch: Launch, argv: Sequence[str]) -> subprocess.Popen[bytes]:
-        return run_confined(self._ruleset.fileno(), self._seccomp, lambda: launch(argv))
+        listeners: list[int] = []
+
+        def start() -> subprocess.Popen[bytes]:
+            if self._serve_sockets and (listener := hand_over_sockets()) is not None:
+                listeners.append(listener)
+            return launch(argv)
+
+        try:
+            return run_confined(self._ruleset.fileno(), self._seccomp, start)
+        finally:
+            if self._serve_sockets and listeners:
+                self._serve_sockets(listeners[0])
 
     def _grant(self, top: str, access: AccessFS, hidden: Collection[str]) -> None:
         above_hidden = {folder for path in hidden for folder in _ancestors(path)}

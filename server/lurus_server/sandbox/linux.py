@@ -20,7 +20,10 @@ T = TypeVar("T")
 _LANDLOCK_CREATE_RULESET, _LANDLOCK_RESTRICT_SELF = 444, 446  # on every architecture
 _READ_DIR, _REFER = 1 << 3, 1 << 13
 _PR_SET_DUMPABLE, _PR_SET_SECCOMP, _PR_SET_NO_NEW_PRIVS = 4, 22, 38
-_SECCOMP_MODE_FILTER = 2
+_SECCOMP_MODE_FILTER, _SECCOMP_SET_MODE_FILTER = 2, 1
+# SPEC_ALLOW, without which some kernels slow the command down; NEW_LISTENER; and
+# WAIT_KILLABLE_RECV, so that no signal interrupts a call that is being served.
+_LISTENER_FLAGS = 1 << 2 | 1 << 3 | 1 << 5
 _CAPABILITY_VERSION_3 = 0x20080522
 # CHOWN, DAC_OVERRIDE, FOWNER, FSETID, KILL, SETGID, SETUID and NET_BIND_SERVICE, which builds in
 # containers rely on. With SYS_ADMIN or PERFMON, root reads any /proc/PID/environ despite Landlock.
@@ -70,6 +73,13 @@ def run_confined(ruleset: int, seccomp: bytes | None, function: Callable[[], T])
     if errors:
         raise errors.pop()
     return results[0]
+
+
+def listen_to_filter(seccomp_call: int, seccomp: bytes) -> int:
+    """Puts this thread under a filter, and returns the descriptor that gets what it hands over."""
+    code = ctypes.create_string_buffer(seccomp)
+    program = struct.pack("HP", len(seccomp) // 8, ctypes.addressof(code))
+    return _call("syscall", seccomp_call, _SECCOMP_SET_MODE_FILTER, _LISTENER_FLAGS, program)
 
 
 def erase_variable(name: bytes) -> None:

@@ -1,4 +1,7 @@
-"""A policy as a profile for macOS's `sandbox-exec`, in which the last rule that matches wins."""
+"""A policy as a profile for macOS's `sandbox-exec`, in which the last rule that matches wins.
+
+It has never run on a Mac.
+"""
 
 from __future__ import annotations
 
@@ -15,27 +18,55 @@ if TYPE_CHECKING:
     from lurus_server.sandbox.profile import SandboxProfile
 
 _PROGRAM = "/usr/bin/sandbox-exec"
+# A service acts with its own rights, so only these are reached: users and groups, preferences,
+# temporary folders, notifications, logs and file events. Not the key chain, the pasteboard or
+# Launch Services.
 _ALWAYS = """
 (version 1)
-(allow default)
-(deny file-write* signal process-info* network* appleevent-send lsopen job-creation)
+(deny default)
+(allow process-exec process-fork file-read* file-map-executable sysctl-read)
 (allow signal process-info* (target same-sandbox))
-(allow file-write-data
+(allow ipc-posix-sem ipc-posix-shm-read* user-preference-read)
+(allow file-write-data file-ioctl
   (literal "/dev/null" "/dev/zero" "/dev/tty" "/dev/dtracehelper") (subpath "/dev/fd"))
+(deny file-read-data (regex #"^/dev/r?disk"))
+(allow system-socket (socket-domain AF_UNIX))
+(allow sysctl-write (sysctl-name "kern.grade_cputype"))
+(allow iokit-open (iokit-registry-entry-class "RootDomainUserClient"))
+(allow mach-lookup (global-name
+  "com.apple.system.opendirectoryd.libinfo" "com.apple.system.opendirectoryd.membership"
+  "com.apple.cfprefsd.daemon" "com.apple.cfprefsd.agent" "com.apple.bsd.dirhelper"
+  "com.apple.system.notification_center" "com.apple.system.logger" "com.apple.logd"
+  "com.apple.PowerManagement.control" "com.apple.FSEvents"))
 """
+# Programs in Go and Rust have trustd check certificates, and read the proxy settings from configd.
 _AGENT_MODE = """
-(allow file-write* (literal "/dev/ptmx") (regex #"^/dev/ttys[0-9]+$"))
+(allow pseudo-tty ipc-posix-shm)
+(allow file-write* file-ioctl (literal "/dev/ptmx") (regex #"^/dev/ttys[0-9]+$"))
+(allow system-socket (socket-domain AF_ROUTE)
+  (require-all (socket-domain AF_SYSTEM) (socket-protocol 2)))
+(allow mach-lookup (global-name "com.apple.trustd.agent" "com.apple.SystemConfiguration.configd"))
+"""
+_LOOPBACK = """
+(allow network-bind (local ip "*:*"))
+(allow network-inbound (local ip "localhost:*"))
+(allow network-outbound (remote tcp "localhost:*"))
+(deny network-outbound (remote tcp "localhost:53"))
+"""
+_OPEN_NETWORK = """
 (allow network-bind network-inbound (local ip "*:*"))
 (allow network-outbound (remote ip "*:*") (literal "/private/var/run/mDNSResponder"))
+(allow mach-lookup (global-name
+  "com.apple.SystemConfiguration.DNSConfiguration" "com.apple.dnssd.service" "com.apple.networkd"))
 """
 
 
 class Seatbelt:
     sealed: Sequence[str] = ()
 
-    def __init__(self, policy: SandboxProfile) -> None:
+    def __init__(self, policy: SandboxProfile, *, loopback_only: bool) -> None:
         self.policy = policy
-        self._prefix = command_prefix(policy)
+        self._prefix = command_prefix(policy, loopback_only=loopback_only)
 
     def is_current(self) -> bool:
         return True
@@ -44,12 +75,13 @@ class Seatbelt:
         return launch([*self._prefix, *argv])
 
 
-def command_prefix(policy: SandboxProfile) -> list[str]:
+def command_prefix(policy: SandboxProfile, *, loopback_only: bool = True) -> list[str]:
     """Returns the arguments that put a command under sandbox-exec.
 
     Paths go in as parameters, so that no name can be read as a rule.
     """
-    rules = [_ALWAYS] if policy.read_only else [_ALWAYS, _AGENT_MODE]
+    network = _LOOPBACK if loopback_only else _OPEN_NETWORK
+    rules = [_ALWAYS] if policy.read_only else [_ALWAYS, _AGENT_MODE, network]
     paths: list[str] = []
 
     def add(rule: str, path: os.PathLike[str]) -> None:
@@ -74,4 +106,5 @@ def works() -> bool:
     The fixed rules must load, let a shell run and refuse it a write.
     """
     script = "! (: >/dev/random)"
-    return probe([_PROGRAM, "-p", _ALWAYS + _AGENT_MODE, "/bin/sh", "-c", script])
+    rules = _ALWAYS + _AGENT_MODE + _OPEN_NETWORK + _LOOPBACK
+    return probe([_PROGRAM, "-p", rules, "/bin/sh", "-c", script])

@@ -8,6 +8,7 @@ from lurus_protocol import codec
 from lurus_protocol.errors import LurusError
 from lurus_server.agent.stop_hooks import StopHooks
 from lurus_server.core.text import clip
+from lurus_server.tools.bash import Bash
 
 if TYPE_CHECKING:
     from lurus_protocol.requests import Prompt
@@ -94,6 +95,7 @@ class Checks:
             self._verify,
             timeout=VERIFY_SECONDS,
             output=_ignore,
+            grants=self._gate.grants(Bash(), "verify", {"command": self._verify}, None),
             read_only=self._context.mode != "agent",
             variables=variables,
         )

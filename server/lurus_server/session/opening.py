@@ -27,7 +27,7 @@ from lurus_server.extensions.instructions import Instructions
 from lurus_server.extensions.skills import load_skills
 from lurus_server.models.base import Options
 from lurus_server.process.programs import writable_folders
-from lurus_server.sandbox.kinds import sandbox_kind
+from lurus_server.sandbox.kinds import sandbox_choice, sandbox_kind
 from lurus_server.session.consent import gather_consent, require_trust
 from lurus_server.session.run_options import run_options
 from lurus_server.session.saved import SavedSession
@@ -214,7 +214,12 @@ class _Opening:
             rules.append(claude.restrictions(notify, claude.left_to_claude(user)))
         if folder and (claude := project.claude_settings):
             rules.append(claude.restrictions(notify, claude.unused))
-        load_policy = _policy_loader(workspace, rules, [*project.allow_rules, *saved.allowed])
+        hosts = [*self._options["allowHosts"], *["*"] * (sandbox_choice() == "external")]
+        for each in (user, consented.settings):
+            hosts += each.get("sandbox", {}).get("allowHosts", ())
+        load_policy = _policy_loader(
+            workspace, rules, [*project.allow_rules, *saved.allowed], hosts
+        )
         instructions = Instructions(
             home,
             root,
@@ -240,7 +245,13 @@ class _Opening:
         writable = [path for each in layers for path in each.get("sandbox", {}).get("writable", ())]
         writable_folders.add_session(workspace, writable, home.data, home.cache)
         shell = Shell(
-            workspace, secrets, spills, self._nursery, writable=writable, cache=home.cache
+            workspace,
+            secrets,
+            spills,
+            self._nursery,
+            writable=writable,
+            cache=home.cache,
+            load_policy=load_policy,
         )
         self._cleanup.callback(shell.close)
         hooks = Hooks(
@@ -328,14 +339,14 @@ def _commands(*arguments: Any) -> list[Command]:
 
 
 def _policy_loader(
-    workspace: Workspace, rules: list[Permissions], allowed: list[str]
+    workspace: Workspace, rules: list[Permissions], allowed: list[str], hosts: list[str]
 ) -> Callable[[], Policy]:
     @functools.cache
     def load() -> Policy:
         from lurus_server.policy.policy import Policy
 
         policy = Policy(workspace, rules, sandboxed=sandbox_kind() != "none")
-        policy.remember(allowed)
+        policy.remember([*allowed, *(f"Network({host})" for host in hosts)])
         return policy
 
     if any(rules) or allowed:

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 
     from lurus_server.core.spills import SpillFolder
     from lurus_server.core.workspace import Workspace
+    from lurus_server.network.network import Network
     from lurus_server.sandbox.kinds import Sandbox
     from lurus_server.secrets.masking import Secrets
 
@@ -34,7 +35,9 @@ class CommandLauncher:
         writable: Sequence[str],
         cache: Path,
         undone: list[str],
+        network: Network,
     ) -> None:
+        self._network = network
         self._workspace, self._secrets = workspace, secrets
         self._cache, self._undone = cache, undone
         # Resolved before any command can bend them with a link.
@@ -75,6 +78,8 @@ class CommandLauncher:
             if not (sandbox and sandbox.policy.read_only == read_only and sandbox.is_current()):
                 sandbox = self._sandbox = await trio.to_thread.run_sync(self._build, read_only)
             env |= sandbox.policy.variables
+            if not read_only:
+                await self._network.prepare(env)
         job = Job(Output(self._secrets, self._spills, self._workspace), sandbox, self._undone)
         await nursery.start(job.run, command, self._workspace.cwd, env, self._protected, approved)
         return job
@@ -82,4 +87,7 @@ class CommandLauncher:
     def _build(self, read_only: bool) -> Sandbox:
         if read_only:
             return build_sandbox(read_only_policy(self._workspace))
-        return build_sandbox(agent_policy(self._workspace, self._extra, self._cache))
+        profile = agent_policy(self._workspace, self._extra, self._cache)
+        return build_sandbox(
+            profile, None if self._network.is_open else self._network.serve_sockets
+        )

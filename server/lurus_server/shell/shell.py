@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import contextlib
+import functools
 import math
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -18,6 +20,9 @@ if TYPE_CHECKING:
 
     from lurus_server.core.spills import SpillFolder
     from lurus_server.core.workspace import Workspace
+    from lurus_server.network.network import Network
+    from lurus_server.policy.grants import Grants
+    from lurus_server.policy.policy import Policy
     from lurus_server.secrets.masking import Secrets
     from lurus_server.shell.job import Job
     from lurus_server.shell.launcher import CommandLauncher
@@ -43,10 +48,12 @@ class Shell:
         *,
         writable: Sequence[str],
         cache: Path,
+        load_policy: Callable[[], Policy],
     ) -> None:
         self._spills = spills
         self._workspace, self._secrets, self._nursery = workspace, secrets, nursery
         self._writable, self._cache = writable, cache
+        self._load_policy = load_policy
         self._launcher: CommandLauncher | None = None
         self.jobs = BackgroundJobs(secrets.mask)
         self._undone: list[str] = []
@@ -54,6 +61,15 @@ class Shell:
     @property
     def has_jobs(self) -> bool:
         return bool(self.jobs.running())
+
+    @functools.cached_property
+    def network(self) -> Network:
+        from lurus_server.network.network import Network
+
+        policy, jobs = self._load_policy(), self.jobs
+        return Network(
+            self._workspace, self._nursery, policy, self._cache, lambda: bool(jobs.running())
+        )
 
     async def run(
         self,
@@ -66,12 +82,14 @@ class Shell:
         approved: bool = False,
         owner: str | None = None,
         variables: dict[str, str] | None = None,
+        grants: Grants | None = None,
     ) -> CommandResult:
         """Run a command for up to `timeout` seconds. If `approved`, protected files may change."""
         job = await self._start(command, read_only, sandboxed, approved, variables)
         try:
-            with trio.move_on_after(math.inf if timeout is None else timeout):
-                await _follow(job, output)
+            with trio.move_on_after(math.inf if timeout is None else timeout) as limit:
+                async with self._asking(grants, limit):
+                    await _follow(job, output)
             if job.shell_exited:  # in time, though a suspended daemon sees the deadline first
                 await _follow(job, output)
         except BaseException:
@@ -107,15 +125,18 @@ class Shell:
         number = self.jobs.keep(job, command, owner)
         return CommandResult(f"Started background job {number}.", undone=self.take_undone())
 
-    async def read_job(self, number: int, *, stop: bool = False, wait: float = 0) -> CommandResult:
+    async def read_job(
+        self, number: int, *, stop: bool = False, wait: float = 0, grants: Grants | None = None
+    ) -> CommandResult:
         """Wait up to `wait` seconds for a job's end, and return its output since the last call."""
         kept = self.jobs.by_number.get(number)
         if kept is None:
             known = ", ".join(map(str, self.jobs.by_number)) or "none"
             raise ToolError(f"There is no background job {number}. Jobs: {known}.")
         job = kept.job
-        with trio.move_on_after(wait):
-            await job.ended.wait()
+        with trio.move_on_after(wait) as limit:
+            async with self._asking(grants, limit):
+                await job.ended.wait()
         kept.end_heard = stop or not kept.running
         if job.ended.is_set() and job.finished:
             return self._result(job, "[Ended.]" if not job.code else "", failed=bool(job.code))
@@ -171,6 +192,7 @@ class Shell:
                 self._writable,
                 self._cache,
                 self._undone,
+                self.network,
             )
         return await self._launcher.start(
             self._nursery,
@@ -180,6 +202,11 @@ class Shell:
             approved=approved,
             variables=variables,
         )
+
+    def _asking(
+        self, grants: Grants | None, limit: trio.CancelScope
+    ) -> contextlib.AbstractAsyncContextManager[None]:
+        return self.network.questions.during(grants, limit) if grants else contextlib.nullcontext()
 
     def _has_room(self) -> bool:
         return len(self.jobs.running()) < MAX_BACKGROUND
@@ -191,7 +218,9 @@ class Shell:
         notes = [note]
         if failed and job.code:
             notes.append(exit_note(job.code))
-        if job.sandbox:
+        refusals = self.network.take_notes(failed=failed)
+        notes += refusals
+        if job.sandbox and not refusals:
             notes.append(sandbox_hint(text, job.sandbox, failed=failed))
         if ending := "\n".join(filter(None, notes)):
             text += ending if text.endswith("\n") or not text else f"\n{ending}"

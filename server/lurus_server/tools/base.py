@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from lurus_server.core.conversation import ImageBlock, Json, ToolSpec
     from lurus_server.core.reporter import Reporter
     from lurus_server.policy.access import Access
+    from lurus_server.policy.grants import Grants
     from lurus_server.shell.shell import Shell
     from lurus_server.tools.files import Files
 
@@ -51,6 +52,7 @@ class Call(NamedTuple):
     shell: Shell
     client: Client
     reporter: Reporter
+    grants: Grants  # `await call.grants.reach(host)` comes before a tool connects anywhere
     delegate: Delegate | None = None  # None within a subagent
     approved: Change | None = None  # what the user agreed to, if they were asked
     granted: Category | None = None  # the category under which a user or a rule allowed it

@@ -62,7 +62,11 @@ class Bash(Tool):
             note = " A job has no timeout: stop it with Job." * bool(call.input.get("timeout"))
             return _result(started._replace(text=started.text + note))
         timeout = _seconds(call.input.get("timeout") or DEFAULT_TIMEOUT_MS)
-        return _result(await call.shell.run(command, timeout=timeout, output=call.output, **limits))
+        return _result(
+            await call.shell.run(
+                command, timeout=timeout, output=call.output, grants=call.grants, **limits
+            )
+        )
 
 
 class JobTool(Tool):
@@ -86,7 +90,9 @@ class JobTool(Tool):
 
     async def run(self, call: Call) -> ToolResult:
         stop, wait = call.input.get("stop", False), _seconds(call.input.get("wait", 0))
-        return _result(await call.shell.read_job(call.input["id"], stop=stop, wait=wait))
+        return _result(
+            await call.shell.read_job(call.input["id"], stop=stop, wait=wait, grants=call.grants)
+        )
 
 
 def _script(input_: Json) -> str:

@@ -1,0 +1,50 @@
+"""Gets leave for the hosts and credentials that a call needs once it runs."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, NamedTuple
+
+from lurus_server.agent.permission import Denied
+from lurus_server.core.errors import ToolError
+from lurus_server.policy.access import Access
+
+if TYPE_CHECKING:
+    from lurus_server.agent.context import AgentContext
+    from lurus_server.agent.permission import Permission
+    from lurus_server.core.conversation import Json
+    from lurus_server.policy.access import Verdict
+    from lurus_server.tools.base import Tool
+
+
+class CallGrants(NamedTuple):
+    """Is the `Grants` of one call."""
+
+    context: AgentContext
+    permission: Permission
+    tool: Tool
+    name: str  # under which the user knows the call
+    input: Json
+    call_id: str | None
+
+    async def reach(self, host: str) -> None:
+        from lurus_server.network.hosts import is_loopback, plain_host
+
+        try:
+            host = plain_host(host)
+        except ValueError:
+            raise ToolError(f"{host[:300]!r} is not a host's name. Correct it.") from None
+        verdict = await self.context.shell.network.verdict(host)
+        as_commands_do = is_loopback(host) and self.context.mode == "agent" and not verdict.by_rule
+        if verdict.outcome != "allow" and not as_commands_do:
+            await self._settle(Access(self.name, "network", host), verdict)
+
+    async def refusal(self, access: Access, verdict: Verdict) -> str | None:
+        try:
+            await self._settle(access._replace(tool=self.name), verdict)
+        except Denied as denied:
+            self.context.totals.denials.append(denied.denial)
+            return denied.denial["reason"]
+        return None
+
+    async def _settle(self, access: Access, verdict: Verdict) -> None:
+        await self.permission.settle(self.tool, self.input, self.call_id, access, verdict)

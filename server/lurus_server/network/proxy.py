@@ -1,0 +1,218 @@
+"""The HTTP proxy through which commands leave the machine. It never looks inside TLS.
+
+A name is not even resolved before it has been admitted. Each connection serves one host, so a
+plain HTTP request is the last on its connection.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import re
+from base64 import b64encode
+from typing import TYPE_CHECKING, NamedTuple
+from urllib.parse import unquote, urlsplit
+
+import trio
+
+from lurus_server.network.hosts import is_loopback, plain_host
+from lurus_server.network.relay import BROKEN, carry, relay
+
+if TYPE_CHECKING:
+    from collections.abc import Awaitable, Callable
+    from urllib.parse import SplitResult
+
+    # Takes a host and a port, and returns why they may not be reached, or None.
+    Refusal = Callable[[str, int], Awaitable[str | None]]
+
+MAX_HEAD_BYTES = 64 << 10
+CONNECT_SECONDS = 30
+_REQUEST_LINE = re.compile(r"([A-Z-]+) ([!-~]+) (HTTP/1\.[01])")
+_HEADER = re.compile(r"[!-9;-~]+:[^\r\n\0]*")
+_OF_THIS_HOP = ("host", "connection", "keep-alive", "proxy-connection", "proxy-authorization")
+
+
+class Request(NamedTuple):
+    method: str
+    host: str
+    port: int
+    path: str
+    version: str
+    headers: list[str]  # those for the server
+    length: int | None  # of the body; None if it comes in chunks
+
+    @property
+    def authority(self) -> str:
+        return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"
+
+
+class Reader:
+    """Reads a stream up to a mark, and keeps what came after it."""
+
+    def __init__(self, stream: trio.abc.ReceiveStream) -> None:
+        self._stream = stream
+        self.rest = b""
+
+    async def until(self, mark: bytes, limit: int = MAX_HEAD_BYTES) -> bytes:
+        data, start = bytearray(self.rest), 0
+        while (end := data.find(mark, start)) < 0:
+            if len(data) > limit:
+                raise ValueError(f"it is over {limit >> 10} KiB long")
+            start = max(0, len(data) - len(mark))
+            data += await self._more()
+        self.rest = bytes(data[end + len(mark) :])
+        return bytes(data[:end])
+
+    async def copy(self, count: int, sink: trio.abc.SendStream) -> None:
+        while count:
+            data = self.rest or await self._more()
+            await sink.send_all(data[:count])
+            self.rest, count = data[count:], max(0, count - len(data))
+
+    async def _more(self) -> bytes:
+        if not (data := await self._stream.receive_some()):
+            raise trio.BrokenResourceError("the connection was closed")
+        return bytes(data)
+
+
+def parse_request(head: bytes) -> Request:
+    """Parses the head of a request to a proxy, or raises ValueError."""
+    first, *lines = head.decode("latin-1").split("\r\n")
+    match = _REQUEST_LINE.fullmatch(first)
+    if not match or not all(map(_HEADER.fullmatch, lines)):
+        raise ValueError("it is not HTTP/1.1")
+    method, target, version = match.groups()
+    tunnel = method == "CONNECT"
+    url = urlsplit(f"//{target}" if tunnel else target)
+    if not (url.port if tunnel else url.scheme == "http"):
+        raise ValueError("it must be CONNECT HOST:PORT, or name an http:// address")
+    fields = [(*line.lower().split(":", 1), line) for line in lines]
+    framing = [
+        (name, value.strip())
+        for name, value, _ in fields
+        if name in ("content-length", "transfer-encoding")
+    ] or [("content-length", "0")]
+    length = None
+    if framing != [("transfer-encoding", "chunked")]:
+        if len(framing) > 1 or not re.fullmatch(r"content-length [0-9]{1,18}", " ".join(*framing)):
+            raise ValueError("the length of its body is unclear")
+        length = int(framing[0][1])
+    path = (url.path or "/") + f"?{url.query}" * bool(url.query)
+    headers = [line for name, _, line in fields if name not in _OF_THIS_HOP]
+    host = plain_host(url.hostname or "")
+    return Request(method, host, url.port or 80, path, version, headers, length)
+
+
+async def serve(client: trio.SocketStream, refusal: Refusal) -> None:
+    """Serves one connection of a command."""
+    reader = Reader(client)
+    try:
+        request = parse_request(await reader.until(b"\r\n\r\n"))
+    except ValueError as error:
+        await _fail(client, "400 Bad Request", f"The proxy cannot serve this request: {error}.")
+        return
+    if reason := await refusal(request.host, request.port):
+        await _fail(client, "403 Host not allowed by lurus", reason)
+        return
+    async with contextlib.AsyncExitStack() as cleanup:
+        try:
+            with trio.fail_after(CONNECT_SECONDS):
+                server, early = await _open(request, cleanup)
+        except (*BROKEN, ValueError, trio.TooSlowError) as error:
+            cause = str(error) or f"no answer in {CONNECT_SECONDS} s"
+            await _fail(client, "502 Bad Gateway", f"Cannot reach {request.authority}: {cause}.")
+            return
+        if request.method == "CONNECT":
+            await client.send_all(b"HTTP/1.1 200 OK\r\n\r\n" + early)
+            await server.send_all(reader.rest)
+            await relay(client, server)
+            return
+        async with trio.open_nursery() as nursery:
+            nursery.start_soon(_send_body, request, reader, server, nursery.cancel_scope)
+            with contextlib.suppress(*BROKEN):
+                await carry(server, client)
+            nursery.cancel_scope.cancel()
+
+
+def users_proxy(scheme: str, authority: str | None = None) -> SplitResult | None:
+    """Returns the proxy that the daemon's environment names, unless `authority` is exempt."""
+    from urllib import request
+
+    proxies = request.getproxies_environment()
+    url = (proxies.get(scheme) or proxies.get("all") or "").strip()
+    if not url or (authority and request.proxy_bypass_environment(authority, proxies)):  # type: ignore[attr-defined]
+        return None
+    try:
+        proxy = urlsplit(url if "://" in url else f"http://{url}")
+        if proxy.scheme in ("http", "https") and proxy.hostname and proxy.port != 0:
+            return proxy
+    except ValueError:
+        pass  # the cause could quote a piece of the password
+    raise ValueError("the user's proxy must look like http://[USER:PASSWORD@]HOST:PORT, not SOCKS")
+
+
+def port_of(proxy: SplitResult) -> int:
+    return proxy.port or (443 if proxy.scheme == "https" else 80)
+
+
+async def _open(
+    request: Request, cleanup: contextlib.AsyncExitStack
+) -> tuple[trio.abc.Stream, bytes]:
+    """Connects and sends the request's head. Also returns what a tunnel has received already."""
+    tunnel, local = request.method == "CONNECT", is_loopback(request.host)
+    proxy = None if local else users_proxy("https" if tunnel else "http", request.authority)
+    host, port = (proxy.hostname or "", port_of(proxy)) if proxy else (request.host, request.port)
+    name = "localhost" if host.endswith(".localhost") else host
+    server: trio.abc.Stream = await trio.open_tcp_stream(name, port)
+    cleanup.push_async_callback(trio.aclose_forcefully, server)
+    if proxy and proxy.scheme == "https":
+        import ssl
+
+        context = await trio.to_thread.run_sync(ssl.create_default_context)
+        server = trio.SSLStream(server, context, server_hostname=host, https_compatible=True)
+    if tunnel and not proxy:
+        return server, b""
+    site = request.authority if tunnel else request.authority.removesuffix(":80")
+    target = site if tunnel else f"http://{site}{request.path}" if proxy else request.path
+    lines = [f"{request.method} {target} {request.version}", f"Host: {site}"]
+    if proxy and proxy.username is not None:
+        pair = unquote(f"{proxy.username}:{proxy.password or ''}")
+        lines.append(f"Proxy-Authorization: Basic {b64encode(pair.encode()).decode()}")
+    if not tunnel:
+        lines += [*request.headers, "Connection: close"]
+    await server.send_all("\r\n".join([*lines, "", ""]).encode("latin-1"))
+    reader = Reader(server)
+    if tunnel and not re.match(rb"HTTP/1\.. 2", answer := await reader.until(b"\r\n\r\n")):
+        raise ValueError(f"the user's proxy answered {answer[9:12].decode('ascii', 'replace')}")
+    return server, reader.rest
+
+
+async def _send_body(
+    request: Request, reader: Reader, server: trio.abc.Stream, exchange: trio.CancelScope
+) -> None:
+    """Sends the body and no byte more, since the user's proxy would serve a second request."""
+    try:
+        if request.length is not None:
+            await reader.copy(request.length, server)
+            return
+        while size := int((await reader.until(b"\r\n")).partition(b";")[0], 16):
+            if size < 0:
+                raise ValueError("a negative size")
+            await server.send_all(b"%x\r\n" % size)
+            await reader.copy(size, server)
+            await reader.until(b"\r\n")
+            await server.send_all(b"\r\n")
+        await server.send_all(b"0\r\n\r\n")
+    except ValueError:
+        exchange.cancel()
+    except BROKEN:
+        exchange.relative_deadline = 1  # a server that stops reading may still say why
+
+
+async def _fail(client: trio.SocketStream, status: str, message: str) -> None:
+    body = f"lurus: {message}\n".encode()
+    head = f"HTTP/1.1 {status}\r\nContent-Type: text/plain\r\nContent-Length: {len(body)}\r\n"
+    await client.send_all(f"{head}Connection: close\r\n\r\n".encode() + body)
+    await client.send_eof()
+    with trio.move_on_after(1):  # closing on an unread body would reset, and lose the answer
+        async for _ in client:
+            pass
