@@ -83,14 +83,16 @@ def category(call, *, root="/srv/app", home="/home/u", tool="Bash", kind="comman
 def test_tmp_is_scratch_space_for_commands_unless_something_precious_lies_there(world):
     assert category("make > /tmp/log; cat /tmp/log; tar xf a -C /tmp; rm -r /tmp/a") == "command"
     assert category("rm -r /tmp") == "dangerous"
-    assert category("/tmp/log", tool="Write", kind="write") == "dangerous"
+    assert category("/tmp/log", tool="Write", kind="write") == "edit"
     assert category("make > /tmp/log", home="/tmp/home") == "dangerous"
     assert category("cat /tmp/other/a", root="/tmp/app") == "outside"
     assert category(f"cat {world.project}/README.md") == "outside"
 
 
 def test_the_sandboxs_caches_are_a_toolchain_though_they_lie_in_our_state():
-    assert category("cat ~/.cache/lurus/cargo/registry/src/a/lib.rs") is None
+    name = Workspace(Path("/srv/app"), Path("/srv/app"), (), None, None, ()).cache_name
+    assert category(f"cat ~/.cache/lurus/{name}/tools/cargo/registry/src/a/lib.rs") is None
+    assert category(f"cat ~/.cache/lurus/{name}/tools/cargo/a", root="/srv/other") == "secret"
     assert category("cat ~/.cache/lurus/other") == "secret"
 
 

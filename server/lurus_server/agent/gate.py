@@ -151,7 +151,8 @@ class Gate:
             approved=grant.approved,
             granted=grant.category,
         )
-        result = await self._measured(tool, call)
+        with context.policy.running(tool.access(grant.input), grant.category):
+            result = await self._measured(tool, call)
         if result.next_mode:
             context.mode_switch.set(result.next_mode)
         if result.todos is not None:

@@ -33,15 +33,25 @@ _VERBS = {
     "network": "Connect to",
     "credential": "Use the credential",
 }
+# Each says what may still be done: told only to stop, models give up the whole task.
+_USUAL_ADVICE = "Do not try that same thing another way. Do the rest, and say what you left out."
+_ADVICE = {
+    "plan": "Stay in plan mode. Revise the plan if asked to; else give it as your answer.",
+    "outside": "Go on with what the project holds. If you need that path, tell the user that "
+    "--add-dir or the setting sandbox.readable opens it.",
+    "secret": "Leave its content alone. You may still use a template such as .env.example, make "
+    "test values of your own, and run the project's programs.",
+    "dangerous": "Use a way that loses nothing and writes only to the project and $TMPDIR, if "
+    "there is one. Else do the rest, and say what you left out.",
+    "protected": "Do the rest, and tell the user which change to make there.",
+}
 
 
 class Denied(Exception):
     """A call may not run. The exception's text is for the model."""
 
     def __init__(self, denial: Denial) -> None:
-        advice = "Unless that names another way, do not work around it. Go on, and say so."
-        if denial["category"] == "plan":
-            advice = "Stay in plan mode. Revise the plan if asked to; else give it as your answer."
+        advice = _ADVICE.get(denial["category"], _USUAL_ADVICE)
         super().__init__(f"Denied: {denial['reason']} {advice}")
         self.denial = denial
 

@@ -61,6 +61,11 @@ class SandboxSettings(Closed, total=False):
     allowHosts: list[HostPattern]
 
 
+class UserSandboxSettings(SandboxSettings, total=False):
+    readable: list[str]
+    passEnv: list[str]
+
+
 Dollars = Annotated[float, Field(ge=0, le=1e6)]
 
 
@@ -95,16 +100,20 @@ class ProviderSettings(Closed, total=False):
     extraBody: Json
 
 
-class ProjectSettings(Settings, total=False):
-    """`.lurus/settings.json`. It has no place for an address or a key."""
-
+class _AnySettings(Settings, total=False):
     version: int
     permissions: Permissions
-    sandbox: SandboxSettings
     hooks: HookTable
 
 
-class UserSettings(ProjectSettings, total=False):
+class ProjectSettings(_AnySettings, total=False):
+    """`.lurus/settings.json`. It has no place for an address or a key."""
+
+    sandbox: SandboxSettings
+
+
+class UserSettings(_AnySettings, total=False):
+    sandbox: UserSandboxSettings
     approvals: Approvals
     providers: dict[str, ProviderSettings]
     mcpServers: dict[str, McpServer]

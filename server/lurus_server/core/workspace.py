@@ -21,6 +21,25 @@ class Workspace(NamedTuple):
     temp: Path  # the session's private TMPDIR; it exists while the session is open
     user_home: Path
     state: tuple[Path, ...]  # our settings, credentials and sessions, hidden from tools
+    original: Path | None = None  # the checkout of which `root` is a worktree or a copy
+    trusted: bool = False  # and its configuration is loaded
+    readable: tuple[Path, ...] = ()  # `sandbox.readable`
+
+    @property
+    def cache_name(self) -> str:
+        """Names the project's folder in our cache, which its worktrees share."""
+        import hashlib
+
+        return f"projects/{hashlib.sha256(bytes(self.original or self.root)).hexdigest()[:24]}"
+
+    def shared_temp(self) -> Path | None:
+        """Returns /tmp if commands may write there.
+
+        A sandbox can only open all of it, so it stays closed if something precious lies in it.
+        """
+        folder = real("/tmp")
+        precious = (self.original or self.root, self.user_home, *self.state, real(__file__))
+        return None if any(path.is_relative_to(folder) for path in precious) else folder
 
     def expand(self, path: str) -> str:
         """Spells out a leading `~`, or `$TMPDIR`, the only name the model has for that folder."""

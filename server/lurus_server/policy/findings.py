@@ -6,6 +6,7 @@ import os
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from lurus_server.core.workspace import within
+from lurus_server.policy.nearby import has_secret_files
 
 if TYPE_CHECKING:
     from lurus_protocol.common import Category
@@ -90,8 +91,12 @@ def _reading(
     if place == "scratch" and shell:
         return "command", "is in the shared temporary folder"
     foreign_git = place == "protected" and not any(within(path, p) for p in places.projects)
-    if place in ("outside", "scratch") or foreign_git:
+    if place not in ("outside", "scratch") and not foreign_git:
+        return None, ""
+    if not (places.nearby.holds(path) or places.made.has_entry(path)):
         return "outside", "is outside the project"
+    if use == "search" and shell and has_secret_files(path):
+        return "outside", "is outside the project and has secret files, which Grep would leave out"
     return None, ""
 
 
@@ -113,7 +118,8 @@ def _changing(
     if place == "temp":
         return None, ""
     scratch = place == "scratch" and not (use == "delete" and places.is_scratch_root(path))
-    if place != "project" and not (scratch and shell):
+    is_free = scratch and (shell or not os.path.lexists(path))
+    if place not in ("project", "made") and not is_free:
         return "dangerous", f"is outside the project (temporary files belong in {places.temp})"
     # A new `.env`, as from `cp .env.example .env`, has nothing to lose or to show.
     if (places.is_secret_file(path) or places.is_secret_file(written)) and os.path.exists(path):

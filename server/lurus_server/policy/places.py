@@ -20,13 +20,21 @@ from lurus_server.core.sensitive import (
     is_secret_name,
 )
 from lurus_server.core.workspace import within
+from lurus_server.policy.fixtures import is_tracked_fixture
+from lurus_server.policy.made import Made
+from lurus_server.policy.nearby import Nearby
 
 if TYPE_CHECKING:
     from collections.abc import Iterable
 
     from lurus_server.core.workspace import Workspace
 
-Place = Literal["temp", "state", "store", "protected", "project", "toolchain", "scratch", "outside"]
+Place = Literal[
+    "temp", "state", "store", "protected", "project", "toolchain",
+    "made",  # in /tmp, by the agent
+    "scratch",  # the rest of /tmp, except checkouts
+    "outside",
+]  # fmt: skip
 
 _TOOLCHAINS = (
     "/usr", "/bin", "/sbin", "/lib", "/lib64", "/nix/store", "/snap", "/go/pkg", "/opt/homebrew",
@@ -44,8 +52,6 @@ _HOME_TOOLCHAINS = (
     ".conda/envs", ".m2/repository", ".gradle/caches", ".sdkman", ".rbenv", ".gem/ruby", ".asdf",
     ".local/share/mise", ".nuget/packages", ".pub-cache/hosted", ".ghcup", ".opam",
 )  # fmt: skip
-# In our cache folder: where the sandbox has builds keep their dependencies.
-_TOOL_CACHES = ("tools", "cargo/registry", "cargo/git")
 _TOOLCHAIN_VARIABLES = ("VIRTUAL_ENV", "CONDA_PREFIX", "GOROOT", "JAVA_HOME", "RUSTUP_HOME")
 _SYSTEM_STORES = (
     "/proc", "/etc/shadow", "/etc/gshadow", "/etc/sudoers", "/etc/ssh", "/etc/ssl/private",
@@ -69,9 +75,10 @@ class Places:
         self.projects = (self.root, *map(str, workspace.added))
         self._project_folders = tuple(f"{path.rstrip('/')}/" for path in self.projects)
         self._state = _folders(workspace.state)
-        self._tool_caches = _folders(
-            f"{s}/{name}" for s in workspace.state for name in _TOOL_CACHES
-        )
+        self._tool_caches = _folders(state / workspace.cache_name for state in workspace.state)
+        self._scratch = str(shared) if (shared := workspace.shared_temp()) else None
+        self.made = Made(self._scratch)
+        self.nearby = Nearby(workspace)
 
     def classify_path(self, path: str) -> Place:
         """Returns the kind of place in which an absolute path lies, without following links."""
@@ -92,17 +99,22 @@ class Places:
             return "project"
         if exact.startswith(self._toolchains) or "/site-packages/" in exact:
             return "toolchain"
+        if self.made.has_entry(path):
+            return "made"
         return "scratch" if self._is_scratch(path) else "outside"
 
     def is_secret_file(self, path: str) -> bool:
-        """Tells by its name whether a file is secret.
+        """Tells whether a file is secret: by its name, unless the agent made it.
 
         Installed packages are full of test keys, and `.env` may be a virtualenv.
         """
         name = os.path.basename(path)
         if not is_secret_name(name) or os.path.isdir(path):
             return False
-        return is_env_file(name) or self.classify_path(path) != "toolchain"
+        place = self.classify_path(path)
+        if place in ("temp", "made") or (place == "toolchain" and not is_env_file(name)):
+            return False
+        return not (self.made.has_file(path) or is_tracked_fixture(self.root, path))
 
     def holds_stores(self, folder: str) -> bool:
         """Tells whether reading all that lies under `folder` would reach a credential store."""
@@ -154,12 +166,6 @@ class Places:
         if self.is_vast("/usr"):  # containers keep projects in /usr/src
             paths += ["/usr/bin", "/usr/lib", "/usr/include", "/usr/share", "/usr/local"]
         return tuple(f"{path}/" for path in paths if not self.is_vast(path))
-
-    @cached_property
-    def _scratch(self) -> str | None:
-        folder = os.path.realpath("/tmp")
-        taken = self.is_vast(folder) or any(within(state, folder) for state in self._state)
-        return None if taken else folder
 
     def _is_scratch(self, path: str) -> bool:
         if not self._scratch or not within(path, self._scratch):

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 from typing import TYPE_CHECKING
 
+from lurus_server.core.sensitive import is_secret_name
 from lurus_server.policy import scopes
 from lurus_server.policy.access import ROUTINE, Verdict
 from lurus_server.policy.findings import MAX_PATH_CHARS, Finding, excerpt, touch
@@ -14,6 +16,7 @@ from lurus_server.policy.rulebook import Rulebook
 
 if TYPE_CHECKING:
     from collections.abc import Sequence
+    from contextlib import AbstractContextManager
     from pathlib import Path
 
     from lurus_protocol.common import Category, Mode
@@ -45,6 +48,7 @@ class Policy:
         self._places = Places(workspace)
         self._rules = Rulebook(self._places, permissions)
         self._sandboxed = sandboxed
+        self._judged: tuple[Access, list[Finding]] | None = None  # the latest, for `running`
 
     def judge(self, access: Access, mode: Mode) -> Verdict:
         try:
@@ -61,6 +65,7 @@ class Policy:
                 f"Where {excerpt(str(error.filename))} leads cannot be seen. Name another path."
             )
             return Verdict("deny", "dangerous", reason)
+        self._judged = access, findings
         category, reason = findings[0][:2]
         if rule := self._rules.denying(access, findings):
             reason = f"The rule {excerpt(rule)} in the settings forbids this."
@@ -88,6 +93,17 @@ class Policy:
 
     def allows_every_host(self) -> bool:
         return self._rules.allows_all("Network")
+
+    def running(self, access: Access, granted: Category | None) -> AbstractContextManager[None]:
+        """Notes what an allowed call makes, while it runs. A copy of a secret stays secret."""
+        if access.kind not in ("write", "command") or granted not in ("edit", "command"):
+            return contextlib.nullcontext()
+        is_latest = self._judged and self._judged[0] == access
+        findings = (
+            self._judged[1] if self._judged and is_latest else self._findings(access, "agent")
+        )
+        named = {each.path for each in findings if each.path and each.use in (None, "write")}
+        return self._places.made.during_call(named, runs_programs=access.kind == "command")
 
     def remember(self, rules: Sequence[str]) -> None:
         self._rules.allow(rules)
@@ -131,7 +147,7 @@ class Policy:
         findings = findings_of(access.target, self._places, watched, read_only=mode != "agent")
         if access.kind == "unsandboxed":
             findings.insert(0, Finding("dangerous", "The command would run outside the sandbox."))
-        return findings or [Finding(None)]
+        return _without_new_secrets(findings) or [Finding(None)]
 
     def _file(self, access: Access) -> Finding:
         name = self._workspace.expand(access.target)
@@ -161,6 +177,17 @@ class Policy:
                     f"With no sandbox, {mode} mode runs read-only commands only: {finding.reason}"
                 )
         return None
+
+
+def _without_new_secrets(findings: list[Finding]) -> list[Finding]:
+    """Lets a command read a `.env` or a key that it makes itself."""
+    written = (each for each in findings if each.use == "write" and each.category == "command")
+    named = {each.path for each in written if is_secret_name(os.path.basename(each.path))}
+    new = {path for path in named if not os.path.lexists(path)}
+    return [
+        each._replace(category=None) if each.category == "secret" and each.path in new else each
+        for each in findings
+    ]
 
 
 def _strictness(finding: Finding) -> int:

@@ -120,6 +120,7 @@ class _Opening:
         self._run = run_options(options, saved.options, self._reporter)
         workspace = self._workspace(saved.cwd)
         config = await self._configuration(workspace, saved.settings)
+        workspace = _with_surroundings(workspace, config)
         files = [config.user, config.consented.settings]
         settings, chosen = resolve_settings(files, options["settings"], saved.settings)
         opener.open_model(settings.get("model"))  # fails before anything is stored
@@ -241,8 +242,10 @@ class _Opening:
         secrets = opener.secrets.of_project(project.root, *workspace.added)
         secrets.begin_scan(workspace, project.root)
         spills = SpillFolder(workspace.temp)
-        layers = (user, consented.settings)
-        writable = [path for each in layers for path in each.get("sandbox", {}).get("writable", ())]
+        writable = [
+            *user.get("sandbox", {}).get("writable", ()),
+            *consented.settings.get("sandbox", {}).get("writable", ()),
+        ]
         writable_folders.add_session(workspace, writable, home.data, home.cache)
         shell = Shell(
             workspace,
@@ -323,6 +326,21 @@ async def _read_result(journal: Path, call_id: str) -> ToolResultBlock | None:
     from lurus_server.storage.reader import find_result, read_journal
 
     return await read_journal(journal, lambda reader: find_result(reader, call_id))
+
+
+def _with_surroundings(workspace: Workspace, config: _Configuration) -> Workspace:
+    original = config.project.root
+    if os.path.isfile(original / ".git"):
+        from lurus_server.sandbox.git_settings import linked_folders
+
+        shared = linked_folders(original)
+        original = shared[0].parent if len(shared) == 2 and shared[0].name == ".git" else original
+    readable = config.user.get("sandbox", {}).get("readable", ())
+    return workspace._replace(
+        original=original if original != workspace.root else None,
+        trusted=config.folder is not None,
+        readable=tuple(map(workspace._replace(cwd=workspace.user_home).resolve, readable)),
+    )
 
 
 async def _save_rules(project: Project, journal: Journal, scope: Scope) -> None:

@@ -20,7 +20,8 @@ if TYPE_CHECKING:
 _SHOW_CONTENTS = names("diff log show blame annotate grep cat-file diff-tree diff-index diff-files")
 _SHOW_NAMES = names(
     "status ls-files ls-tree rev-parse rev-list describe shortlog merge-base name-rev show-ref "
-    "for-each-ref check-ignore check-attr count-objects show-branch cherry range-diff version"
+    "for-each-ref check-ignore check-attr count-objects show-branch cherry range-diff version "
+    "verify-pack"
 )
 # Subcommands that only read when their first operand is one of these; "" is none.
 _LISTINGS = {
@@ -59,14 +60,19 @@ _DESTRUCTIVE = {
     "filter-repo": "",
     "prune": "",
 }
-_DESTRUCTIVE_ACTIONS = {("stash", "clear"), ("reflog", "expire"), ("reflog", "delete")}
+_DESTRUCTIVE_ACTIONS = {
+    ("stash", "clear"),
+    ("stash", "drop"),
+    ("reflog", "expire"),
+    ("reflog", "delete"),
+}
 _INERT_SETTINGS = (
     "user.name", "user.email", "color.*", "advice.*", "core.quotepath", "core.autocrlf", "core.eol",
     "core.filemode", "core.ignorecase", "core.longpaths", "core.sparsecheckout", "core.abbrev",
     "commit.gpgsign", "tag.gpgsign", "init.defaultbranch", "pull.rebase", "pull.ff", "push.default",
     "push.autosetupremote", "fetch.prune", "merge.ff", "merge.conflictstyle", "rebase.auto*",
     "rerere.*", "diff.renames", "diff.algorithm", "diff.noprefix", "log.date", "log.decorate",
-    "gc.auto", "branch.*.remote", "branch.*.merge",
+    "gc.auto", "core.excludesfile", "branch.*.remote", "branch.*.merge",
 )  # fmt: skip
 
 
@@ -117,6 +123,10 @@ def _only_reads(action: str, given: Arguments) -> bool:
         return False
     if action in ("branch", "tag"):
         return not given.has(_REF_CHANGES) and (not given.operands or given.has(_REF_FILTERS))
+    if action == "fsck":
+        return not given.has("--lost-found")
+    if action == "symbolic-ref":
+        return len(given.operands) == 1 and not given.has("-d --delete")
     if action == "config":
         return not _changed_settings(given)
     first = given.operands[0] if given.operands else ""
@@ -136,13 +146,11 @@ def _changed_settings(given: Arguments) -> list[str]:
 
 def _changes(call: Invocation, action: str, given: Arguments) -> None:
     operands = given.operands
+    dry = given.has("--dry-run") or (action in ("clean", "push") and given.has("-n"))
     if call.shell.places.classify_path(call.cwd) not in ("project", "protected"):
-        call.use("list" if _only_reads(action, given) else "write", ".")
-    if (
-        _loses_work(call, action, given)
-        and not given.has("--dry-run")
-        and not (action in ("clean", "push") and given.has("-n"))
-    ):
+        looks = dry or action == "ls-remote" or _only_reads(action, given)
+        call.use("list" if looks else "write", ".")
+    if _loses_work(call, action, given) and not dry:
         call.note("dangerous", "throws away work or history")
     if action == "config":
         _configure(call, given)

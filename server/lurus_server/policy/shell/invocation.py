@@ -90,6 +90,8 @@ class Invocation:
             return
         path = os.path.join(self.cwd, text)
         exists = os.path.lexists(path)
+        if not exists and is_secret_name(os.path.basename(text)):  # as in `openssl -out a.key`
+            self.shell.findings.append(Finding(None, path=os.path.realpath(path)))
         if not (exists or "/" in text or use == "write"):
             return
         finding = self._touch(use, text)
@@ -107,6 +109,8 @@ class Invocation:
                 return
         if use == "read" or finding.category != "command":
             self.shell.findings.append(finding._replace(part=self.part))
+        else:  # the command is asked for as a whole, but what it makes there is the agent's
+            self.shell.findings.append(Finding(None, path=finding.path))
 
     def filters(self, patterns: Sequence[str]) -> None:
         """Judges patterns that choose the files whose contents are printed."""

@@ -1,0 +1,74 @@
+"""What the agent made in this session, and may therefore use like any file of the project."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+from typing import TYPE_CHECKING
+
+from lurus_server.core.sensitive import is_secret_name
+from lurus_server.core.workspace import within
+
+if TYPE_CHECKING:
+    from collections.abc import Collection, Iterator
+
+
+class Made:
+    """Remembers new entries of the shared temporary folder, and new files with a secret's name."""
+
+    def __init__(self, scratch: str | None) -> None:
+        self._scratch = scratch
+        self._entries: set[str] = set()  # directly in `scratch`
+        self._files: dict[str, tuple[int, ...] | None] = {}
+        self._listing: tuple[tuple[int, ...] | None, set[str]] = (None, set())
+
+    def has_entry(self, path: str) -> bool:
+        return self._entry(path) in self._entries
+
+    def has_file(self, path: str) -> bool:
+        """Tells whether the agent made a file, and nobody has put a real key into it since."""
+        return path in self._files and self._files[path] == _stamp(path)
+
+    @contextlib.contextmanager
+    def during_call(self, named: Collection[str], *, runs_programs: bool) -> Iterator[None]:
+        """Notes what a call makes. `named` are the paths that it may create."""
+        secret = [path for path in named if is_secret_name(os.path.basename(path))]
+        files = [path for path in secret if not os.path.lexists(path)]
+        files += filter(self.has_file, self._files)  # a script may change those too
+        entries = filter(None, map(self._entry, named))
+        self._entries.update(entry for entry in entries if not os.path.lexists(entry))
+        before = self._names() if runs_programs else None
+        try:
+            yield
+        finally:
+            self._files |= {path: stamp for path in files if (stamp := _stamp(path))}
+            if before is not None and (after := self._names()) is not before:
+                # Other sessions keep their own folders there.
+                new = [name for name in after - before if not name.startswith("lurus-")]
+                self._entries.update(filter(_is_ours, (f"{self._scratch}/{n}" for n in new)))
+
+    def _entry(self, path: str) -> str | None:
+        if not self._scratch or path == self._scratch or not within(path, self._scratch):
+            return None
+        return f"{self._scratch}/{path[len(self._scratch) + 1 :].partition('/')[0]}"
+
+    def _names(self) -> set[str]:
+        if self._scratch and (stamp := _stamp(self._scratch)) != self._listing[0]:
+            with contextlib.suppress(OSError):
+                self._listing = stamp, set(os.listdir(self._scratch))
+        return self._listing[1]
+
+
+def _stamp(path: str) -> tuple[int, ...] | None:
+    try:
+        status = os.lstat(path)
+    except OSError:
+        return None
+    return status.st_ino, status.st_size, status.st_ctime_ns
+
+
+def _is_ours(path: str) -> bool:
+    try:
+        return os.lstat(path).st_uid == os.geteuid()
+    except OSError:
+        return False
