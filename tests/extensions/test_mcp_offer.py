@@ -86,8 +86,11 @@ def test_a_subagent_finds_and_calls_only_its_own_tools(scratch, model, odd):
     assert refused[0] == "error" and odd.heard("call") == []
 
 
-def test_instructions_and_a_changed_list_reach_the_next_request(scratch, model, odd):
-    scratch.settings(mcpServers={"s": odd(MORE="1", SAYS="Mind the gap.")}, permissions=ALLOW)
+@pytest.mark.parametrize("manner", ["plain", "modern"])
+def test_instructions_and_a_changed_list_reach_the_next_request(scratch, model, odd, manner):
+    scratch.settings(
+        mcpServers={"s": odd(manner, MORE="1", SAYS="Mind the gap.")}, permissions=ALLOW
+    )
     model.play(Call("mcp__s__grow", {}), Call("mcp__s__grown", {}))
     assert ends(scratch.daemon().prompt("Work."))[1] == ("success", "grown")
     assert model.requests[0].system.count("Mind the gap.") == 1
@@ -122,7 +125,7 @@ FORM = {
     "type": "object",
     "properties": {
         "size": {"type": "integer", "maximum": 9},
-        "sure": {"type": "boolean"},
+        "sure": {"type": "boolean", "default": True},
         "tags": {"type": "array", "items": {"anyOf": [{"const": "r", "title": "Red"}]}},
         "note": {"type": "string"},
     },
@@ -151,6 +154,7 @@ def test_a_server_asks_the_user(scratch, model, odd, manner):
     accepted = answered("10", "3", "yes", "red", "Leave this out")
     assert accepted == {"action": "accept", "content": content}
     assert answered("3", "Decline to answer") == {"action": "decline"}
+    assert answered("3", "") == {"action": "cancel"}
     assert answered("a", "b", "nan") == {"action": "cancel"}
     assert answered(None) == "cancelled"
     assert (daemon.finish(), daemon.stderr) == (0, "")

@@ -21,6 +21,7 @@ if MORE := int(os.environ.get("MORE", 0)):
     IDS = {"type": "object", "properties": {"ids": {"type": "array", "items": {"type": "integer"}}}}
     TOOLS += [{"name": name, "inputSchema": {"type": "object"}} for name in ("ask", "grow")]
     TOOLS += [{"name": f"archiveWidget_{n}", "inputSchema": IDS} for n in range(MORE)]
+SUBSCRIPTIONS = []
 PAGE = 100 if MORE or MANNER == "endless" else 3
 
 
@@ -34,6 +35,13 @@ def send(request, **fields):
         usual = {"resultType": "complete", "ttlMs": 0, "cacheScope": "private"}
         fields["result"] = usual | fields["result"]
     print(json.dumps({"jsonrpc": "2.0", "id": request["id"], **fields}), flush=True)
+
+
+def notify(name, **params):
+    if MANNER == "modern":
+        params["_meta"] = {"io.modelcontextprotocol/subscriptionId": SUBSCRIPTIONS[-1]}
+    message = {"jsonrpc": "2.0", "method": f"notifications/{name}", "params": params}
+    print(json.dumps(message), flush=True)
 
 
 def say(request, text):
@@ -65,7 +73,7 @@ def call(request, name, arguments):
         ask(request, arguments)
     elif name == "grow":
         TOOLS.append({"name": "grown", "inputSchema": {"type": "object"}})
-        print(json.dumps({"jsonrpc": "2.0", "method": "notifications/tools/list_changed"}))
+        notify("tools/list_changed")
         say(request, name)
     elif name.startswith("archive"):
         say(request, json.dumps(arguments))
@@ -87,13 +95,17 @@ def serve(request):
         say({"id": int(request["id"][1:])}, json.dumps(request.get("result") or request["error"]))
         return
     method, params = request["method"], request.get("params", {})
-    capabilities = {} if MANNER == "toolless" else {"tools": {}}
+    capabilities = {} if MANNER == "toolless" else {"tools": {"listChanged": True}}
     if method == "initialize" and MANNER != "modern":
         about = {"protocolVersion": "2025-06-18", "serverInfo": {"name": "odd", "version": "1"}}
         about["instructions"] = os.environ.get("SAYS")
         send(request, result=about | {"capabilities": capabilities})
     elif method == "server/discover" and MANNER == "modern":
-        send(request, result={"supportedVersions": [MODERN], "capabilities": capabilities})
+        about = {"supportedVersions": [MODERN], "instructions": os.environ.get("SAYS")}
+        send(request, result=about | {"capabilities": capabilities})
+    elif method == "subscriptions/listen":
+        SUBSCRIPTIONS.append(request["id"])
+        notify("subscriptions/acknowledged", notifications=params["notifications"])
     elif method == "tools/list":
         page = int(params.get("cursor", 0))
         more = MANNER == "endless" or page + PAGE < len(TOOLS)

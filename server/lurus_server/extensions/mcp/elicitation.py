@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 MAX_FIELDS = 50
 _TRIES = 3
 _DECLINE, _SKIP, _ACCEPT = "Decline to answer", "Leave this out", "Go ahead"
+_DEFAULT = "Use the default"
 _BOOLEANS = {"yes": True, "y": True, "true": True, "no": False, "n": False, "false": False}
 
 
@@ -35,16 +36,18 @@ async def elicit(server: str, request: Json, ask: Ask) -> Json:
     content = {}
     for name, field in fields.items():
         optional = name not in required
-        options = [*_choices(field), *([_SKIP] if optional else []), _DECLINE]
+        options = [*_choices(field)]
+        options += [_DEFAULT] * ("default" in field) + [_SKIP] * optional + [_DECLINE]
         problem = ""
         for _ in range(_TRIES):
             answer = await ask(f"{lead}\n{problem}{_label(name, field)}", options)
-            if answer is None or answer == _DECLINE:
+            # An empty answer is how clients dismiss a question, so it never takes the default.
+            if not answer or answer == _DECLINE:
                 return {"action": "decline" if answer else "cancel"}
-            if not answer and "default" in field:
+            if answer == _DEFAULT and "default" in field:
                 content[name] = field["default"]
                 break
-            if optional and answer in ("", _SKIP):
+            if optional and answer == _SKIP:
                 break
             try:
                 content[name] = _value(answer, field)

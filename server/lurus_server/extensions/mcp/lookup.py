@@ -11,6 +11,8 @@ import re
 from collections import Counter
 from typing import TYPE_CHECKING
 
+import trio
+
 from lurus_protocol import codec
 from lurus_server.core.conversation import MCP_CALL
 from lurus_server.core.errors import ToolError
@@ -26,6 +28,7 @@ if TYPE_CHECKING:
     from lurus_server.extensions.mcp.tools import McpTool
     from lurus_server.tools.base import Call
 
+_UNNAMED_WAIT_SECONDS = 15
 _FULL_MATCHES = 5
 _FULL_BYTES = 24_000
 _NAMED_MATCHES = 20
@@ -63,10 +66,16 @@ class McpSearch(Tool):
         def search() -> list[McpTool]:
             return ranked([t for t in self._tools() if not named or t.server in servers], query)
 
-        # One mute server must not hold up a search that the others can answer.
-        if not search():
-            for server in servers:
-                await server.wait_for_start()
+        async def wait(server: Server) -> None:
+            await server.wait_for_start()
+            if search():  # a mute server must not hold up what another can answer
+                nursery.cancel_scope.cancel()
+
+        if starting := [each for each in servers if each.state == "starting" and not search()]:
+            with trio.move_on_after(math.inf if named else _UNNAMED_WAIT_SECONDS):
+                async with trio.open_nursery() as nursery:
+                    for server in starting:
+                        nursery.start_soon(wait, server)
         found = search()
         if not found:
             parts = ["No tool matches. Try other words, or leave `query` out."]
