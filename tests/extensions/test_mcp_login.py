@@ -86,6 +86,27 @@ def test_a_login_revives_the_server_and_two_daemons_share_one_refresh(scratch, m
     assert (first.finish(), first.stderr) == (0, "")
 
 
+def test_tokens_are_masked_in_a_session_without_the_server(scratch, model, authority):
+    log_in(scratch.daemon("--no-session"))
+    scratch.settings()
+    file = scratch.state / "credentials.json"
+    [stored] = [
+        each for key, each in json.loads(file.read_text())["mcpLogins"].items() if "/tokens/" in key
+    ]
+    tokens = json.loads(stored["value"])["tokens"]
+    copy = scratch.write("notes.txt", f"{tokens['access_token']} {tokens['refresh_token']}")
+    model.play(Call("Read", {"file_path": str(copy)}))
+    assert f"{MASK} {MASK}" in output(scratch.daemon().prompt("Work."))
+
+
+def test_a_shutdown_does_not_wait_for_a_login(scratch, authority):
+    daemon = scratch.daemon("--no-session")
+    daemon.send("mcp_login", name="s")
+    daemon.next("system/mcp_login")
+    daemon.send("shutdown")
+    assert (daemon.wait(), daemon.stderr) == (0, "")
+
+
 def test_the_commands(scratch, authority):
     assert "lurus mcp login s" in scratch.run("mcp", "list", "--check").stdout
     with subprocess.Popen(

@@ -12,7 +12,7 @@ import importlib
 import random
 import zlib
 
-TARGETS = ("protocol", "streams", "journals", "batch", "policy", "extensions")
+TARGETS = ("protocol", "streams", "journals", "batch", "policy", "extensions", "mcp_servers")
 HANG_SECONDS = 10  # of CPU, for what should take milliseconds
 
 

@@ -73,6 +73,10 @@ class SessionOpener:
     def open_model(self, name: str | None) -> Model:
         model = self.catalog.open(name)
         self.secrets.add(self.catalog.keys())  # another process may have logged in meanwhile
+        for login in self.home.credentials.read().get("mcpLogins", {}).values():
+            from lurus_server.extensions.mcp.tokens import tokens_in
+
+            self.secrets.add(tokens_in(login["value"]))
         return model
 
     async def run(

@@ -2,6 +2,6 @@
 
 `pool` shares running servers among sessions, and `server` keeps one alive. `session` is one
 session's hold on them: it offers their `tools` outright, or through `lookup` where they are many or
-late. Only `pool` is loaded without a server. Only `connection`, `transports` and `oauth` import the
-`mcp` package, which takes half a second.
+late. Without a server or a login, only `pool` is loaded.
+Only `connection`, `transports` and `oauth` import the `mcp` package, which takes half a second.
 """

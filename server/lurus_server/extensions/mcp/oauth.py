@@ -7,9 +7,8 @@ one spends a refresh token.
 from __future__ import annotations
 
 import time
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-import orjson
 import trio
 from mcp.client.oauth import (
     AuthorizationRequiredError,
@@ -22,9 +21,10 @@ from mcp.client.oauth import (
 )
 
 from lurus_protocol.errors import LurusError
+from lurus_server.extensions.mcp.tokens import tokens_in
 
 if TYPE_CHECKING:
-    from collections.abc import Awaitable, Callable, Iterator
+    from collections.abc import Awaitable, Callable
 
     from mcp.client.oauth import StoreKey, UserAuth
 
@@ -34,9 +34,6 @@ if TYPE_CHECKING:
     from lurus_server.secrets.masking import Secrets
 
 LOGIN_SECONDS = 300
-_SECRET_FIELDS = (
-    "access_token", "refresh_token", "id_token", "client_secret", "registration_access_token",
-)  # fmt: skip
 
 
 class TokenStore:
@@ -65,20 +62,13 @@ class TokenStore:
         return True
 
     def _masked(self, value: str) -> str:
-        self._secrets.add(_tokens_in(orjson.loads(value)))
+        self._secrets.add(tokens_in(value))
         return value
 
 
 def _unexpired(logins: dict[str, StoredLogin]) -> dict[str, StoredLogin]:
     now = time.time()
     return {key: each for key, each in logins.items() if each.get("expiresAt", now) >= now}
-
-
-def _tokens_in(value: Any) -> Iterator[str]:
-    for name, each in value.items() if isinstance(value, dict) else ():
-        if name in _SECRET_FIELDS and isinstance(each, str):
-            yield each
-        yield from _tokens_in(each)
 
 
 async def authorization(
