@@ -6,12 +6,21 @@ from typing import get_args
 
 from fuzz.files import folder, saved
 from lurus_protocol import codec
+from lurus_protocol.errors import LurusError
 from lurus_server.config.formats import HookEvent
 from lurus_server.extensions.agents import load_agents
+from lurus_server.extensions.claude_settings import ClaudeSettings
 from lurus_server.extensions.hook_output import TOOL_GUARDS, interpret
+from lurus_server.extensions.hook_table import compile_table
+from lurus_server.extensions.instructions import Instructions
 from lurus_server.extensions.skills import load_skills
+from lurus_server.extensions.sources import Source
+from lurus_server.extensions.templates import Template
 
 SOURCES = (
+    "lurus_server.extensions.claude_settings",
+    "lurus_server.extensions.instructions",
+    "lurus_server.extensions.templates",
     "lurus_server.extensions.frontmatter",
     "lurus_server.extensions.agents",
     "lurus_server.extensions.skills",
@@ -45,8 +54,42 @@ def _load(load, name, data):
     home = SimpleNamespace(user_home=folder() / "user", config=folder() / "user/config")
     notices = []
     found = load(home, None, lambda _, message: notices.append(message))
-    assert found or notices or b"disable-model-invocation" in data, "dropped in silence"
+    assert found or notices, "dropped in silence"
     return found
+
+
+def _source(name, data):
+    saved(name, data)
+    home = SimpleNamespace(user_home=folder() / "nobody", config=folder() / "nobody", folders=())
+    return Source(folder() / name, home, None)
+
+
+def rule(data):
+    home, root = _source("project/.claude/rules/a.md", data).home, folder() / "project"
+    saved("project/.env", b"HIDDEN" * 2)
+    instructions = Instructions(home, root, root, lambda *_: None)
+    texts = [instructions.text, *(text for _, text in instructions.for_path(root / "src/a.ts"))]
+    assert b"HIDDEN" in data or "HIDDEN" not in "".join(texts)
+
+
+def command(data):
+    try:
+        template = Template(_source("a.md", data), lambda *_: None)
+    except ValueError:
+        return
+    plain, odd = (template.fill(text, folder(), "s") for text in ("a b", "!`a` $1"))
+    assert [each.runs for each in plain] == [each.runs for each in odd], "an argument is run"
+
+
+def claude_settings(data):
+    try:
+        settings = ClaudeSettings([_source("settings.json", data)])
+    except LurusError as error:
+        assert error.code == "invalid_settings"
+        return
+    assert all(isinstance(each, str) for rules in settings.rules.values() for each in rules)
+    for _, each in compile_table(settings.hooks, lambda *_: None):
+        assert each.timeout > 0 and each.matches("Bash") in (True, False)
 
 
 def hook(data):
@@ -85,3 +128,15 @@ _OUTPUTS = [
 
 PARTS = {"agent": agent, "skill": skill, "hook": hook}
 SEEDS = {"agent": _FILES, "skill": _FILES, "hook": ["Plain text.", *map(json.dumps, _OUTPUTS)]}
+
+_HOOK = {"type": "command", "command": "a", "args": ["b"], "if": "Bash(git *)", "async": True}
+_SETTINGS = {
+    "permissions": {"deny": ["Read(./.env)", "Task"], "allow": ["Bash(ls:*)"]},
+    "hooks": {"PreToolUse": [{"matcher": "Edit|W.*", "hooks": [_HOOK, {"type": "prompt"}]}]},
+}
+PARTS |= {"rule": rule, "command": command, "claude_settings": claude_settings}
+SEEDS |= {
+    "rule": ["---\npaths: src/**/*.{ts,js}, a\n---\n@../../.env `@a` <!-- b -->", "@a.md\n<!--\n"],
+    "command": ["---\narguments: [a, b]\n---\n$a $1 \\$2 !`ls $ARGUMENTS[0]`\n```!\nls $b\n```"],
+    "claude_settings": [json.dumps(_SETTINGS)],
+}

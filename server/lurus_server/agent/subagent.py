@@ -33,6 +33,12 @@ async def run_subagent(parent: AgentContext, name: str, task: str, call_id: str)
     history = parent.history.of_subagent(call_id)
     identity = {"agent_id": call_id, "agent_type": name}
     stop_hooks = StopHooks(parent, "SubagentStop", name, **identity)
+    available = [*parent.toolbox.known(), *definition.mcp_tools]
+    if problem := definition.unusable(available):
+        return ToolResult(f"{problem} Use another agent, or do the task yourself.", failed=True)
+    if lacking := [*definition.missing(available), *definition.ignored]:
+        problem = f"The agent {name} runs without what lurus lacks: {', '.join(lacking)}."
+        parent.reporter.notice("config_ignored", problem)
     runner = None
 
     async def prepare() -> Mapping[str, Tool]:

@@ -44,6 +44,16 @@ Hook = TypedDict(
         "shell": NotRequired[str],
         "statusMessage": NotRequired[str],
         "lenient": NotRequired[bool],
+        # These belong to the types that we do not run. `once` has no effect in settings.
+        "prompt": NotRequired[str],
+        "model": NotRequired[str],
+        "url": NotRequired[str],
+        "headers": NotRequired[Json],
+        "allowedEnvVars": NotRequired[list[str]],
+        "server": NotRequired[str],
+        "tool": NotRequired[str],
+        "input": NotRequired[Json],
+        "once": NotRequired[bool],
     },
 )
 

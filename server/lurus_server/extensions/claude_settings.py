@@ -21,6 +21,9 @@ if TYPE_CHECKING:
 
 _RENAMED = {"Task": "Agent", "AskUserQuestion": "AskUser"}
 _OF_FILES = {"MultiEdit": "Edit", "NotebookEdit": "Edit", "NotebookRead": "Read"}
+_HOOK_KEYS = (
+    "type", "command", "args", "timeout", "if", "async", "asyncRewake", "shell", "statusMessage",
+)  # fmt: skip
 _NAMED = 12
 
 
@@ -115,7 +118,7 @@ def merge(parts: Json) -> Json:
         allow = [*rules.get("allow", ()), *parts["claude_settings"]["permissions"]["allow"]]
         settings["permissions"] = rules | {"allow": allow}
     for event, groups in parts.get("claude_hooks", {}).items():
-        marked = [g | {"hooks": [{"lenient": True} | each for each in g["hooks"]]} for g in groups]
+        marked = [g | {"hooks": [each | {"lenient": True} for each in g["hooks"]]} for g in groups]
         hooks[event] = [*hooks.get(event, ()), *marked]
     return parts | {"settings": settings, "hooks": hooks}
 
@@ -134,7 +137,11 @@ def _translated(rule: object) -> str:
 
 
 def _known_keys(group: Json) -> Json:
-    return {key: group[key] for key in ("matcher", "hooks") if group.get(key) is not None}
+    """Drop the keys that cannot change what runs, so that a comment does not cost a guard."""
+    known = {key: group[key] for key in ("matcher", "hooks") if group.get(key) is not None}
+    if isinstance(hooks := known.get("hooks"), list) and all(isinstance(h, dict) for h in hooks):
+        known["hooks"] = [{key: hook[key] for key in _HOOK_KEYS if key in hook} for hook in hooks]
+    return known
 
 
 def _fault(event: str, group: object) -> str | None:
