@@ -158,7 +158,7 @@ def test_a_settings_update_does_not_touch_accepted_prompts(scratch, model):
     [
         (Call("Paint", {}), "Use one of: Read"),
         (Call("Read", '{"file_path": '), "valid JSON"),
-        (Call("Read", {"path": "a"}), "Read takes: file_path"),
+        (Call("Read", {"offset": 1}), "Read takes: file_path"),
         (Call("Read", {"file_path": "a\0b"}), "NUL"),
         (edit("absent", "x"), "a.txt"),
     ],

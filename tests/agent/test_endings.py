@@ -189,6 +189,7 @@ def test_a_stricter_mode_holds_for_the_running_prompt(scratch, model):
 
 def test_verify_gets_the_users_variables_but_no_secret(scratch, model):
     env = {"TEST_DATABASE_URL": "postgres://localhost/test", "DEPLOY_TOKEN": "planted-value"}
+    env["PWD"] = str(scratch.project)
     model.play(Call("Bash", {"command": 'echo "[$TEST_DATABASE_URL]"'}))
     check = 'echo "[$TEST_DATABASE_URL] [$DEPLOY_TOKEN] [$LURUS_API_KEY]"'
     events = scratch.daemon(env=env).prompt("Go", verify=check, approve="allow_once")

@@ -1,5 +1,7 @@
 """The loop on its own: a context, a model and a client, with no session or daemon."""
 
+from types import SimpleNamespace
+
 from lurus_protocol.errors import no_usage
 from lurus_server.agent.approvals import ApprovalSwitch
 from lurus_server.agent.context import AgentContext, ModelConfig, ModeSwitch
@@ -16,6 +18,7 @@ from lurus_server.core.spills import SpillFolder
 from lurus_server.extensions.hooks import Hooks
 from lurus_server.models.base import ModelError, Options, Reply
 from lurus_server.secrets.masking import Secrets
+from lurus_server.shell.jobs import BackgroundJobs
 from support.world import World
 
 
@@ -71,7 +74,7 @@ async def test_an_agent_reads_waits_out_a_failure_and_answers(tmp_path, autojump
         hooks=Hooks(
             [], workspace=workspace, session_id="s", transcript=None, secrets=secrets, notify=None
         ),
-        shell=None,
+        shell=SimpleNamespace(jobs=BackgroundJobs(secrets.mask)),
         client=events,
         before_write=None,
         read_result=None,

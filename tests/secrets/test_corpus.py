@@ -1,13 +1,12 @@
 """Masking's two error rates. Run this file with Python to print them.
 
-A line's name decides its half. Change the rules by the errors of the first half only.
+Change the rules by the errors in `tuned.txt` only, or the rates of `held_out.txt` mean nothing.
 """
 
 import random
 import re
 import string
 import uuid
-import zlib
 from pathlib import Path
 
 import pytest
@@ -34,11 +33,11 @@ def filled(line):
     )
 
 
-def errors(half):
+def errors(part):
     """Returns the wrongly treated lines and the number of all, for secret and ordinary lines."""
     wrong, counts = {"missed": [], "hidden": []}, {"missed": 0, "hidden": 0}
-    for template in Path(__file__).with_name("corpus.txt").read_text().splitlines():
-        if template.startswith("#") or zlib.crc32(template.partition("=")[0].encode()) % 2 != half:
+    for template in Path(__file__).with_name(f"{part}.txt").read_text().splitlines():
+        if template.startswith("#"):
             continue
         secret = re.search("«(.*)»", marked := filled(template))
         line, secrets = re.sub("[«»]", "", marked), Secrets()
@@ -50,14 +49,14 @@ def errors(half):
     return wrong, counts
 
 
-@pytest.mark.parametrize(("half", "missed", "hidden"), [(0, 1, 0), (1, 4, 5)])
-def test_the_error_rates_do_not_grow(half, missed, hidden):
-    wrong, _ = errors(half)
+@pytest.mark.parametrize(("part", "missed", "hidden"), [("tuned", 1, 1), ("held_out", 6, 7)])
+def test_the_error_rates_do_not_grow(part, missed, hidden):
+    wrong, _ = errors(part)
     assert len(wrong["missed"]) <= missed, wrong
     assert len(wrong["hidden"]) <= hidden, wrong
 
 
 if __name__ == "__main__":
-    for half, name in enumerate(("tuned to", "held out")):
-        wrong, counts = errors(half)
+    for name in ("tuned", "held_out"):
+        wrong, counts = errors(name)
         print(name, {kind: f"{len(wrong[kind])} of {counts[kind]}" for kind in wrong})

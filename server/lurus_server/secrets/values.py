@@ -19,22 +19,22 @@ _MIN_ENCODED_CHARS = 10
 
 SECRET_NOUN = (
     "SECRET|TOKEN|PASSW(?:OR)?D|PASSPHRASE|CREDENTIAL|PRIVATE|KEY|PASS|PWD|PW|PAT|AUTH|SALT|PEPPER"
-    "|SIGNATURE|SIG|COOKIE|BEARER"
+    "|SIGNATURE|SIG|COOKIE|BEARER|MNEMONIC|PIN"
 )
 _SECRET_NAME = (
     r"SECRETS?|TOKEN(?!IZ|S)|PASSW(?:OR)?DS?|PASSPHRASE|CREDENTIALS?|PRIVATE|(?:API|ACCESS)KEY"
-    r"|AUTHORIZATION"
+    r"|AUTHORIZATION|MNEMONIC|_PIN$"
     r"|(?<![A-Z])(?:KEYS?|PASS|PWD|PW|PAT|AUTH|SALT|PEPPER|SIG|SIGNATURE|COOKIE|BEARER)(?![A-Z])"
 )
 # A name's last noun says what it holds: `TOKEN_LOCATION` is a location. These may follow it.
 _QUALIFIERS = (
     r"(?:_?\d+|_(?:V\d|BASE|BASE64|B64|HEX|HASH|VALUE|STRING|OLD|NEW|PREVIOUS|PRIMARY|SECONDARY"
-    r"|PROD|PRODUCTION|LIVE|STAGING|DEV|TEST|LOCAL|ADMIN|ROOT))*"
+    r"|PROD|PRODUCTION|LIVE|STAGING|DEV|TEST|LOCAL|ADMIN|ROOT|READONLY|REPLICA))*"
 )
 # Keys of tables, caches and queues, and tokens of a language model.
 _OTHER_MEANINGS = (
     r"(?:SORT|PARTITION|FOREIGN|RANGE|SHARD|CACHE|ROUTING|STORAGE|OBJECT|PROJECT|LOOKUP|GROUP"
-    r"|INDEX|MESSAGE|_ID|_HOT|SITE|PUBLIC|PUBLISHABLE)_KEYS?$|(?:EOS|BOS|PAD|STOP)_TOKEN$"
+    r"|PRIMARY|QUEUE|INDEX|MESSAGE|_ID|_HOT|SITE|PUBLIC|PUBLISHABLE)_KEYS?$|(?:EOS|BOS|PAD|STOP)_TOKEN$"
 )
 # `AUTH_URL`, `KEY_FILE` and `TOKEN_TTL` speak of a secret without holding one.
 _DESCRIPTIVE_ENDINGS = (
@@ -60,7 +60,7 @@ _COMMON_WORDS = frozenset({
     "default", "development", "production", "staging", "testing", "localhost", "postgres",
     "postgresql", "mariadb", "mongodb", "rabbitmq", "elastic", "docker", "ollama", "enabled",
     "disabled", "required", "optional", "undefined", "placeholder", "username", "database",
-    "private", "public", "123456", "12345678",
+    "private", "public", "123456", "12345678", "same-origin", "include",
 })  # fmt: skip
 _KEY_PREFIXES = ("sk-", "sk_live_", "sk_test_", "ghp_", "github_pat_", "glpat-", "xox", "AKIA")
 _PUBLIC_PREFIXES = ("./", "~/", "/tmp/", "/nix/", "price_", "pk_live_", "pk_test_")
@@ -115,12 +115,12 @@ def secret_values(
                 yield secret
             elif secret not in public and not _is_only_placeholder(secret):
                 is_word = re.fullmatch(r"[\w.-]{,40}" if secret in plain else _WORD, secret)
-                yield Word(beside, secret) if is_word else secret
+                yield Word(beside, secret) if is_word and beside else secret
 
 
 def holds_secret(name: str, value: str) -> bool:
-    """Tells whether a variable holds a secret, even one that is too weak to be masked."""
-    return names_secret(name) or any(secret_values([(name, value)]))
+    """Tells whether a variable may hold a secret, even one that is too weak to be masked."""
+    return _mentions_secret(name) or any(secret_values([(name, value)]))
 
 
 def is_placeholder(value: str) -> bool:
@@ -196,6 +196,8 @@ def _secrets_in(name: str, value: str) -> Iterator[tuple[str, str]]:
             yield from _secrets_in("" if is_field else name, line)
     elif re.match(r"[\w+:.-]{1,40}://", value):
         yield from _secrets_in_url(value)
+    elif login := re.match(r"[\w.-]{1,60}:(.+)@(?:tcp|unix)\(", value):  # MySQL's driver for Go
+        yield "", login[1]
     elif names_secret(name):
         if not value.startswith(("/", "./", "~/")) or looks_random(value):
             yield name, value
@@ -257,7 +259,7 @@ def looks_random(value: str) -> bool:
     if len(value) < _MIN_RANDOM_CHARS or not re.fullmatch(r"[\w+/=.:~-]+", value):
         return False
     if value.startswith(_KEY_PREFIXES):
-        return True
+        return "xxxxxxxx" not in value.lower()
     changes = len(re.findall(r"[A-Za-z](?=\d)|\d(?=[A-Za-z])|[a-z](?=[A-Z]{2})", value))
     runs = re.findall(r"[A-Za-z0-9+]{12,}", value)
     has_long_run = any(not (run.isalpha() and run.islower()) for run in runs)

@@ -8,7 +8,7 @@ from lurus_server.process.environment import child_environment
 from lurus_server.secrets.values import holds_secret
 
 # Ours, and those that would point git at another checkout or run a script in every shell.
-_NEVER = ("LURUS_", "GIT_", "BASH_ENV", "BASH_FUNC_", "SHELLOPTS", "OLDPWD")
+_NEVER = ("LURUS_", "GIT_", "BASH_ENV", "BASH_FUNC_", "SHELLOPTS", "PWD", "OLDPWD")
 # These hold no secret, but lead to the programs that do.
 _AGENTS = ("SSH_AUTH_SOCK", "GPG_AGENT_INFO", "DBUS_SESSION_BUS_ADDRESS")
 
