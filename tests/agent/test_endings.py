@@ -197,3 +197,18 @@ def test_verify_gets_the_users_variables_but_no_secret(scratch, model):
     assert of_kind(events, "system/verified")[0]["output"] == "[postgres://localhost/test] [] []\n"
     [notice] = of_kind(events, "system/notice")
     assert "without DEPLOY_TOKEN, which" in notice["message"]
+
+
+def test_a_subagent_and_then_its_parent_hear_of_its_job(scratch, model):
+    start = Call("Bash", {"command": "sleep 600 &", "shell": "bash"})
+    model.play(Call("Agent", {"prompt": "Go", "description": "A"}), start, "A.", "B.", "C.", "D.")
+    events = run(scratch.daemon())
+    assert (of_kind(events, "tool_use_end")[-1]["output"], events[-1]["text"]) == ("B.", "D.")
+
+
+def test_what_is_taken_back_is_told_to_the_model_and_the_client(scratch, model):
+    scratch.write("build.sh", "mkdir -p .git/hooks; echo x >.git/hooks/pre-commit")
+    model.play(Call("Bash", {"command": "sh build.sh"}))
+    events = scratch.daemon().prompt("Go", approve="allow_once")
+    assert "pre-commit" in model.requests[1].tool_results[0]
+    assert ["pre-commit" in each["message"] for each in of_kind(events, "system/notice")] == [True]

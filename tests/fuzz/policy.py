@@ -9,6 +9,8 @@ from unittest import mock
 
 from fuzz.files import folder, saved
 from lurus_protocol.errors import LurusError
+from lurus_server.agent.endings import joined, written_call
+from lurus_server.core.text import printable, unquoted
 from lurus_server.core.workspace import Workspace
 from lurus_server.policy.access import Access
 from lurus_server.policy.policy import Policy
@@ -100,6 +102,16 @@ def secret_file(name, data):
     assert streamed == secrets.mask(text)
 
 
+def answer(data):
+    text = data.decode(errors="replace")
+    call = written_call(text, ["Bash"])
+    assert call is None or call[1] in text
+    before, after = text[: len(text) // 2], text[len(text) // 2 :]
+    assert joined(before, after).endswith(after.lstrip())
+    name = os.fsdecode(data.replace(b"\0", b""))
+    assert printable(name) == name or unquoted(printable(name)) == name
+
+
 def _commands():
     cases = Path(__file__).parents[1].joinpath("policy/cases.txt").read_text()
     lines = cases.replace("\n| ", "\0").replace("@ROOT@", "..").splitlines()
@@ -119,10 +131,12 @@ PARTS = {
     "command": functools.partial(call, "Bash", "command"),
     "read": functools.partial(call, "Read", "read"),
     "write": functools.partial(call, "Write", "write"),
+    "answer": answer,
     "env": functools.partial(secret_file, ".env"),
     "credentials": functools.partial(secret_file, ".npmrc"),
 }
 SEEDS = {
+    "answer": ['Now:\n{"name": "Bash", "arguments": {"a": "}"}}', "<function=Bash>a</function>"],
     "rule": [
         *(text for rules in _RULES.values() for text in rules),
         *("Bash", "mcp__a", "mcp__*", "Agent(ex*)", "Read(~/.ssh/id_?sa)", "Edit(//a/**/[b]\\*)"),

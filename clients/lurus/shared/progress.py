@@ -24,7 +24,9 @@ _SUBJECT_KEYS = ("command", "pattern", "file_path", "path", "subagent_type")
 def describe_call(name: str, input_: Mapping[str, object]) -> str:
     """Describe a tool call in a few words, such as `Bash pytest -q`. The text is not escaped."""
     subject = next((input_[key] for key in _SUBJECT_KEYS if key in input_), "")
-    return " ".join(f"{name} {subject}"[:1000].split())
+    folder = input_.get("workdir") if name == "Bash" else None
+    place = f"(in {folder})" if folder else ""
+    return " ".join(f"{name} {place} {subject}"[:1000].split())
 
 
 def describe_denial(denial: Denial) -> str:

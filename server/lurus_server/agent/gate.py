@@ -108,6 +108,7 @@ class Gate:
 
     def report_undone(self, undone: Iterable[str], tool: str, call_id: str | None) -> None:
         for sentence in undone:
+            self._reporter.notice("undone", sentence)
             self._totals.denials.append(
                 {
                     "toolUseId": call_id,
@@ -163,7 +164,7 @@ class Gate:
         self.report_undone(result.undone, name, call_id)
         text = self._context.mask(result.text)
         notes = await self._after(name, call, text, failed=result.failed)
-        text = "\n\n".join(filter(None, [text, *grant.notes, *notes]))
+        text = "\n\n".join(filter(None, [text, *result.undone, *grant.notes, *notes]))
         status: ToolStatus = "error" if result.failed else "success"
         return ToolOutcome(status, text, result.images, edit, result.partial)
 

@@ -17,6 +17,11 @@ _HARMLESS = frozenset({
     "purpose", "summary", "title", "comment", "instruction", "task_progress", "security_risk",
     "requires_approval", "prefix_rule", "max_output_tokens", "yield_time_ms", "-n",
 })  # fmt: skip
+# With these values, other agents' arguments ask for what we do anyway.
+_DEFAULTS = {
+    "run_in_background": False, "append": False, "tty": False, "login": False, "shell": "bash",
+    "sandbox_permissions": "use_default", "encoding": "utf-8",
+}  # fmt: skip
 # What other agents call our arguments. Each holds only in a tool that has the one, not the other.
 _SYNONYMS = {
     "file_path": ("path", "file", "filepath", "filename", "absolute_path", "target_file"),
@@ -45,7 +50,7 @@ def named_arguments(spec: ToolSpec, input_: Json) -> Json:
     unknown = []
     for written, value in input_.items():
         name = written if written in known else _own_name(written, known)
-        if value is None or (name not in known and (name in _HARMLESS or value in ("", [], {}))):
+        if value is None or (name not in known and _is_harmless(name, value)):
             continue
         if name not in known:
             unknown.append(one_line(written, 40))
@@ -57,6 +62,10 @@ def named_arguments(spec: ToolSpec, input_: Json) -> Json:
             f"It takes: {', '.join(known)}. Correct the call and send it again."
         )
     return given
+
+
+def _is_harmless(name: str, value: object) -> bool:
+    return name in _HARMLESS or value in ("", [], {}, _DEFAULTS.get(name))
 
 
 def _own_name(written: str, known: Json) -> str:
