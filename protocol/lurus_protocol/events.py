@@ -222,6 +222,11 @@ class ToolOutput(_OfTool):
 ToolStatus = Literal["success", "error", "denied", "cancelled"]
 
 
+class FileEdit(Open):
+    path: str
+    diff: str
+
+
 class ToolUseEnd(_OfTool):
     type: Literal["tool_use_end"]
     status: ToolStatus
@@ -234,6 +239,8 @@ class ToolUseEnd(_OfTool):
     path: NotRequired[str]
     """The file that an editing tool changed."""
     diff: NotRequired[Large[str]]
+    edits: NotRequired[Large[list[FileEdit]]]
+    """Each file, where a call changed several. `path` is then the first, and `diff` covers all."""
 
 
 class Scope(Open):

@@ -50,7 +50,7 @@ async def test_every_kind_of_content(connect, odd):
             {"type": "audio", "mimeType": "audio/wav", "data": "AAAA"},
         ],
     )
-    assert [line.partition(". Only")[0] for line in result.text.splitlines()] == [
+    assert [line.partition(". It is not")[0] for line in result.text.splitlines()] == [
         "first",
         "[Image: image/png]",
         "[demo://a]",

@@ -12,7 +12,16 @@ import importlib
 import random
 import zlib
 
-TARGETS = ("protocol", "streams", "journals", "batch", "policy", "extensions", "mcp_servers")
+TARGETS = (
+    "protocol",
+    "streams",
+    "journals",
+    "batch",
+    "policy",
+    "extensions",
+    "mcp_servers",
+    "tools",
+)
 HANG_SECONDS = 10  # of CPU, for what should take milliseconds
 
 

@@ -140,3 +140,31 @@ def test_a_notebook_is_read_by_cell(scratch, tools, model):
     assert "number of cells is 2" in tools.error("Read", file_path="n.ipynb", offset=3)
     scratch.write("merge.ipynb", "<<<<<<< HEAD\n")
     assert tools.ok("Read", file_path="merge.ipynb") == "1\t<<<<<<< HEAD"
+
+
+@pytest.mark.parametrize("indent", [1, 2])
+def test_editing_a_cell_changes_nothing_else(scratch, tools, indent):
+    text = saved(NOTEBOOK, indent).replace("\n", "\r\n")
+    path = scratch.write("n.ipynb", text.encode())
+    tools.ok("Edit", file_path="n.ipynb", old_string='"a"\nprint(x)', new_string='"b"\nprint(x)')
+    tools.ok("Edit", file_path="n.ipynb", old_string='"name": "python3"', new_string='"name": "r"')
+    assert path.read_bytes().decode() == text.replace('\\"a\\"', '\\"b\\"').replace("python3", "r")
+
+
+def test_cells_are_added_retyped_and_deleted(scratch, tools):
+    path = scratch.write("n.ipynb", saved(NOTEBOOK))
+
+    def edit(old, new):
+        tools.ok("Edit", file_path="n.ipynb", old_string=old, new_string=new)
+        return json.loads(path.read_text())["cells"]
+
+    first, added, last = edit("Notes\n", "Notes\n# %% code\nimport os\nos\n")
+    assert [first, last] == NOTEBOOK["cells"] and added.pop("id") not in "ab"
+    empty = {"execution_count": None, "metadata": {}, "outputs": []}
+    assert added == {"cell_type": "code", **empty, "source": ["import os\n", "os"]}
+    assert list(edit("code id=b", "raw id=b")[2]) == ["cell_type", "id", "metadata", "source"]
+    assert len(edit("# %% markdown id=a\n# Café\nNotes\n", "")) == 2
+
+    tools.ok("Write", file_path="new.ipynb", content="# %% markdown\nHi\n# %% code\n1\n")
+    cells = json.loads((scratch.project / "new.ipynb").read_text())["cells"]
+    assert [(c["cell_type"], c["source"]) for c in cells] == [("markdown", ["Hi"]), ("code", ["1"])]

@@ -16,6 +16,8 @@ _KINDS = {
     "Read": "read",
     "Write": "edit",
     "Edit": "edit",
+    "apply_patch": "edit",
+    "WebFetch": "fetch",
     "Grep": "search",
     "Glob": "search",
     "Bash": "execute",

@@ -124,6 +124,10 @@ class View:
         fields: Json = {"content": [calls.verbatim(event["output"])] if event["output"] else []}
         if isinstance(call.plan, str):  # it is shown nowhere else
             fields["content"] = [calls.prose(call.plan)]
+        elif "edits" in event:
+            edits = [(edit["path"], edit["diff"]) for edit in event["edits"]]
+            fields["content"] = [hunk for edit in edits for hunk in calls.hunks(*edit)]
+            fields["locations"] = [calls.location(p, calls.first_changed_line(d)) for p, d in edits]
         elif "path" in event and event.get("diff"):
             path, patch = event["path"], event["diff"]
             fields["content"] = [call.diff] if call.diff else calls.hunks(path, patch)

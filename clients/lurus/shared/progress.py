@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import time
 
 from lurus.shared import console
@@ -18,12 +19,14 @@ if TYPE_CHECKING:
 _PLAIN_LINE_SECONDS = 10
 _BAR_CELLS = 20
 _ERASE_LINE = "\r\x1b[K"
-_SUBJECT_KEYS = ("command", "pattern", "file_path", "path", "subagent_type")
+_SUBJECT_KEYS = ("command", "pattern", "file_path", "path", "subagent_type", "url")
 
 
 def describe_call(name: str, input_: Mapping[str, object]) -> str:
     """Describe a tool call in a few words, such as `Bash pytest -q`. The text is not escaped."""
     subject = next((input_[key] for key in _SUBJECT_KEYS if key in input_), "")
+    if name == "apply_patch":
+        subject = " ".join(re.findall(r"(?m)^\*\*\* \w+ File: (.*)", str(input_.get("input"))))
     folder = input_.get("workdir") if name == "Bash" else None
     place = f"(in {folder})" if folder else ""
     return " ".join(f"{name} {place} {subject}"[:1000].split())

@@ -34,8 +34,8 @@ class Call:
     def add_output(self, text: str) -> None:
         self._recent = (self._recent + text)[-_LIVE_CHARS:]
 
-    def describe(self) -> str:
-        if isinstance(path := self.input.get("file_path"), str):
+    def describe(self, file: str = "") -> str:
+        if isinstance(path := file or self.input.get("file_path"), str):
             return f"{self.name} {path.removeprefix(f'{self._cwd}/')}"[:1000]
         words = describe_call(self.name, self.input)
         if self.name == "Agent":
@@ -52,6 +52,9 @@ class Call:
     def finished(self, end: ToolUseEnd) -> list[Text]:
         status = end["status"]
         head = self._head("●" if status == "success" else "✗", _MARK_STYLES.get(status, ""))
+        if "edits" in end:
+            heads = [(self._head("●", "green", path=e["path"]), e["diff"]) for e in end["edits"]]
+            return [row for top, diff in heads for row in self._changes(top, diff_lines(diff))]
         if "diff" in end:
             return self._changes(head, diff_lines(end["diff"]))
         if status in ("denied", "cancelled"):
@@ -70,8 +73,8 @@ class Call:
             lines = [more, *lines[-OUTPUT_ROWS:]] if last else [*lines[:OUTPUT_ROWS], more]
         return [head, *_under(lines, "dim")]
 
-    def _head(self, mark: str, style: str, note: str = "") -> Text:
-        text = paint.label(self.describe())
+    def _head(self, mark: str, style: str, note: str = "", path: str = "") -> Text:
+        text = paint.label(self.describe(path))
         text.stylize("bold", 0, len(self.name))
         return paint.cropped(paint.label(f"{mark} ", style), text, paint.label(note, "dim"))
 

@@ -80,6 +80,10 @@ class Transcript:
     def show_last_output(self) -> None:
         if self._last_end is None:
             self.note("No tool has run yet.")
+        elif "edits" in self._last_end:
+            for edit in self._last_end["edits"]:
+                rows = diff_rows(diff_lines(edit["diff"]))
+                self.block([paint.label(edit["path"], "bold"), *rows])
         elif "diff" in self._last_end:
             self.block(diff_rows(diff_lines(self._last_end["diff"])))
         else:

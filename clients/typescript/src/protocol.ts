@@ -348,6 +348,11 @@ export interface FileAttachment {
   endLine?: number;
 }
 
+export interface FileEdit {
+  path: string;
+  diff: string;
+}
+
 export interface HistoryPage {
   type: "result";
   id: string;
@@ -991,6 +996,8 @@ export interface ToolUseEnd {
   /** The file that an editing tool changed. */
   path?: string;
   diff?: string;
+  /** Each file, where a call changed several. `path` is then the first, and `diff` covers all. */
+  edits?: FileEdit[];
 }
 
 /** Replaces the session's client tools. */

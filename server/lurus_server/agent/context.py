@@ -78,7 +78,7 @@ class AgentContext(NamedTuple):
     hooks: Hooks
     shell: Shell
     client: Client
-    before_write: Callable[[Path, bytes | None, bytes], None]
+    before_write: Callable[[Path, bytes | None, bytes | None], None]
     read_result: Callable[[str], Awaitable[ToolResultBlock | None]]  # from the journal, by its id
     # The prompt's.
     mode_switch: ModeSwitch

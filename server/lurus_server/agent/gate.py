@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 from typing import TYPE_CHECKING, NamedTuple
 
 import trio
@@ -15,7 +16,7 @@ from lurus_server.core.conversation import unwrapped
 from lurus_server.core.errors import ToolError, to_lurus_error
 from lurus_server.core.logs import log
 from lurus_server.core.text import MAX_OUTPUT_CHARS, clip, one_line
-from lurus_server.tools.base import Call
+from lurus_server.tools.base import Call, Part
 from lurus_server.tools.files import Files
 
 if TYPE_CHECKING:
@@ -23,7 +24,9 @@ if TYPE_CHECKING:
 
     from lurus_protocol.events import ToolStatus
     from lurus_server.agent.context import AgentContext
+    from lurus_server.config.formats import HookEvent
     from lurus_server.core.conversation import (
+        FileEdit,
         ImageBlock,
         Json,
         ShownEdit,
@@ -59,12 +62,14 @@ class Gate:
     async def serve(self, call: ToolCallBlock, tools: Mapping[str, Tool]) -> ToolResultBlock:
         """Announce one of the model's calls, run it if it may, and save and report its result."""
         call = unwrapped(call)
+        offered = self._context.toolbox.for_model(tools, self._context.model_config.model)
+        tools = {**tools, **offered}  # after a change of model, history still invites Edit
         self._reporter.tool_begin(call)
         outcome = ToolOutcome("cancelled", UNKNOWN_OUTCOME)
         try:
             if call["name"] not in tools:
                 problem = f"There is no tool {one_line(call['name'])!r}."
-                names = ", ".join(name for name, tool in tools.items() if tool.listed)
+                names = ", ".join(name for name, tool in offered.items() if tool.listed)
                 outcome = ToolOutcome("error", f"{problem} Use one of: {names}.")
             elif "malformed" in call:
                 problem = f"The arguments were not a JSON object: {call['malformed']}"
@@ -151,8 +156,12 @@ class Gate:
             delegate=self._delegate,
             approved=grant.approved,
             granted=grant.category,
+            parts=grant.parts,
         )
-        with context.policy.running(tool.access(grant.input), grant.category):
+        with contextlib.ExitStack() as running:
+            for part in call.parts or [Part(tool, call.input, granted=call.granted)]:
+                access = part.tool.access(part.input)
+                running.enter_context(context.policy.running(access, part.granted))
             result = await self._measured(tool, call)
         if result.next_mode:
             context.mode_switch.set(result.next_mode)
@@ -160,7 +169,7 @@ class Gate:
             history = context.history
             history.record({"kind": "todos", "prompt": history.prompt, "todos": result.todos})
             self._reporter.todos(result.todos)
-        edit = self._note_change(result.change) if result.change else None
+        edit = _joined([self._note_change(change) for change in result.changes])
         self.report_undone(result.undone, name, call_id)
         text = self._context.mask(result.text)
         notes = await self._after(name, call, text, failed=result.failed)
@@ -171,17 +180,17 @@ class Gate:
     async def _after(self, name: str, call: Call, text: str, *, failed: bool) -> list[str]:
         """Run the hooks that follow a call, and return what they add for the model."""
         fields = {"error": text, "is_interrupt": False} if failed else {"tool_response": text}
-        after = await self._context.run_hooks(
-            "PostToolUseFailure" if failed else "PostToolUse",
-            name,
-            tool_name=name,
-            tool_input=call.input,
-            tool_use_id=call.id,
-            **fields,
-        )
-        if after.stop is not None:
-            self._permission.stop = after.stop
-        return [note for note in (after.blocked, after.context) if note]
+        event: HookEvent = "PostToolUseFailure" if failed else "PostToolUse"
+        parts = [(part.tool.spec["name"], part.input) for part in call.parts]
+        notes = []
+        for tool, input_ in [*parts, (name, call.input)]:
+            after = await self._context.run_hooks(
+                event, tool, tool_name=tool, tool_input=input_, tool_use_id=call.id, **fields
+            )
+            if after.stop is not None:
+                self._permission.stop = after.stop
+            notes += [after.blocked, after.context]
+        return list(dict.fromkeys(filter(None, notes)))
 
     async def _measured(self, tool: Tool, call: Call) -> ToolResult:
         measures = self._measures[call.id] = {}
@@ -199,7 +208,7 @@ class Gate:
             measures["exitCode"] = result.exit_code
         return result
 
-    def _note_change(self, change: Change) -> ShownEdit:
+    def _note_change(self, change: Change) -> FileEdit:
         context = self._context
         context.shell.accept_change(change.path)
         context.secrets.learn(change.path)
@@ -213,3 +222,11 @@ class Gate:
         if len(text) <= _LAST_RESORT_CHARS:
             return text
         return self._context.spills.shorten(text)
+
+
+def _joined(edits: list[FileEdit]) -> ShownEdit | None:
+    if len(edits) < 2:
+        return {"path": edits[0]["path"], "diff": edits[0]["diff"]} if edits else None
+    # git would take the next file's `---` line for a part of an empty file's header.
+    diffs = sorted((edit["diff"] for edit in edits), key=lambda diff: diff.startswith("diff"))
+    return {"path": edits[0]["path"], "diff": "".join(diffs), "edits": edits}

@@ -15,6 +15,8 @@ if TYPE_CHECKING:
     from lurus_server.policy.access import Verdict
     from lurus_server.tools.base import Tool
 
+_OUTCOMES = ("allow", "ask", "deny")
+
 
 class CallGrants(NamedTuple):
     """Is the `Grants` of one call."""
@@ -34,6 +36,8 @@ class CallGrants(NamedTuple):
         except ValueError:
             raise ToolError(f"{host[:300]!r} is not a host's name. Correct it.") from None
         verdict = await self.context.shell.network.verdict(host)
+        if self.name == "WebFetch":
+            verdict = self._with_domain_rules(host, verdict)
         as_commands_do = is_loopback(host) and self.context.mode == "agent" and not verdict.by_rule
         if verdict.outcome != "allow" and not as_commands_do:
             await self._settle(Access(self.name, "network", host), verdict)
@@ -45,6 +49,12 @@ class CallGrants(NamedTuple):
             self.context.totals.denials.append(denied.denial)
             return denied.denial["reason"]
         return None
+
+    def _with_domain_rules(self, host: str, verdict: Verdict) -> Verdict:
+        """Weigh rules like `WebFetch(domain:HOST)`. Between two rules, the stricter wins."""
+        own = self.context.policy.judge(Access(self.name, "network", f"domain:{host}"), "agent")
+        ruled = [each for each in (own, verdict) if each.by_rule or each.outcome == "deny"]
+        return max(ruled, key=lambda each: _OUTCOMES.index(each.outcome), default=verdict)
 
     async def _settle(self, access: Access, verdict: Verdict) -> None:
         await self.permission.settle(self.tool, self.input, self.call_id, access, verdict)

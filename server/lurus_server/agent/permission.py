@@ -8,7 +8,9 @@ from typing import TYPE_CHECKING, NamedTuple
 from lurus_server.core.conversation import map_text
 from lurus_server.core.errors import ToolError
 from lurus_server.core.text import one_line
+from lurus_server.extensions.hook_output import HookOutcome
 from lurus_server.policy.access import ROUTINE, Access, Verdict
+from lurus_server.tools.base import Part
 
 if TYPE_CHECKING:
     from collections.abc import Callable
@@ -19,7 +21,6 @@ if TYPE_CHECKING:
     from lurus_server.agent.context import AgentContext
     from lurus_server.config.formats import HookEvent
     from lurus_server.core.conversation import Json
-    from lurus_server.extensions.hooks import HookOutcome
     from lurus_server.tools.base import Change, Tool
     from lurus_server.tools.files import Files
 
@@ -61,6 +62,7 @@ class Grant(NamedTuple):
     category: Category | None
     approved: Change | None
     notes: list[str]  # for the model, beside the result
+    parts: tuple[Part, ...] = ()
 
 
 class _Case(NamedTuple):
@@ -74,7 +76,7 @@ class _Case(NamedTuple):
     def summary(self) -> str:
         if self.access.kind == "plan":
             return "Carry out this plan in agent mode"
-        verb = _VERBS.get(self.access.kind, self.access.tool)
+        verb = self.access.verb or _VERBS.get(self.access.kind, self.access.tool)
         return one_line(self.mask(f"{verb} {self.access.target}"), 300)
 
     def denied(self, category: Category | None, reason: str) -> Denied:
@@ -96,6 +98,25 @@ class Permission:
 
     async def obtain(self, tool: Tool, input_: Json, call_id: str | None, files: Files) -> Grant:
         """Get leave for a call. Raise Denied, or ToolError if it could never work."""
+        grant = await self._obtain(tool, input_, call_id, files)
+        wanted, parts = tool.parts(grant.input), []
+        if len(wanted) > 1:
+            await self._rehearse([self._case(*part, call_id) for part in wanted], files)
+        for each, fields in wanted:
+            given = await self._obtain(each, fields, call_id, files)
+            parts.append(Part(each, given.input, given.approved, given.category))
+            grant.notes.extend(given.notes)
+        return grant._replace(notes=list(dict.fromkeys(grant.notes)), parts=tuple(parts))
+
+    async def _rehearse(self, cases: list[_Case], files: Files) -> None:
+        """Raise now if a later part must fail, so that nobody approves the first in vain."""
+        verdicts = [self._judge(case, HookOutcome()) for case in cases]
+        if any(verdict.outcome == "ask" for verdict in verdicts):
+            for case, verdict in zip(cases, verdicts, strict=True):
+                if not await self._preview(case, verdict, files):
+                    break  # it may not be read yet, and the next part may be where it moves to
+
+    async def _obtain(self, tool: Tool, input_: Json, call_id: str | None, files: Files) -> Grant:
         notes: list[str] = []
         agreed: Category | None = None  # under which the client allowed the input that it wrote
         for _ in range(MAX_REWRITES):

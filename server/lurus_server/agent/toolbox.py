@@ -8,12 +8,16 @@ from lurus_protocol.errors import LurusError
 from lurus_server.agent.agent_tool import BUILT_IN_AGENTS, AgentTool
 from lurus_server.core.text import one_line
 from lurus_server.extensions.skills import SkillTool
+from lurus_server.models.families import knows_apply_patch
+from lurus_server.tools.apply_patch import ApplyPatch
 from lurus_server.tools.bash import Bash, JobTool
 from lurus_server.tools.edit import Edit
+from lurus_server.tools.editing import EditingTool
 from lurus_server.tools.interaction import AskUser, ClientTool, ExitPlanMode
 from lurus_server.tools.read import Read
 from lurus_server.tools.search import Glob, Grep
 from lurus_server.tools.todos import TodoWrite
+from lurus_server.tools.web_fetch import WebFetch
 from lurus_server.tools.write import Write
 
 if TYPE_CHECKING:
@@ -31,6 +35,8 @@ if TYPE_CHECKING:
 # A client may have its own version of these, such as an editor's task list.
 _REPLACEABLE = {"TodoWrite", "WebFetch"}
 _COMES_WITH = {"Job": "Bash"}
+_EDITING = ("Edit", "Write")
+_PATCH = ApplyPatch()
 
 
 class Toolbox:
@@ -45,6 +51,7 @@ class Toolbox:
         self._built_in = _by_name(
             [
                 *(tool() for tool in (Read, Write, Edit, Bash, JobTool, Grep, Glob, TodoWrite)),
+                WebFetch(),
                 AgentTool(self.agents),
                 *([SkillTool(skills)] if skills else []),
                 *([AskUser()] if can_answer else []),
@@ -54,6 +61,7 @@ class Toolbox:
 
     def keep_only(self, names: Sequence[str]) -> None:
         """Remove the built-in tools that are not named. Job comes with Bash."""
+        names = [each for name in names for each in (_EDITING if name == "apply_patch" else [name])]
         known = dict.fromkeys([*self._built_in, "Skill", "AskUser", "McpSearch", "McpCall"])
         if unknown := [name for name in names if name not in known]:
             problem = f"There is no built-in tool {one_line(unknown[0])!r}."
@@ -80,11 +88,21 @@ class Toolbox:
         known = {name: tool for name, tool in self.known().items() if allows(name)}
         return known | _by_name(await self.mcp.tools(allows, self.is_forbidden) if self.mcp else [])
 
+    def for_model(self, tools: Mapping[str, Tool], model: Model) -> Mapping[str, Tool]:
+        """Put apply_patch in place of Edit and Write, for a model that was trained on it."""
+        if not knows_apply_patch(model.name) or "apply_patch" in tools:
+            return tools
+        # It can do what both do, so whatever takes one of them away keeps it out.
+        ours = all(isinstance(tools.get(name), EditingTool) for name in _EDITING)
+        if not ours or any(map(self.is_forbidden, (*_EDITING, "apply_patch"))):
+            return tools
+        return _by_name([_PATCH if name in _EDITING else tool for name, tool in tools.items()])
+
     def specs(self, tools: Mapping[str, Tool], mode: Mode, model: Model) -> list[ToolSpec]:
         """Describe the tools to offer. The gate refuses a call of the others, with the reason."""
         specs = [
             tool.spec
-            for name, tool in tools.items()
+            for name, tool in self.for_model(tools, model).items()
             if tool.listed
             and tool.only_in in (None, mode)
             and not (self.is_forbidden(name) or self.is_forbidden(_COMES_WITH.get(name, name)))

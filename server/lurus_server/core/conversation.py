@@ -79,11 +79,17 @@ class ToolMessage(TypedDict):
 Message = UserMessage | AssistantMessage | ToolMessage
 
 
+class FileEdit(TypedDict):
+    path: str
+    diff: str
+
+
 class ShownEdit(TypedDict):
     """What clients are shown of a changed file. The model never sees it."""
 
     path: str
     diff: str
+    edits: NotRequired[list[FileEdit]]  # if there are several; `diff` is then all of theirs
 
 
 class ToolSpec(TypedDict):

@@ -125,6 +125,8 @@ class Reporter:
                 event[key] = result[key]
         if edit:
             event["path"], event["diff"] = edit["path"], edit["diff"]
+            if "edits" in edit:
+                event["edits"] = edit["edits"]
         self.emit(event)
 
     def refused(self, error: LurusError | None) -> None:

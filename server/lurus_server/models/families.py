@@ -52,6 +52,14 @@ def gpt_version(model: str) -> tuple[int, int] | None:
     return (int(found[1]), int(found[2] or 0)) if found else None
 
 
+def knows_apply_patch(model: str) -> bool:
+    """Tells whether a model was trained on Codex's patch format, as GPT is from 4.1 on."""
+    name = model.rpartition("/")[2]
+    if name.startswith("codex-") or "gpt-oss" in name:
+        return True
+    return (gpt_version(name) or (0, 0)) >= (4, 1) and not name.startswith("o1")
+
+
 def gpt_efforts(model: str) -> tuple[str, ...] | None:
     """Returns the efforts that a model takes, from least to most.
 

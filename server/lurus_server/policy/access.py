@@ -28,6 +28,7 @@ class Access(NamedTuple):
     tool: str
     kind: Kind
     target: str  # as the model wrote it
+    verb: str = ""  # for the user, where the name of the tool would mislead
 
 
 class Verdict(NamedTuple):

@@ -38,10 +38,11 @@ class Rule:
         if self.tool in PATH_TOOLS:
             self.paths = _path_patterns(self.pattern, places, allows)
             return
-        if self.tool == "Network":
+        names_host = self.tool == "WebFetch" and self.pattern.startswith("domain:")
+        if self.tool == "Network" or names_host:
             self.pattern = self.pattern.lower().removesuffix(".")
         pattern = self.pattern
-        if self.tool != "Credential":
+        if self.tool != "Credential" and not names_host:
             pattern = re.sub(r"(?<!\\):\*$", " *", pattern)
         glob, self.exact = _glob(_unquoted(pattern) if self.tool == "Bash" else pattern, "*")
         # `npm test *` covers a bare `npm test`, but not `npm testify`.

@@ -63,7 +63,7 @@ class Journal:
                 raise
 
     def record_edit(
-        self, prompt: int, project: Path, path: Path, before: bytes | None, after: bytes
+        self, prompt: int, project: Path, path: Path, before: bytes | None, after: bytes | None
     ) -> None:
         """Note that a file is about to change, and keep what it holds now."""
         name = None if before is None else digest(before)
@@ -77,7 +77,7 @@ class Journal:
                 "prompt": prompt,
                 "path": str(path),
                 "before": name,
-                "after": digest(after),
+                "after": None if after is None else digest(after),
                 "project": str(project),
             }
         )

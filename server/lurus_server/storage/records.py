@@ -142,7 +142,7 @@ class EditRecord(_OfPrompt):
     kind: Literal["edit"]
     path: Annotated[str, Field(pattern=r"^/[^\x00]*$")]
     before: Digest | None
-    after: Digest
+    after: Digest | None
     project: NotRequired[str]  # the root of the one that the session then worked in
 
 

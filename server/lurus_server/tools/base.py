@@ -38,8 +38,17 @@ class Change(NamedTuple):
 
     path: Path
     before: str | None  # None for a new file
-    after: str
+    after: str | None  # None for a deleted one
     diff: str
+
+
+class Part(NamedTuple):
+    """One of the calls that a call stands for, as it was allowed."""
+
+    tool: Tool
+    input: Json
+    approved: Change | None = None
+    granted: Category | None = None
 
 
 class Call(NamedTuple):
@@ -56,6 +65,7 @@ class Call(NamedTuple):
     delegate: Delegate | None = None  # None within a subagent
     approved: Change | None = None  # what the user agreed to, if they were asked
     granted: Category | None = None  # the category under which a user or a rule allowed it
+    parts: tuple[Part, ...] = ()
 
     async def output(self, text: str) -> None:
         """Show live output, which must be masked already."""
@@ -68,7 +78,7 @@ class ToolResult(NamedTuple):
     text: str
     failed: bool = False
     images: tuple[ImageBlock, ...] = ()
-    change: Change | None = None
+    changes: tuple[Change, ...] = ()
     undone: tuple[str, ...] = ()  # a sentence for each protected file that a command changed
     partial: bool = False  # `text` is only the start of what was asked for
     exit_code: int | None = None  # of a command
@@ -98,6 +108,10 @@ class Tool(ABC):
     @abstractmethod
     def access(self, input_: Json) -> Access:
         """Say what the call wants to do. Read nothing, since it has not been allowed yet."""
+
+    def parts(self, input_: Json) -> list[tuple[Tool, Json]]:
+        """Return the calls that this one stands for. It runs only if each of them is allowed."""
+        return []
 
     async def preview(self, input_: Json, files: Files) -> Change | None:
         """Return the change that the call would make, for an approval request."""

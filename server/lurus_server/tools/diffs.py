@@ -107,16 +107,20 @@ def _anchors(old: list[str], new: list[str]) -> list[tuple[int, int]]:
     return chosen[::-1]
 
 
-def unified_diff(name: str, before: str | None, after: str) -> str:
-    """Returns a patch that `git apply` takes. `before` is None for a new file."""
+def unified_diff(name: str, before: str | None, after: str | None) -> str:
+    """Returns a patch that `git apply` takes. A side is None where there is no file."""
     if before == after:
         return ""
     source, target = (printable(f"{side}/{name.lstrip('/')}") for side in "ab")
-    if before is None and not after:
-        return f"diff --git {source} {target}\nnew file mode 100644\n"
+    if not before and not after:
+        event = "new" if before is None else "deleted"
+        return f"diff --git {source} {target}\n{event} file mode 100644\n"
     tab = "\t" * (" " in name)  # tells where a name with spaces ends
-    parts = [f"--- {'/dev/null' if before is None else source + tab}\n+++ {target}{tab}\n"]
-    skipped, old, new = _changed_part(before or "", after)
+    parts = [
+        f"--- {'/dev/null' if before is None else source + tab}\n",
+        f"+++ {'/dev/null' if after is None else target + tab}\n",
+    ]
+    skipped, old, new = _changed_part(before or "", after or "")
     for hunk in _hunks(gaps(old, new)):
         parts += _render(hunk, old, new, skipped)
     return "".join(parts)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import TYPE_CHECKING
 
 from lurus_server.core.errors import ToolError
@@ -27,7 +28,8 @@ class Edit(EditingTool):
     )
 
     def revise(self, files: Files, path: Path, original: Original | None, input_: Json) -> Revision:
-        from lurus_server.tools.matching import name_lines, replace, rewrite
+        from lurus_server.tools.matching import name_lines, replace
+        from lurus_server.tools.revising import revise_text, whole_text
 
         name, old, new = files.name(path), input_["old_string"], input_["new_string"]
         if not old:
@@ -35,7 +37,7 @@ class Edit(EditingTool):
                 raise ToolError(
                     f"old_string is empty, but {name} is not. Give the text to replace."
                 )
-            text = rewrite(original.text, new) if original else new
+            text = whole_text(path, original, new)
             return Revision(text, f"Created {name}.", known=True)
         if original is None:
             raise files.missing(path)
@@ -46,15 +48,10 @@ class Edit(EditingTool):
 
         stale = path in files.seen and not original.known
         note = " The file has changed in other ways since you read it." * stale
-        try:
-            text, lines = replace(
-                original.text, old, new, everywhere=input_.get("replace_all", False)
-            )
-        except ToolError as error:
-            raise ToolError(f"{name} was not edited: {error}{note}") from None
+        change = partial(replace, old=old, new=new, everywhere=input_.get("replace_all", False))
+        text, lines = revise_text(files, path, original.text, change, note)
         if text == original.text:
             raise ToolError(f"This edit would leave {name} as it is. Check new_string.")
         places = f" in {len(lines):,} places," * (len(lines) > 1)
-        return Revision(
-            text, f"Edited {name}{places} at {name_lines(lines)}.{note}", original.known
-        )
+        where = f"{places} at {name_lines(lines)}" * (path.suffix != ".ipynb")
+        return Revision(text, f"Edited {name}{where}.{note}", original.known)

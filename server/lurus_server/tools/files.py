@@ -36,7 +36,7 @@ class Files(NamedTuple):
     secrets: Secrets
     policy: Policy
     seen: dict[Path, int]  # the `version` of each file as this agent's model last knew it
-    before_write: Callable[[Path, bytes | None, bytes], None]
+    before_write: Callable[[Path, bytes | None, bytes | None], None]
 
     def learn_secrets(self) -> None:
         """Look for new secrets now, for a tool that masks its output before cutting it."""

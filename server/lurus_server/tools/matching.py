@@ -27,10 +27,18 @@ _LOOKALIKES = {
 }
 
 
+class NotFound(ToolError):
+    """The text to change is not in the file."""
+
+    def __init__(self, message: str, wanted: str) -> None:
+        super().__init__(message)
+        self.wanted = wanted
+
+
 def replace(text: str, old: str, new: str, *, everywhere: bool = False) -> tuple[str, list[int]]:
     """Returns the edited text, and the line on which each replaced place began."""
     bom = BOM * text.startswith(BOM)
-    text, ending = text.removeprefix(BOM), _ending(text)
+    text, ending = text.removeprefix(BOM), line_ending(text)
     if bom:
         old, new = old.removeprefix(BOM), new.removeprefix(BOM)
     old, new = _unix(old), _unix(new)
@@ -41,7 +49,7 @@ def replace(text: str, old: str, new: str, *, everywhere: bool = False) -> tuple
         text += ending
         spans = _locate(text, old, everywhere)
     if not spans:
-        raise ToolError(f"old_string was not found. {_hint(text, old)}")
+        raise NotFound(f"old_string was not found. {_hint(text, old)}", old)
     lines = _line_numbers(text, spans)
     if len(spans) > 1 and not everywhere:
         raise ToolError(
@@ -57,8 +65,8 @@ def rewrite(text: str, content: str) -> str:
     if text.startswith(BOM):
         return BOM + rewrite(text[1:], content.removeprefix(BOM))
     if "\n" not in text:  # it has no ending of its own to keep
-        return _merge(text, _shown(text), content, "\n")
-    return _merge(text, _shown(text), _unix(content), _ending(text))
+        return merge(text, _shown(text), content, "\n")
+    return merge(text, _shown(text), _unix(content), line_ending(text))
 
 
 def name_lines(lines: list[int]) -> str:
@@ -77,7 +85,10 @@ def _shown(text: str) -> str:
     return _unix(readable(text))
 
 
-def _plain(text: str) -> str:
+def plain(text: str) -> str:
+    """Returns the text with ASCII for its typographic quotes, dashes and spaces."""
+    if text.isascii():
+        return text
     for fancy, plain in _LOOKALIKES.items():
         for character in fancy:
             text = text.replace(character, plain)
@@ -90,7 +101,7 @@ def _trimmed(text: str) -> str:
     return "\n".join([*(line.rstrip(" \t\r") for line in ended), last])
 
 
-def _ending(text: str) -> str:
+def line_ending(text: str) -> str:
     return "\r\n" if "\r" in text and 2 * text.count("\r\n") > text.count("\n") else "\n"
 
 
@@ -99,7 +110,7 @@ def _locate(text: str, old: str, everywhere: bool) -> list[Span]:
     view, needle = _shown(text), old
     spans = _find(view, needle, everywhere)
     if not spans and old.strip():
-        view, needle = _trimmed(_plain(view)), _trimmed(_plain(needle))
+        view, needle = _trimmed(plain(view)), _trimmed(plain(needle))
         spans = _find(view, needle, everywhere)
         bare = needle.rstrip(" \t\r")
         if not spans and bare != needle and bare.strip():
@@ -150,9 +161,7 @@ def _hint(text: str, old: str) -> str:
         (wanted[0], "Its first line, but not all the rest, is at"),
     ):
         if spans := _find(view, needle, everywhere=True):
-            return (
-                f"{finding} {name_lines(_line_numbers(view, spans))}. Read there and copy exactly."
-            )
+            return f"{finding} {name_lines(_line_numbers(view, spans))}. Copy it exactly."
     return "Read the file and copy the text exactly."
 
 
@@ -162,13 +171,13 @@ def _spliced(text: str, spans: list[Span], old: str, new: str, ending: str) -> s
     for start, end in spans:
         found = text[start:end]
         if found not in merged:
-            merged[found] = _merge(found, old, new, ending)
+            merged[found] = merge(found, old, new, ending)
         parts += [text[at:start], merged[found]]
         at = end
     return "".join([*parts, text[at:]])
 
 
-def _merge(found: str, old: str, new: str, ending: str) -> str:
+def merge(found: str, old: str, new: str, ending: str) -> str:
     """Returns `new`, with the file's own characters wherever it keeps a part of `old`."""
     if found == old.replace("\n", ending):
         return new.replace("\n", ending)

@@ -24,8 +24,7 @@ from lurus_server.tools.files import (
     readable,
     version,
 )
-from lurus_server.tools.images import MAX_IMAGE_BYTES as MAX_IMAGE_BYTES
-from lurus_server.tools.images import image_type as image_type
+from lurus_server.tools.images import image_type
 from lurus_server.tools.paging import PAGE_CHARS, page
 
 if TYPE_CHECKING:

@@ -25,11 +25,13 @@ class Write(EditingTool):
     )
 
     def revise(self, files: Files, path: Path, original: Original | None, input_: Json) -> Revision:
-        from lurus_server.tools.matching import rewrite
+        from lurus_server.tools.revising import whole_text
 
         name = files.name(path)
         if original is None:
-            return Revision(input_["content"], f"Created {name}.", known=True)
+            return Revision(
+                whole_text(path, None, input_["content"]), f"Created {name}.", known=True
+            )
         if original.data and not original.known:
             problem = (
                 "has changed since you read it"
@@ -37,4 +39,5 @@ class Write(EditingTool):
                 else "exists, and you have not read it"
             )
             raise ToolError(f"{name} {problem}. Read it first, so that nothing in it is lost.")
-        return Revision(rewrite(original.text, input_["content"]), f"Replaced {name}.", known=True)
+        text = whole_text(path, original, input_["content"])
+        return Revision(text, f"Replaced {name}.", known=True)

@@ -75,13 +75,14 @@ def _command(server: Server, prompt: Json) -> Command:
         except (ValueError, ToolError) as error:
             cause = server.secrets.mask(str(error)).rstrip(".")
             raise LurusError("invalid_request", f"{cause}. Usage: /{name} {hint}".strip()) from None
-        return [Piece(server.secrets.mask("\n\n".join(map(_text, messages))))]
+        texts = [await _text(message) for message in messages]
+        return [Piece(server.secrets.mask("\n\n".join(texts)))]
 
     description = server.secrets.mask(prompt.get("description") or prompt.get("title") or "")
     return Command(name, one_line(description), hint, expand, mentions_files=False)
 
 
-def _text(message: Json) -> str:
-    result = tool_result({"content": [message["content"]]})
+async def _text(message: Json) -> str:
+    result = await tool_result({"content": [message["content"]]})
     text = "[An image was left out.]" if result.images else result.text
     return f"Assistant: {text}" if message["role"] == "assistant" else text

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-import binascii
 from typing import TYPE_CHECKING, Any
 
 import orjson
 
 from lurus_protocol import codec
+from lurus_server.core.errors import ToolError
 from lurus_server.tools.base import ToolResult
-from lurus_server.tools.read import MAX_IMAGE_BYTES, image_type
+from lurus_server.tools.images import fit_image
 
 if TYPE_CHECKING:
     from lurus_server.core.conversation import ImageBlock, Json
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 MAX_IMAGES = 20
 
 
-def tool_result(result: Json) -> ToolResult:
+async def tool_result(result: Json) -> ToolResult:
     texts: list[str] = []
     images: list[ImageBlock] = []
     for block in result.get("content", ()):
@@ -26,14 +26,16 @@ def tool_result(result: Json) -> ToolResult:
             texts.append(f"[Resource {block['name']}: {block['uri']}]")
         elif "text" in part:
             texts.append(f"[{part['uri']}]\n{part['text']}" if "uri" in part else part["text"])
-        elif len(images) < MAX_IMAGES and (image := _image(part.get("data") or part.get("blob"))):
-            images.append(image)
-            texts.append(f"[Image: {image['mediaType']}]")
+        elif len(images) < MAX_IMAGES:
+            try:
+                image, words = await fit_image("It", part.get("data") or part.get("blob") or "")
+            except ToolError as error:
+                texts.append(f"[Left out: {part.get('mimeType') or block['type']} data. {error}]")
+            else:
+                images.append(image)
+                texts.append(f"[Image: {words}]")
         else:
-            texts.append(
-                f"[Left out: {part.get('mimeType') or block['type']} data. Only {MAX_IMAGES} PNG, "
-                f"JPEG, GIF or WebP images of up to {MAX_IMAGE_BYTES:,} bytes can be shown.]"
-            )
+            texts.append(f"[Left out: more data. Only {MAX_IMAGES} images can be shown.]")
     structured = result.get("structuredContent")
     if structured is not None and not _repeated(structured, result.get("content", ())):
         texts.append(codec.dumps(structured).decode())
@@ -56,15 +58,3 @@ def _parsed(text: str) -> Any:
         return orjson.loads(text)
     except ValueError:
         return text
-
-
-def _image(encoded: str | None) -> ImageBlock | None:
-    """Judged by its bytes: a provider refuses every later request over one mislabelled image."""
-    try:
-        data = binascii.a2b_base64(encoded or "")
-    except ValueError:
-        return None
-    if len(data) > MAX_IMAGE_BYTES or not (media_type := image_type(data)):
-        return None
-    clean = binascii.b2a_base64(data, newline=False).decode()
-    return {"type": "image", "mediaType": media_type, "data": clean}

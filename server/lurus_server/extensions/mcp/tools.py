@@ -81,7 +81,7 @@ class McpTool(Tool):
         return await self.server.use(lambda connection: self._send(connection, call.input), ask)
 
     async def _send(self, connection: McpConnection, input_: Json) -> ToolResult:
-        return tool_result(await connection.call_tool(self.listed_name, input_))
+        return await tool_result(await connection.call_tool(self.listed_name, input_))
 
 
 class ResourceTool(McpTool):
@@ -90,7 +90,9 @@ class ResourceTool(McpTool):
     async def _send(self, connection: McpConnection, input_: Json) -> ToolResult:
         if uri := input_.get("uri"):
             parts = await connection.read_resource(str(uri))
-            return tool_result({"content": [{"type": "resource", "resource": p} for p in parts]})
+            return await tool_result(
+                {"content": [{"type": "resource", "resource": p} for p in parts]}
+            )
         found, cursor = await connection.list_resources(str(input_.get("cursor") or "") or None)
         lines = [
             f"{each.get('uri') or each['uriTemplate']}  "

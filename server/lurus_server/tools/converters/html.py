@@ -24,6 +24,8 @@ def convert(data: bytes, options: dict[str, Any]) -> dict[str, Any]:
     root = main[0] if len(main) == 1 and main[0].get_text(strip=True) else page
     for tag in root.find_all(("a", "img")):
         _resolve(tag, "href" if tag.name == "a" else "src", url)
+        if tag.name == "img" and not tag.get("src"):
+            tag.replace_with(str(tag.get("alt", "")))
     converter = MarkdownConverter(
         heading_style="atx", bullets="-", escape_underscores=False, escape_asterisks=False
     )

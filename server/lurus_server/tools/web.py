@@ -1,0 +1,158 @@
+"""Fetches a URL under the session's network rules, and makes text of what comes."""
+
+from __future__ import annotations
+
+import contextlib
+import logging
+import zlib
+from typing import TYPE_CHECKING, NamedTuple
+
+import httpx2
+import trio
+
+from lurus_protocol import VERSION
+from lurus_server.core.errors import ToolError
+from lurus_server.core.spills import SpillFolder
+from lurus_server.core.text import one_line
+from lurus_server.network.hosts import is_loopback, plain_host
+from lurus_server.tools.base import ToolResult
+from lurus_server.tools.conversion import convert
+from lurus_server.tools.files import BOM, is_binary
+from lurus_server.tools.images import fit_image, image_type
+
+if TYPE_CHECKING:
+    from lurus_server.tools.base import Call
+    from lurus_server.tools.files import Files
+
+MAX_URL_CHARS = 8192
+MAX_REDIRECTS = 10
+MAX_BODY_BYTES = 20 << 20
+TIMEOUT_SECONDS = 60
+SHOWN_CHARS = 20_000
+_ERROR_CHARS = 1000
+_PDF_PAGES = 100
+_HEADERS = {
+    "User-Agent": f"lurus/{VERSION}",
+    "Accept": "text/markdown, text/html;q=0.9, */*;q=0.8",
+    "Accept-Encoding": "gzip",
+}
+
+logging.getLogger("httpx2").propagate = False  # it logs whole URLs
+
+
+class _Answer(NamedTuple):
+    response: httpx2.Response
+    body: bytes
+
+
+async def fetch(call: Call) -> ToolResult:
+    first = url = _checked(call.input["url"].strip())
+    allowed: set[str] = set()
+    for _ in range(MAX_REDIRECTS + 1):
+        if (host := _host(url)) not in allowed:
+            if is_loopback(host) and not is_loopback(_host(first)):
+                raise ToolError(f"{first} redirects to this machine, which is not followed.")
+            await call.grants.reach(host)
+            allowed.add(host)
+        answer = await _get(url)
+        if not (following := answer.response.next_request):
+            result = await _shown(call.files, answer)
+            return result._replace(text=f"[Redirected to {url}]\n" * (url != first) + result.text)
+        url = _checked(str(following.url))
+    raise ToolError(f"{first} redirects more than {MAX_REDIRECTS} times. Use another address.")
+
+
+def _checked(text: str) -> httpx2.URL:
+    try:
+        if len(text) > MAX_URL_CHARS:
+            raise ValueError(f"it is over {MAX_URL_CHARS:,} characters long")
+        url = httpx2.URL(text)
+        if url.scheme not in ("http", "https"):
+            raise ValueError("it does not start with https:// or http://")
+        if url.userinfo:
+            raise ValueError("it holds a user name or password")
+        if not 0 < (url.port or 80) < 65536:
+            raise ValueError("it names no port")
+        _host(url)
+    except (ValueError, httpx2.InvalidURL) as error:
+        raise ToolError(f"Cannot fetch {one_line(text)}: {error}. Use another address.") from None
+    return url
+
+
+def _host(url: httpx2.URL) -> str:
+    return plain_host(url.raw_host.decode())
+
+
+async def _get(url: httpx2.URL) -> _Answer:
+    """Send one request. A client of its own keeps cookies from passing between requests."""
+    try:
+        with trio.fail_after(TIMEOUT_SECONDS):
+            client = await trio.to_thread.run_sync(_client, url, abandon_on_cancel=True)
+            async with client, client.stream("GET", url) as response:
+                return _Answer(response, b"" if response.next_request else await _body(response))
+    except trio.TooSlowError:
+        problem = f"it took over {TIMEOUT_SECONDS} s"
+    except (httpx2.HTTPError, httpx2.InvalidURL, zlib.error, OSError) as error:
+        problem = str(error) or str(error.__cause__ or "") or type(error).__name__
+    raise ToolError(f"Cannot fetch {url}: {one_line(problem).rstrip('.')}. Check the address.")
+
+
+def _client(url: httpx2.URL) -> httpx2.AsyncClient:
+    """Return a client that uses the user's proxy, except for loopback. It blocks."""
+    direct = httpx2.AsyncHTTPTransport() if is_loopback(_host(url)) else None
+    try:
+        return httpx2.AsyncClient(headers=_HEADERS, timeout=None, transport=direct)
+    except (ValueError, ImportError, httpx2.InvalidURL):  # its text could quote a password
+        raise OSError("the user's proxy must look like http://HOST:PORT, not SOCKS") from None
+
+
+async def _body(response: httpx2.Response) -> bytes:
+    # Unpacked here, where the size can be bounded before it is in memory.
+    encoding = response.headers.get("content-encoding", "").lower()
+    unpacker = zlib.decompressobj(zlib.MAX_WBITS | 32) if encoding in ("gzip", "deflate") else None
+    body, received = bytearray(), 0
+    async with contextlib.aclosing(response.aiter_raw()) as chunks:
+        async for chunk in chunks:
+            body += unpacker.decompress(chunk, MAX_BODY_BYTES + 1) if unpacker else chunk
+            if max(len(body), received := received + len(chunk)) > MAX_BODY_BYTES:
+                problem = f"{response.url} is over {MAX_BODY_BYTES >> 20} MiB."
+                raise ToolError(f"{problem} Download it with a command.")
+    return bytes(body)
+
+
+async def _shown(files: Files, answer: _Answer) -> ToolResult:
+    response, body = answer
+    if response.is_success and image_type(body):
+        image, words = await fit_image(str(response.url), body)
+        return ToolResult(f"[{words}]", images=(image,))
+    text = await _text(answer)
+    files.learn_secrets()
+    text = await trio.to_thread.run_sync(files.secrets.mask, text)
+    if not response.is_success:
+        status = f"HTTP {response.status_code} {one_line(response.reason_phrase)}".strip()
+        return ToolResult(f"{status}\n{text[:_ERROR_CHARS]}".strip(), failed=True)
+    if len(text) <= SHOWN_CHARS:
+        return ToolResult(text or "[The page has no text. It may need JavaScript.]")
+    path = await trio.to_thread.run_sync(SpillFolder(files.workspace.temp).save, text)
+    end = max(text.rfind("\n", SHOWN_CHARS // 2, SHOWN_CHARS), 0) or SHOWN_CHARS
+    line = text.count("\n", 0, end + 1) + 1
+    more = f"[All {len(text):,} characters are in {path}. Grep it, or Read with offset={line}.]"
+    return ToolResult(f"{text[:end]}\n{more}", partial=True)
+
+
+async def _text(answer: _Answer) -> str:
+    response, body = answer
+    url, kind = str(response.url), response.headers.get("content-type", "").lower()
+    if body.startswith(b"%PDF-"):
+        found = await convert("pdf", url, body, first=1, limit=_PDF_PAGES, chars=MAX_BODY_BYTES)
+        pages = [f"[Page {n} of {found['total']}]\n{t}" for n, t in enumerate(found["pages"], 1)]
+        rest = ["[For the other pages, download it and use Read.]"] * (found["total"] > len(pages))
+        return "\n".join(pages + rest)
+    if body and kind.startswith(("text/html", "application/xhtml")):
+        page = await convert("html", url, body, url=url, charset=response.charset_encoding)
+        titled = page["text"] and page["title"] and not page["text"].startswith("# ")
+        return f"# {page['title']}\n\n{page['text']}" if titled else str(page["text"])
+    if is_binary(body) and not response.charset_encoding:
+        problem = f"{url} is binary ({one_line(kind) or 'no type'}, {len(body):,} bytes)."
+        raise ToolError(f"{problem} Download it with a command.")
+    return body.decode(response.encoding or "utf-8", errors="replace").removeprefix(BOM)
