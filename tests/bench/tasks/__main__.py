@@ -16,12 +16,14 @@ from bench.tasks.project import make_project, passes
 from bench.tasks.tasks import HALVES
 
 
-def attempt(agent, run_agent, task, options):
-    with tempfile.TemporaryDirectory(prefix="task-", dir=options.scratch) as folder:
-        project, home = make_project(task, Path(folder))
-        started = time.monotonic()
-        run = run_agent(options, task.prompt, project, home)
-        seconds, passed = time.monotonic() - started, passes(task, project, home)
+def attempt(agent, run_agent, task, options, folder):
+    # Every task gets the same path, so that a prompt which names it stays in the server's cache.
+    project, home = make_project(task, folder)
+    started = time.monotonic()
+    run = run_agent(options, task.prompt, project, home)
+    seconds, passed = time.monotonic() - started, passes(task, project, home)
+    shutil.rmtree(project)
+    shutil.rmtree(home)
     if options.logs:
         options.logs.mkdir(parents=True, exist_ok=True)
         (options.logs / f"{agent}-{task.name}.jsonl").write_text(run.output)
@@ -45,13 +47,18 @@ def main():
     add("--logs", type=Path, metavar="DIR", help="keep each run's events there")
     add("--scratch", metavar="DIR", help="where the projects are made")
     options = parser.parse_args()
+    with tempfile.TemporaryDirectory(prefix="tasks-", dir=options.scratch) as folder:
+        report(options, Path(folder))
+
+
+def report(options, folder):
     agents = {"lurus": options.lurus and run_lurus, "pi": options.pi and run_pi}
     rows = []
     for half in [options.half] if options.half else HALVES:
         tasks = [task for task in HALVES[half] if not options.only or task.name in options.only]
         for agent, run_agent in agents.items():
             if run_agent and tasks:
-                results = [attempt(agent, run_agent, task, options) for task in tasks]
+                results = [attempt(agent, run_agent, task, options, folder) for task in tasks]
                 passed, turns, read, written = map(sum, zip(*results, strict=True))
                 figures = f"{passed} of {len(tasks)} | {turns} | {read:,} | {written:,}"
                 rows.append(f"| {half} | {agent} | {figures} |")
