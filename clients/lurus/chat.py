@@ -51,7 +51,7 @@ def main(arguments: list[str]) -> int:
     try:
         options = _parse(arguments)
         interactive = _is_interactive(options)
-        daemon = None if interactive else Daemon(daemon_arguments(options))
+        daemon = None if interactive else Daemon(["--unattended", *daemon_arguments(options)])
     except LurusError as error:
         if not _asks_for_json(arguments):
             raise

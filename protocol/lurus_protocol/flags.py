@@ -108,6 +108,7 @@ SESSION_FLAGS: dict[str, dict[str, Any]] = {
 PIPE_FLAGS: dict[str, dict[str, Any]] = {
     "--pipe": _switch("be the daemon: speak JSON lines on stdin and stdout"),
     "--no-session": _switch("with --pipe: open no session at start"),
+    "--unattended": _switch("with --pipe: tell the model that nobody is there to approve"),
     "--can-answer": _switch("with --pipe: the client answers the model's questions"),
 }
 

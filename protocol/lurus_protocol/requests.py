@@ -193,6 +193,8 @@ class SessionOptions(RunOptions, total=False):
     """`sandboxed` runs edits and confined commands unasked. Default: the user's, or `ask`."""
     fromPr: Count
     base: Annotated[str, Field(pattern=r"^[^-\s\x00][^\s\x00]*$")]
+    unattended: bool
+    """No person sees approval requests, so the model is offered nothing that needs one."""
     canAnswer: bool
     """The client answers `question_request`, so the model may ask."""
     tools: list[ClientTool]

@@ -60,6 +60,8 @@ async def test_an_agent_reads_waits_out_a_failure_and_answers(tmp_path, autojump
     workspace = world.workspace
     context = AgentContext(
         workspace=workspace,
+        unattended=True,
+        describe_project=None,
         system_prompt=None,
         appended_prompt="",
         instructions="",

@@ -68,6 +68,7 @@ class Client:
             **fields_of({name: given[name] for name in given.keys() - _NOT_FIELDS}),
             "settings": fields_of(pick(given, SettingsArguments)),
             "tools": [tool.declaration for tool in callbacks.tools.values()],
+            "unattended": "on_approval" not in given,
             "canAnswer": "on_question" in given,
         }
         async with callbacks.serving() as handle:

@@ -49,7 +49,7 @@ def _run_prompts(options: Namespace, report: Report, output: Output) -> None:
         signals = Signals()
         # Each `session_start` names the pull request.
         shared = Namespace(**vars(options) | {"from_pr": None, "base": None})
-        daemon = Daemon(["--no-session", *daemon_arguments(shared)])
+        daemon = Daemon(["--no-session", "--unattended", *daemon_arguments(shared)])
         # Only now, so that these imports run beside the daemon's.
         import trio
 

@@ -822,6 +822,7 @@ export interface SessionStart {
   approvals?: "ask" | "sandboxed";
   fromPr?: number;
   base?: string;
+  unattended?: boolean;
   canAnswer?: boolean;
   tools?: ClientTool[];
   mcpServers?: Record<string, McpServer>;

@@ -103,9 +103,14 @@ export class Session {
 
   /** @internal */
   async start(): Promise<void> {
-    const { onApproval: _, onEvent: __, onQuestion, tools = [], ...fields } = this.#options;
+    const { onApproval, onEvent: _, onQuestion, tools = [], ...fields } = this.#options;
     this.#responder.tools = tools;
-    const request = { ...fields, tools: specs(tools), canAnswer: onQuestion !== undefined };
+    const request = {
+      unattended: onApproval === undefined,
+      ...fields,
+      tools: specs(tools),
+      canAnswer: onQuestion !== undefined,
+    };
     try {
       await this.#connection.request("session_start", request, (event) => this.take(event));
     } finally {

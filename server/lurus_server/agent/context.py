@@ -69,6 +69,8 @@ class AgentContext(NamedTuple):
     load_commands: Callable[[Notify], list[Command]]
     system_prompt: str | None  # in place of ours, for the main agent
     appended_prompt: str
+    unattended: bool
+    describe_project: Callable[[], Awaitable[str]]
     toolbox: Toolbox
     load_policy: Callable[[], Policy]  # the first request need not wait for its import
     save_rules: Callable[[Scope], Awaitable[None]]  # of a lasting decision

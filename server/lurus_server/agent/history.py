@@ -63,6 +63,7 @@ class History:
         self.frozen: EpochRecord | None = None
         self.request = ""  # the latest prompt's text, which a summary must not lose
         self.todos: list[Todo] = []
+        self.orientation: str | None = None  # the project as it was at the first request
         self.seen_files: dict[Path, int] = {}
         self.old_results = OldResults()
         self.cleared: list[str] = []  # the calls whose results were cleared, as Recall numbers them
@@ -92,7 +93,9 @@ class History:
                     kept["edit"] = record["edit"]
                 self.save(kept)
 
-        return History(save, self.call_ids)
+        history = History(save, self.call_ids)
+        history.orientation = self.orientation
+        return history
 
     @property
     def tokens(self) -> int:
@@ -121,6 +124,7 @@ class History:
                     "prompt": self.prompt,
                     "model": model,
                     "date": date,
+                    "orientation": self.orientation or "",
                     "system": system,
                     "tools": tools,
                 }
@@ -198,7 +202,7 @@ class History:
             self._clear(set(record["toolUseIds"]))
         elif record["kind"] == "epoch":
             self._close_calls()
-            self.frozen = record
+            self.frozen, self.orientation = record, record.get("orientation", "")
             self._restart(record["system"], record["tools"])
         elif record["kind"] == "compaction":
             self._summarise([*record.get("carried", ()), record["summary"]], record["keep"])

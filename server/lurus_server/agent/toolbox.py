@@ -10,6 +10,7 @@ from lurus_server.core.text import one_line
 from lurus_server.extensions.skills import SkillTool
 from lurus_server.models.families import knows_apply_patch
 from lurus_server.tools.apply_patch import ApplyPatch
+from lurus_server.tools.base import tool_spec
 from lurus_server.tools.bash import Bash, JobTool
 from lurus_server.tools.edit import Edit
 from lurus_server.tools.editing import EditingTool
@@ -37,6 +38,13 @@ _REPLACEABLE = {"TodoWrite", "WebFetch"}
 _COMES_WITH = {"Job": "Bash"}
 _EDITING = ("Edit", "Write")
 _PATCH = ApplyPatch()
+_BASH_PARAMETERS = Bash.spec["parameters"]["properties"]
+_BASH_CONFINED = tool_spec(
+    "Bash",
+    Bash.spec["description"],
+    {"command": _BASH_PARAMETERS["command"]},
+    {name: schema for name, schema in _BASH_PARAMETERS.items() if name != "unsandboxed"},
+)
 
 
 class Toolbox:
@@ -47,6 +55,7 @@ class Toolbox:
         skills = [skill for skill in skills if skill.for_model]
         self.mcp: McpServers | None = None
         self.is_forbidden: Callable[[str], bool] = lambda name: False  # by a rule, whatever it does
+        self.can_leave_sandbox = False  # there is one, and a person who could approve that
         self._client: dict[str, Tool] = {}
         self._built_in = _by_name(
             [
@@ -107,6 +116,8 @@ class Toolbox:
             and tool.only_in in (None, mode)
             and not (self.is_forbidden(name) or self.is_forbidden(_COMES_WITH.get(name, name)))
         ]
+        if mode != "agent" or not self.can_leave_sandbox:
+            specs = [_BASH_CONFINED if spec is Bash.spec else spec for spec in specs]
         if model.small:
             from lurus_server.agent.small_model import small_specs
 

@@ -43,6 +43,7 @@ def default_options(given: Namespace) -> SessionOptions:
         "save": not given.no_save,
         "allowHosts": given.allow_host or [],
         "requireSandbox": bool(given.require_sandbox),
+        "unattended": bool(given.unattended),
         "canAnswer": bool(given.can_answer),
     }
     if given.approvals:

@@ -29,6 +29,7 @@ from lurus_server.models.base import Options
 from lurus_server.process.programs import writable_folders
 from lurus_server.sandbox.kinds import sandbox_choice, sandbox_kind
 from lurus_server.session.consent import gather_consent, require_trust
+from lurus_server.session.orientation import describe_project
 from lurus_server.session.run_options import run_options
 from lurus_server.session.saved import SavedSession
 from lurus_server.session.session import Session
@@ -234,6 +235,7 @@ class _Opening:
             working_root=workspace.root,
             may_read=lambda path: load_policy().may_show(path),
         )
+        toolbox.can_leave_sandbox = not self._options["unattended"] and sandbox_kind() != "none"
         if "builtinTools" in self._run:
             toolbox.keep_only(self._run["builtinTools"])
         if any(each.get("deny") for each in rules):
@@ -271,6 +273,12 @@ class _Opening:
             nursery=self._nursery,
             show_status=lambda text: reporter.progress(text, 0, None),
         )
+
+        async def describe() -> str:
+            # Without rules nothing is hidden, and the first request need not wait for the policy.
+            may_list = load_policy().may_list if any(rules) else lambda path: True
+            return await describe_project(workspace, secrets, may_list) if folder else ""
+
         return AgentContext(
             workspace=workspace,
             instructions=instructions.text,
@@ -278,6 +286,8 @@ class _Opening:
             load_commands=functools.partial(_commands, home, root, skills, workspace.root, id_),
             system_prompt=self._run.get("systemPrompt"),
             appended_prompt=self._run.get("appendSystemPrompt", ""),
+            unattended=self._options["unattended"],
+            describe_project=describe,
             toolbox=toolbox,
             load_policy=load_policy,
             save_rules=functools.partial(_save_rules, project, journal),

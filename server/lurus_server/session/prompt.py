@@ -114,6 +114,8 @@ class PromptRun:
 
     async def _prepare(self) -> Mapping[str, Tool]:
         tools = clear_and_offer(self._context, await self._context.toolbox.all())
+        if self._context.history.orientation is None:
+            self._context.history.orientation = await self._context.describe_project()
         await self._add_steers()
         refresh_epoch(self._context, tools)
         return tools

@@ -76,6 +76,7 @@ class EpochRecord(_OfPrompt):
     kind: Literal["epoch"]
     model: str
     date: str
+    orientation: NotRequired[str]  # like `date`, a part of `system` that later epochs keep
     system: str
     tools: list[ToolSpec]
 
