@@ -169,3 +169,4 @@ def test_a_plain_prompt_imports_neither_mcp_nor_yaml(scratch):
     imported = {line.rpartition("|")[2].strip() for line in daemon.stderr.splitlines()}
     assert "lurus_server.extensions.skills" in imported
     assert imported.isdisjoint(["mcp", "yaml"])
+    assert {name for name in imported if ".mcp." in name} <= {"lurus_server.extensions.mcp.pool"}

@@ -9,11 +9,11 @@ from __future__ import annotations
 import time
 from typing import TYPE_CHECKING
 
-import trio
 from mcp.client.oauth import (
     AuthorizationRequiredError,
     OAuthApp,
     OAuthError,
+    OAuthUnavailableError,
     PreRegistrationRequiredError,
     RegisteredClient,
     ServerSettings,
@@ -132,8 +132,8 @@ def explain(error: Exception) -> str:
     """Return a sentence for the user."""
     if isinstance(error.__cause__, LurusError):  # from the store
         return error.__cause__.message
-    if isinstance(error.__cause__, trio.TooSlowError | TimeoutError):
-        return f"{error}: it took too long. Try again."
+    if isinstance(error, OAuthUnavailableError):
+        return f"{error}. Check that the server and its issuer can be reached, then try again."
     if isinstance(error, PreRegistrationRequiredError):
         problem = f"{error.issuer} takes only clients that were registered by hand."
         return f"{problem} Register one, and give its `clientId` under `oauth` in the entry."
