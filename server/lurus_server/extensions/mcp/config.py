@@ -66,7 +66,10 @@ def resolve(config: Json, root: Path, secrets: Secrets) -> McpServer:
     secrets.add_variables({"URL": server.get("url", "")})
     secrets.add([server.get("oauth", {}).get("clientSecret", "")])
     for name, value in server.get("headers", {}).items():
-        secrets.add_variables({"TOKEN" if name.lower().endswith("authorization") else name: value})
+        if name.lower().endswith("authorization"):  # a secret even if it looks like a word
+            secrets.add(value.split()[-1:])
+            name = "TOKEN"
+        secrets.add_variables({name: value})
     if "url" in server and not server["url"].lower().startswith(("http://", "https://")):
         raise ValueError("Its `url` does not start with http:// or https://. Correct the entry.")
     return server
