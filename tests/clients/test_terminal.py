@@ -430,3 +430,17 @@ def test_the_agent_cannot_read_the_history(scratch, model):
     results = model.requests[-1].tool_results
     assert len(results) == 2
     assert all("denied" in each.lower() and "project's prompt" not in each for each in results)
+
+
+def test_todos_and_a_patch_of_two_files(chat, scratch, model):
+    todos = [{"content": "Plan", "status": "completed"}, {"content": "Fix", "status": "pending"}]
+    patch = "*** Begin Patch\n*** Add File: a\n+one\n*** Add File: b\n+two\n*** End Patch"
+    model.play(Call("TodoWrite", {"todos": todos}), Call("apply_patch", {"input": patch}), "Over.")
+    window = chat("--model", "openai-chat/gpt-5", "--approvals", "sandboxed")
+    window.sees(IDLE)
+    window.enter("go")
+    shown = ("Todos · 1 of 2 done", "☒ Plan", "☐ Fix", "apply_patch a", "apply_patch b", "1 + two")
+    window.sees(*shown, "Over.", IDLE)
+    window.enter("/exit")
+    window.sees("exit 0")
+    assert chat("--continue").sees(*shown, IDLE).count("Todos") == 1

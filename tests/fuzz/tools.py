@@ -34,7 +34,7 @@ def patch(data):
         try:
             new, _ = apply_hunks(text, section.hunks)
         except ToolError as error:
-            nearest_line(text.split("\n"), error.wanted.split("\n"))
+            nearest_line(text.split("\n"), getattr(error, "wanted", "").split("\n"))
             continue
         signs = [sign for hunk in section.hunks for sign, _ in hunk.lines]
         if text.endswith("\n"):

@@ -83,12 +83,13 @@ def test_hunks(text, hunks, expected):
     assert apply_hunks(text, section.hunks)[0] == expected
 
 
-def test_a_hunk_that_fits_twice_says_so():
-    [section] = parse_patch(f"<<'EOF'\n{whole('*** Update File: f' + chr(10) + '-x')}EOF")
-    assert apply_hunks("x\ny\nx\n", section.hunks) == (
-        "y\nx\n",
-        ["Hunk 1 went to line 1; 3 fits too."],
-    )
+def test_a_hunk_that_fits_twice_is_refused_unless_it_follows_another():
+    [alone] = parse_patch("<<'EOF'\n" + whole("*** Update File: f\n-x") + "EOF")
+    with pytest.raises(ToolError, match="fits at lines 2 and 3"):
+        apply_hunks("a\nx\nx\n", alone.hunks)
+    [second] = parse_patch(whole("*** Update File: f\n-a\n@@\n-x"))
+    doubt = "Hunk 2 went to line 2; line 4 fits too."
+    assert apply_hunks("a\nx\ny\nx\n", second.hunks) == ("y\nx\n", [doubt])
 
 
 @pytest.mark.parametrize(

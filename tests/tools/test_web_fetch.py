@@ -10,9 +10,9 @@ from support.model_server import Call
 
 HTML = {"Content-Type": "text/html"}
 PAGE = """<html><head><meta charset="iso-8859-1"><title>Guide</title><script>NOISE</script></head>
-<body><nav>NOISE</nav><main><h2>Café<a href="#x"></a></h2><p>See <a href="../api">the_api</a>.
+<body><nav>NOISE</nav><main><h2>Café<a href="#x">¶</a></h2><p>See <a href="../api">the_api</a>.
 <img src="data:image/png;base64,NOISE" alt=""></p><pre><code>a &lt; b
-  c</code></pre><table><tr><th>k</th></tr><tr><td>v</td></tr></table></main><footer>NOISE</footer>"""
+  c</code></pre><table><tr><th>k<tr><td>v</table><ul><li>1<li>2</ul></main><footer>NOISE</footer>"""
 
 
 class Site(ThreadingHTTPServer):
@@ -61,6 +61,7 @@ def test_a_page_comes_as_markdown(site, tools):
     assert tools.ok("WebFetch", url=f"{site.url}/old", prompt="What?") == (
         f"[Redirected to {site.url}/docs/v2/guide]\n# Guide\n\n## Café\n\n"
         f"See [the_api]({site.url}/docs/api).\n\n```\na < b\n  c\n```\n\n| k |\n| --- |\n| v |"
+        "\n\n- 1\n- 2"
     )
 
 

@@ -5,14 +5,15 @@ from __future__ import annotations
 from bisect import bisect_left
 from functools import cache
 from itertools import accumulate, groupby
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
+from lurus_server.core.errors import ToolError
 from lurus_server.tools.diffs import split_lines
 from lurus_server.tools.files import BOM, readable
 from lurus_server.tools.matching import NotFound, line_ending, merge, plain
 
 if TYPE_CHECKING:
-    from collections.abc import Callable
+    from collections.abc import Callable, Iterator
 
     from lurus_server.tools.patch_format import Hunk
 
@@ -23,6 +24,16 @@ _COMPARISONS: tuple[Callable[[str], str], ...] = (
     lambda line: plain(line).strip(),
 )
 _ANY_INDENTATION = 2
+
+
+class _Place(NamedTuple):
+    hunk: Hunk
+    start: int
+    level: int  # of the comparison that found it
+
+    @property
+    def end(self) -> int:
+        return self.start + len(self.hunk.side("-"))
 
 
 class _Finder:
@@ -40,10 +51,10 @@ class _Finder:
                 return found, level
         return None
 
-    def find_by(self, level: int, sought: list[str], start: int) -> int | None:
+    def find_by(self, level: int, sought: list[str], start: int, end: int = -1) -> int | None:
         view, offsets = self._view(level)
         needle = "".join(f"\n{_COMPARISONS[level](line)}" for line in sought) + "\n"
-        at = view.find(needle, offsets[start])
+        at = view.find(needle, offsets[start], offsets[end] + 1)
         return bisect_left(offsets, at) if at >= 0 else None
 
     def _make_view(self, level: int) -> tuple[str, list[int]]:
@@ -58,30 +69,42 @@ def apply_hunks(text: str, hunks: list[Hunk]) -> tuple[str, list[str]]:
     ending, unended = line_ending(text), bool(text) and not text.endswith("\n")
     lines = split_lines(text + ending * unended)
     finder = _Finder(lines)
+    places: list[_Place] = []
+    for number, hunk in enumerate(hunks, 1):
+        places.append(_place(finder, hunk, places[-1].end if places else 0, len(lines), number))
+    doubts = list(_doubts(finder, places, len(lines)))
     parts: list[str] = []
-    doubts = []
     at = 0
-    for number, given in enumerate(hunks, 1):
-        hunk, start, level = _place(finder, given, at, len(lines), number)
-        old = hunk.side("-")
-        if level == _ANY_INDENTATION:
-            doubts.append(f"Hunk {number} fitted at line {start + 1} only with other indentation.")
-        elif old and not (hunk.anchors or hunk.at_end) and number == len(hunks):
-            # Codex takes the first place too. Before another hunk, that is how to reach the second.
-            other = finder.find_by(level, old, start + 1)
-            if other is not None:
-                doubts.append(f"Hunk {number} went to line {start + 1}; {other + 1} fits too.")
-        parts += lines[at:start]
-        at = start + len(old)
-        parts += _changed(lines[start:at], hunk, ending, alike=level != _ANY_INDENTATION)
+    for place in places:
+        found, alike = lines[place.start : place.end], place.level != _ANY_INDENTATION
+        parts += [*lines[at : place.start], *_changed(found, place.hunk, ending, alike=alike)]
+        at = place.end
     new = "".join(parts + lines[at:])
     if unended and new.endswith("\n"):
         new = new.removesuffix(ending if new.endswith(ending) else "\n")
     return bom + new, doubts
 
 
-def _place(finder: _Finder, hunk: Hunk, at: int, total: int, number: int) -> tuple[Hunk, int, int]:
-    """Return the hunk as it fits, its first line, and the comparison that found it."""
+def _doubts(finder: _Finder, places: list[_Place], total: int) -> Iterator[str]:
+    """Yield what is unsure about the places, or raise if nothing tells two of them apart."""
+    limits = [*(place.start for place in places[1:]), total]
+    for number, (hunk, start, level) in enumerate(places, 1):
+        if level == _ANY_INDENTATION:
+            yield f"Hunk {number} fitted at line {start + 1} only with other indentation."
+        old = hunk.side("-")
+        if not old or old == hunk.side("+") or hunk.anchors or hunk.at_end:
+            continue
+        other = finder.find_by(level, old, start + 1, limits[number - 1])
+        if other is not None and number == 1:
+            raise ToolError(
+                f"hunk 1 fits at lines {start + 1} and {other + 1}. Add context or an @@ line."
+            )
+        if other is not None:  # the first place after the hunk before is what Codex takes too
+            yield f"Hunk {number} went to line {start + 1}; line {other + 1} fits too."
+
+
+def _place(finder: _Finder, hunk: Hunk, at: int, total: int, number: int) -> _Place:
+    """Find where a hunk goes, from the line `at` on."""
     start = at
     for anchor in hunk.anchors:
         if found := finder.find([anchor], start):
@@ -91,15 +114,15 @@ def _place(finder: _Finder, hunk: Hunk, at: int, total: int, number: int) -> tup
             raise NotFound(problem, anchor)
     if not (old := hunk.side("-")):
         # Codex appends even after `@@ line`, which is never what is meant.
-        return hunk, start if start > at and not hunk.at_end else total, 0
+        return _Place(hunk, start if start > at and not hunk.at_end else total, 0)
     # Models repeat the anchor as the first line of context, and end on a blank line too many.
     start = max(at, start - 1)
     if found := finder.find(old, start, at_end=hunk.at_end):
-        return hunk, *found
+        return _Place(hunk, *found)
     if hunk.lines[-1] == (" ", "") and len(old) > 1:
         shorter = hunk._replace(lines=hunk.lines[:-1])
         if found := finder.find(old[:-1], start, at_end=hunk.at_end):
-            return shorter, *found
+            return _Place(shorter, *found)
     problem = f"the lines of hunk {number} were not found. Copy them exactly."
     if elsewhere := finder.find(old, 0):
         problem = (
