@@ -2,8 +2,8 @@
 
 `command` parses `arguments`, reads the `prompts` and makes a `plan`. `runner` runs an `attempt` for
 each job within the `budget`, and records it in `state` and `results`, which `output` and `junit`
-present. Jobs that need a copy of the checkout get `worktrees` made from a `snapshot`, and their
-changes come back as `patches`.
+present. Jobs that need a copy of the checkout get `worktrees`, and their changes come back as
+`patches`. The daemon makes and applies both, so nothing here runs git.
 """
 
 from __future__ import annotations

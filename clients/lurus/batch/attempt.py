@@ -32,22 +32,30 @@ class Attempt:
         self._show = show
         self._has_more_turns = False
         self._over_budget = False
+        self._is_cancelled = False
+        self.is_running = True  # until its `done`
 
-    async def run(self, session: dict[str, Any], request: dict[str, Any]) -> Done:
+    async def run(self, session: dict[str, Any], request: dict[str, Any]) -> None:
         """Run the prompt in a session of its own. Raises LurusError if it could not be sent."""
         connection = self._connection
         id_ = self._result["sessionId"] = (await connection.request(session))["sessionId"]
         try:
+            if self._is_cancelled:
+                raise LurusError("interrupted", "The prompt was cancelled.")
             async for event in connection.stream(self._limited(request) | {"sessionId": id_}):
                 if event["type"] == "done":
-                    self._finish(done := event)
+                    self._finish(event)
                 else:
                     self._follow(event)
         finally:
             # This ends its background commands, which must not write while a patch is made.
             with contextlib.suppress(LurusError):  # a daemon that has gone has closed it too
                 await connection.request({"type": "session_close", "sessionId": id_})
-        return done
+
+    def cancel(self) -> None:
+        if self.is_running and self._result["sessionId"] and not self._connection.core.ended:
+            self._connection.send({"type": "cancel", "sessionId": self._result["sessionId"]})
+        self._is_cancelled = True
 
     def _limited(self, request: dict[str, Any]) -> dict[str, Any]:
         left = self._budget.left
@@ -86,10 +94,10 @@ class Attempt:
         """
         if not self._over_budget and self._budget.left <= 0:
             self._over_budget = True
-            self._connection.send({"type": "cancel", "sessionId": self._result["sessionId"]})
+            self.cancel()
 
     def _finish(self, done: Done) -> None:
-        result = self._result
+        result, self.is_running = self._result, False
         result["response"] = done["text"]
         result["structuredOutput"] = done["structuredOutput"]
         result["tokens"] = done["usage"]["totalTokens"]

@@ -1,28 +1,46 @@
-"""Keeping patches, and applying them to the user's files."""
+"""Fetches and keeps patches, and has the daemon apply them to the user's files."""
 
 from __future__ import annotations
 
 import contextlib
 import hashlib
 import os
-import re
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from lurus.batch.files import writing
-from lurus.batch.git import GitError, Index, Store, names
+from lurus.batch.results import fail
+from lurus_protocol.errors import LurusError
 
 if TYPE_CHECKING:
     from lurus.batch.results import Result
     from lurus.batch.state import State
+    from lurus.client.asynchronous import Connection
 
-_APPLY = ("apply", "--whitespace=nowarn")
+
+async def fetch(result: Result, connection: Connection) -> None:
+    """Fill in what the prompt did in its worktree. If part of that is missing, the prompt fails."""
+    request = {"type": "diff", "sessionId": result["sessionId"], "ignored": False}
+    try:
+        report = await connection.request(request)
+    except LurusError as error:
+        if not result["error"]:  # a prompt that was refused has left no session
+            fail(result, error)
+        return
+    result["patch"] = report["diff"]
+    result["patchStatus"] = "unapplied" if report["diff"] else None
+    # An absolute path lies outside the worktree, where the change stays.
+    lacking = [each for each in report["skipped"] if not os.path.isabs(each["path"])]
+    if lacking and not result["error"]:
+        causes = " ".join(f"{each['path']}: {each['reason']}" for each in lacking[:10])
+        fail(result, LurusError("storage_failed", f"The patch is not whole. {causes}"))
 
 
-def save(patch: str, key: str, store: Store) -> Path:
-    """In the git folder, where it outlasts the run and shows in no `git status`."""
+def save(patch: str, key: str, root: Path) -> Path:
+    """Keep a patch in the git folder, where it outlasts the run and shows in no `git status`."""
     name = hashlib.sha256((key + patch).encode()).hexdigest()[:16]
-    path = store.shared / "lurus-patches" / f"{name}.patch"
+    with writing(root / ".git"):
+        path = _git_folder(root) / "lurus-patches" / f"{name}.patch"
     with writing(path):
         path.parent.mkdir(mode=0o700, exist_ok=True)
         draft = path.with_suffix(f".{os.urandom(6).hex()}")
@@ -31,47 +49,35 @@ def save(patch: str, key: str, store: Store) -> Path:
     return path
 
 
-async def apply(result: Result, key: str, store: Store, state: State) -> None:
-    """Whole or not at all. A conflict fails `result`, but not in `state`: a rerun tries again."""
-    patch, index = (result["patch"] or "").encode(), store.index(store.root)
+def _git_folder(root: Path) -> Path:
+    folder = root / ".git"
+    for pointer in (".", "commondir"):  # as in a submodule or a linked worktree
+        if (file := folder / pointer).is_file():
+            folder = file.parent / os.fsdecode(file.read_bytes()).removeprefix("gitdir:").strip()
+    return folder.resolve()
+
+
+async def apply(result: Result, key: str, connection: Connection, state: State) -> None:
+    """Apply all or nothing. A failure fails `result`, but not in `state`: a rerun tries again."""
+    request = {"type": "patch_apply", "cwd": result["checkout"], "patch": result["patch"]}
+    request |= {"sessionId": result["sessionId"]} if result["sessionId"] else {}
     # A run that was killed while it applied this patch may have got that far.
-    if not (result["patchStatus"] == "applying" and await _is_applied(patch, index)):
-        state.record(key, result | {"patchStatus": "applying"})
-        try:
-            await _merge(patch, index)
-        except GitError as error:
-            if not (result["reused"] and await _is_applied(patch, index)):  # by hand
-                state.record(key, result | {"patchStatus": "unapplied"})
-                _fail(result, error)
-                return
+    maybe_applied = result["patchStatus"] == "applying"
+    state.record(key, result | {"patchStatus": "applying"})
+    try:
+        await connection.request({**request, "maybeApplied": maybe_applied})
+    except LurusError as error:
+        if error.code in ("daemon_died", "interrupted", "shutting_down"):
+            problem = "lurus ended while it applied this patch, which may or may not be there."
+            fail(result, LurusError(error.code, f"{problem} The next run takes back half a patch."))
+            raise
+        state.record(key, result | {"patchStatus": "unapplied"})
+        result["patchStatus"] = "conflict" if error.code == "patch_conflict" else "unapplied"
+        fail(result, error)
+        return
     file, result["patchFile"], result["patchStatus"] = result["patchFile"], None, "applied"
     state.record(key, result)
     if file:
         with contextlib.suppress(OSError):
             os.unlink(file)
             os.rmdir(os.path.dirname(file))
-
-
-async def _merge(patch: bytes, index: Index) -> None:
-    """Three-way, so that neighbouring changes fit, and apart, so that no markers are left."""
-    rows = names(await index.git(*_APPLY, "--numstat", "-z", stdin=patch))
-    before = await index.add({row.split("\t", 2)[2] for row in rows})
-    await index.git(*_APPLY, "--cached", "--3way", stdin=patch)
-    if change := await index.diff(before, await index.tree()):
-        await index.git(*_APPLY, stdin=change.encode())
-
-
-async def _is_applied(patch: bytes, index: Index) -> bool:
-    try:
-        await index.git(*_APPLY, "--reverse", "--check", stdin=patch)
-    except GitError:
-        return False
-    return True
-
-
-def _fail(result: Result, error: GitError) -> None:
-    files = re.findall(r"Applied patch to '(.*?)' with conflicts", error.said)
-    cause = f"It conflicts in {', '.join(files)}." if files else f"Git says: {error.said[:1000]}"
-    message = f"No part of the patch was applied. {cause}"
-    result["status"], result["patchStatus"] = "error", "conflict"
-    result["error"] = {"code": "patch_conflict", "message": message, "retryable": False}

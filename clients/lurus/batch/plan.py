@@ -88,12 +88,6 @@ async def _place(connection: Connection, options: Namespace, prompt: Prompt) -> 
     return _Place(settings, session, root, wanted)
 
 
-async def private_folders(connection: Connection) -> list[Path]:
-    """Return the folders that hold keys. In CI they are sometimes put inside the checkout."""
-    status = await connection.request({"type": "status", "cwd": "/"})
-    return [Path(status["settingsPath"]).parent.resolve(), _home()]
-
-
 def _home() -> Path:
     return Path(os.path.realpath(os.path.expanduser("~")))
 

@@ -14,7 +14,7 @@ import trio
 from lurus.batch import patches
 from lurus.batch.attempt import Attempt
 from lurus.batch.budget import Budget
-from lurus.batch.plan import Job, plan, private_folders
+from lurus.batch.plan import Job, plan
 from lurus.batch.results import Report, Result, fail, new_result
 from lurus.batch.worktrees import Worktrees
 from lurus.client.asynchronous import Connection
@@ -27,7 +27,6 @@ if TYPE_CHECKING:
     from argparse import Namespace
     from collections.abc import Iterator
 
-    from lurus.batch.git import Store
     from lurus.batch.output import Output
     from lurus.batch.signals import Signals
     from lurus.batch.state import State
@@ -50,6 +49,7 @@ class Runner:
         self._worktrees = Worktrees()
         self._interruption: LurusError | None = None
         self._preparing: set[trio.CancelScope] = set()
+        self._attempts: set[Attempt] = set()
         self._progress = trio.Event()
         self._running = 0
         self._stopped = False
@@ -67,10 +67,10 @@ class Runner:
             nursery.cancel_scope.cancel()
 
     async def _run_all(self, jobs: list[Job]) -> None:
-        waiting = [job for job in jobs if not await self._reuse(job)]
+        waiting = [job for job in jobs if not self._reuse(job)]
         with self._interruptible():
             for root in {job.root for job in waiting if job.has_worktree}:
-                await self._worktrees.take_snapshot(root, await private_folders(self._connection))
+                await self._worktrees.take_snapshot(root, self._connection)
         self._output.begin()
         async with trio.open_nursery() as nursery:
             for job in waiting:
@@ -85,7 +85,7 @@ class Runner:
                 self._budget.start(job.prompt.number)
                 nursery.start_soon(self._run_one, job)
 
-    async def _reuse(self, job: Job) -> bool:
+    def _reuse(self, job: Job) -> bool:
         result = self._state.success(job.key)
         if not result or (result["deniedActions"] and self._options.fail_on_denied):
             return False
@@ -95,7 +95,7 @@ class Runner:
         result["checkout"] = None if result["patch"] is None else str(job.root)
         self._report.results[result["index"]] = result
         if result["patch"] and result["patchStatus"] != "applied":
-            self._save_patch(job, result, await self._worktrees.store(job.root))
+            self._save_patch(job, result)
         return True
 
     async def _run_one(self, job: Job) -> None:
@@ -124,26 +124,31 @@ class Runner:
         with self._stopping_on_error():
             self._output.finished(result)
 
-    async def _attempt(self, session: dict[str, Any], job: Job, result: Result) -> list[str]:
-        """Run a job's prompt, and return the files that the editing tools changed."""
+    async def _attempt(self, session: dict[str, Any], job: Job, result: Result) -> None:
         attempt = Attempt(self._connection, self._budget, result, self._output.event)
-        return (await attempt.run(session, job.request))["changedFiles"]
+        self._attempts.add(attempt)
+        try:
+            await attempt.run(session, job.request)
+        finally:
+            self._attempts.remove(attempt)
 
     async def _run_in_worktree(self, job: Job, result: Result) -> None:
-        async with self._worktrees.open(job.root, Path(job.session["cwd"])) as worktree:
+        real_cwd, seconds = job.session["cwd"], job.request.get("timeoutSeconds", math.inf)
+        async with self._worktrees.place(job.root) as top:
             with self._interruptible():
-                seconds = job.request.get("timeoutSeconds", math.inf)
-                await worktree.prepare(self._options.setup, seconds)
-            session = job.session | {"cwd": str(worktree.cwd), "configCwd": job.session["cwd"]}
-            edited = await self._attempt(session, job, result)
-            result["patch"], result["checkout"] = await worktree.patch(edited), str(job.root)
+                cwd = await self._worktrees.prepare(
+                    top, job.root, Path(real_cwd), self._options.setup, seconds
+                )
+            await self._attempt(job.session | {"cwd": str(cwd), "configCwd": real_cwd}, job, result)
+            if result["sessionId"]:
+                await patches.fetch(result, self._connection)
+                result["checkout"] = str(job.root)
             if result["patch"]:
-                result["patchStatus"] = "unapplied"
-                self._save_patch(job, result, worktree.store)
+                self._save_patch(job, result)
 
-    def _save_patch(self, job: Job, result: Result, store: Store) -> None:
+    def _save_patch(self, job: Job, result: Result) -> None:
         try:
-            result["patchFile"] = str(patches.save(result["patch"] or "", job.key, store))
+            result["patchFile"] = str(patches.save(result["patch"] or "", job.key, job.root))
         except LurusError as error:
             self._output.warn(f"{error.message} The patch is only in the output.")
 
@@ -178,8 +183,7 @@ class Runner:
             if self._interruption or not result or result["error"]:
                 continue
             if result["patchStatus"] in ("unapplied", "applying"):
-                store = await self._worktrees.store(job.root)
-                await patches.apply(result, job.key, store, self._state)
+                await patches.apply(result, job.key, self._connection, self._state)
                 self._output.failure(result)
 
     def _stop(self, error: LurusError) -> None:
@@ -210,10 +214,11 @@ class Runner:
             raise self._interruption
 
     def _interrupt(self, error: LurusError) -> None:
-        """Stop the daemon, which cancels its prompts. If it sends no `done`, the core does."""
+        """Cancel the prompts. The daemon stays, to give their patches and finish applying one."""
         self._interruption = self._connection.core.cause = self._interruption or error
         self._stop(error)
-        self._connection.daemon.stop()
+        for attempt in self._attempts:
+            attempt.cancel()
         for scope in self._preparing:
             scope.cancel()
 
@@ -227,8 +232,10 @@ class Runner:
             signals.notify = lambda: None
         self._interrupt(signals.error)
         await trio.sleep(STOP_SECONDS)
-        self._connection.daemon.stop(force=True)
-        await trio.sleep(_PATCH_SECONDS)
+        if not any(attempt.is_running for attempt in self._attempts):
+            await trio.sleep(_PATCH_SECONDS)
+        self._connection.daemon.stop(force=True)  # the core then gives each prompt its `done`
+        await trio.sleep(STOP_SECONDS)
         everything.cancel()
 
     async def _show_other_events(self) -> None:

@@ -10,20 +10,28 @@ from pathlib import Path
 
 import trio
 
-from lurus.batch.git import plain_environment
 from lurus_protocol.errors import LurusError
 
 _TAIL_BYTES = 2000
+# A command may have planted a program in the user's PATH, as in an activated virtualenv.
+SYSTEM_PATH = f"{os.defpath}:/usr/local/bin:/run/current-system/sw/bin"
+# The key, and what would point git elsewhere when a git hook runs us.
+_WITHHELD = (
+    "LURUS_API_KEY", "GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_PREFIX",
+    "GIT_OBJECT_DIRECTORY",
+)  # fmt: skip
 # The end of its stdin ends its whole process group, so nothing outlives the command, or us.
 _SUPERVISED = 'exec 3<&0 </dev/null; (read -r line <&3; kill -s KILL 0) & exec "$0" -c "$1" 3<&-'
 
 
 async def run_setup(command: str, top: Path, checkout: Path, seconds: float) -> None:
+    bash = shutil.which("bash", path=SYSTEM_PATH) or "/bin/sh"
+    env = {name: value for name, value in os.environ.items() if name not in _WITHHELD}
     with tempfile.TemporaryFile() as log:
         process = await trio.lowlevel.open_process(
-            ["/bin/sh", "-c", _SUPERVISED, shutil.which("bash") or "/bin/sh", command],
+            ["/bin/sh", "-c", _SUPERVISED, bash, command],
             cwd=top,
-            env=plain_environment() | {"LURUS_PROJECT_DIR": str(checkout), "PWD": str(top)},
+            env=env | {"LURUS_PROJECT_DIR": str(checkout), "PWD": str(top)},
             stdin=subprocess.PIPE,
             stdout=log,
             stderr=log,

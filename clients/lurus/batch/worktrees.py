@@ -1,4 +1,4 @@
-"""A private copy of the checkout for each prompt, and the patch of what the prompt did there."""
+"""A private copy of the checkout for each prompt."""
 
 from __future__ import annotations
 
@@ -8,23 +8,22 @@ import os
 import shutil
 import subprocess
 import tempfile
-from collections.abc import AsyncIterator, Iterable
-from pathlib import Path, PurePath
+from pathlib import Path
+from typing import TYPE_CHECKING
 
 import trio
 
 from lurus.batch.files import writing
-from lurus.batch.git import DISK_WORK, GitError, Index, Store, names
-from lurus.batch.setup import run_setup
-from lurus.batch.snapshot import Snapshot, take_snapshot
+from lurus.batch.setup import SYSTEM_PATH, run_setup
 from lurus_protocol.errors import LurusError
 
+if TYPE_CHECKING:
+    from collections.abc import AsyncIterator
+
+    from lurus.client.asynchronous import Connection
+
 # Commands can leave what cannot be read, and Go leaves folders that cannot be emptied.
-_UNLOCK = (
-    r'find "$0" -type d ! -perm -700 -exec chmod u+rwx {} \; '
-    r"-o -type f ! -perm -400 -exec chmod u+r {} +"
-)
-_REMOVE = f'rm -rf "$0" || {{ {_UNLOCK}; rm -rf "$0"; }}'
+_REMOVE = 'rm -rf "$0" || { chmod -R u+rwX "$0"; rm -rf "$0"; }'
 # Its stdin ends without a line if we are killed. The daemon's commands may then write for 2 s more.
 _JANITOR = f'read -r line || {{ rm -rf "$0"; sleep 3; }}; {_REMOVE}'
 
@@ -36,8 +35,8 @@ class Worktrees:
         self._folder: Path | None = None
         self._janitor: subprocess.Popen[bytes] | None = None
         self._numbers = itertools.count(1)
-        self._stores: dict[Path, Store] = {}
-        self._snapshots: dict[Path, Snapshot] = {}
+        self._snapshots: dict[Path, Path] = {}
+        self._removals = trio.CapacityLimiter(16)  # more would only use up file descriptors
 
     async def __aenter__(self) -> Worktrees:
         return self
@@ -46,110 +45,53 @@ class Worktrees:
         if self._janitor:
             self._janitor.communicate(b"\n")
 
-    async def store(self, root: Path) -> Store:
-        if root not in self._stores:
-            with writing("the temporary folder (TMPDIR)"):
-                self._stores[root] = await Store.create(self._new_path(), root)
-        return self._stores[root]
-
-    async def take_snapshot(self, root: Path, private: Iterable[Path]) -> None:
-        store = await self.store(root)
-        with writing(store.folder):
-            self._snapshots[root] = await take_snapshot(store, [*private, store.folder.parent])
+    async def take_snapshot(self, root: Path, connection: Connection) -> None:
+        """Copy a checkout as it is now, so that all its worktrees start alike."""
+        with writing("the temporary folder (TMPDIR)"):
+            path = self._snapshots[root] = self._new_path()
+        await connection.request({"type": "checkout_copy", "cwd": str(root), "path": str(path)})
 
     @contextlib.asynccontextmanager
-    async def open(self, root: Path, cwd: Path) -> AsyncIterator[Worktree]:
+    async def place(self, root: Path) -> AsyncIterator[Path]:
+        """Yield the path for a worktree, and remove it afterwards."""
         folder = self._new_path()
         try:
-            with writing(folder):
-                yield Worktree(self._snapshots[root], folder / (root.name or "root"), cwd)
+            yield folder / (root.name or "root")
         finally:
-            await _shell(_REMOVE, folder)  # what is left falls to the janitor
+            with contextlib.suppress(OSError):  # what is left falls to the janitor
+                async with self._removals:
+                    await trio.run_process(
+                        ["/bin/sh", "-c", _REMOVE, str(folder)],
+                        check=False,
+                        env={"PATH": SYSTEM_PATH},
+                        stderr=subprocess.DEVNULL,
+                        start_new_session=True,
+                    )
+
+    async def prepare(
+        self, top: Path, root: Path, real_cwd: Path, setup: str | None, seconds: float
+    ) -> Path:
+        """Make a worktree at `top`, and return the folder in it that stands for `real_cwd`."""
+        cwd = top / real_cwd.relative_to(root)
+        with writing(top):
+            await trio.to_thread.run_sync(shutil.copytree, self._snapshots[root], top, True)
+            if setup:
+                await run_setup(setup, top, root, seconds)
+            if not cwd.exists() and os.listdir(real_cwd):
+                problem = f"Git ignores what is in {real_cwd}, so a worktree lacks it."
+                raise LurusError("setup_failed", f"{problem} Make it with --setup, or run one job.")
+            cwd.mkdir(parents=True, exist_ok=True)
+        return cwd
 
     def _new_path(self) -> Path:
         if self._folder is None:
             self._folder = Path(tempfile.mkdtemp(prefix="lurus-batch-")).resolve()
             self._janitor = subprocess.Popen(
                 ["/bin/sh", "-c", _JANITOR, self._folder],
+                env={"PATH": SYSTEM_PATH},
                 stdin=subprocess.PIPE,
                 stdout=subprocess.DEVNULL,
                 stderr=subprocess.DEVNULL,
                 start_new_session=True,
             )
         return self._folder / str(next(self._numbers))
-
-
-class Worktree:
-    def __init__(self, snapshot: Snapshot, top: Path, real_cwd: Path) -> None:
-        self.store = snapshot.store
-        self.cwd = top / real_cwd.relative_to(self.store.root)
-        self._real_cwd = real_cwd
-        self._snapshot = snapshot
-        self._index = self.store.index(top)
-        self._before = snapshot.tree
-        self._from_setup: set[PurePath] = set()  # ignored files and folders
-
-    async def prepare(self, setup: str | None, seconds: float) -> None:
-        index = self._index
-        await trio.to_thread.run_sync(
-            shutil.copytree, self._snapshot.repository, index.top / ".git"
-        )
-        await index.git("read-tree", "--reset", "-u", self._before)
-        if setup:
-            await run_setup(setup, index.top, self.store.root, seconds)
-            self._before = await self._tree([])
-            ignored = ("--others", "--ignored", "--exclude-standard", "--directory")
-            self._from_setup = set(
-                map(PurePath, names(await index.git("ls-files", "-z", *ignored)))
-            )
-        if not self.cwd.exists() and os.listdir(self._real_cwd):
-            problem = f"Git ignores what is in {self._real_cwd}, so a worktree lacks it."
-            raise LurusError("setup_failed", f"{problem} Make it with --setup, or run one job.")
-        self.cwd.mkdir(parents=True, exist_ok=True)
-
-    async def patch(self, edited: list[str]) -> str:
-        """`edited` is relative to `cwd`. Those files count even if ignored, as do staged ones."""
-        index = self._index
-        await _shell(_UNLOCK, index.top)
-        wanted = [os.path.relpath(self.cwd / name, index.top) for name in edited]
-        staged = index.top / ".git" / "index"
-        if staged.is_file():
-            with contextlib.suppress(GitError):  # the prompt may have left anything there
-                wanted += names(await Index(self.store, index.top, staged).git("ls-files", "-z"))
-        patch = await index.diff(self._before, await self._tree(wanted))
-        index.file.unlink(missing_ok=True)
-        return patch
-
-    async def _tree(self, wanted: list[str]) -> str:
-        """The files as they are now."""
-        index = self._index
-        gone = await index.git("diff-files", "-z", "--name-only", "--diff-filter=DT")
-        await index.update(names(gone), "--force-remove")
-        changed = await _changed_files(index)
-        known = set(names(await index.git("ls-files", "-z")))
-        new = {name for name in (*changed, *wanted) if name not in known}
-        left_out = {name for name in new if self._is_from_setup(PurePath(name))}
-        return await index.add((set(changed) | new) - left_out)
-
-    def _is_from_setup(self, path: PurePath) -> bool:
-        return not self._from_setup.isdisjoint((path, *path.parents))
-
-
-async def _changed_files(index: Index) -> list[str]:
-    """Git lists a nested repository as `name/`. For a patch, it is a folder like any other."""
-    listed = names(
-        await index.git("ls-files", "-z", "--modified", "--others", "--exclude-standard")
-    )
-    for folder in [name for name in listed if name.endswith("/")]:
-        inner = await _changed_files(index.store.index(index.top / folder))
-        listed += [folder + name for name in inner]
-    return listed
-
-
-async def _shell(script: str, folder: Path) -> None:
-    with contextlib.suppress(OSError):
-        async with DISK_WORK:
-            command = ["/bin/sh", "-c", script, str(folder)]
-            await trio.run_process(
-                command, check=False, stderr=subprocess.DEVNULL, start_new_session=True
-            )

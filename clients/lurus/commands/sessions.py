@@ -1,9 +1,12 @@
-"""`lurus sessions`: lists, shows, forks, exports, rewinds and deletes sessions."""
+"""`lurus sessions`: lists, shows, forks, exports, diffs, rewinds, prunes and deletes sessions."""
 
 from __future__ import annotations
 
 import itertools
+import os
+import re
 import time
+from argparse import ArgumentTypeError
 from typing import TYPE_CHECKING
 
 from lurus.commands.common import add_json_flag, connect, print_result, table
@@ -18,14 +21,16 @@ if TYPE_CHECKING:
 
     from lurus.client.blocking import Connection
     from lurus_protocol.events import Event
-    from lurus_protocol.results import Rewound, SessionEntry
+    from lurus_protocol.results import DiffReport, Rewound, SessionEntry
 
 _EXAMPLES = """
     lurus sessions
     lurus sessions list --all --json
     lurus sessions show ID
     lurus sessions export ID > session.md
-    lurus sessions rewind ID 3
+    lurus sessions diff ID 3
+    lurus sessions rewind ID 3 --dry-run
+    lurus sessions prune --older-than 30
     lurus chat --resume "$(lurus sessions fork ID)" "Try another way"
 """
 
@@ -47,17 +52,33 @@ def _parser() -> Parser:
     fork = add("fork", _fork, "copy a session, and print the copy's id")
     export = add("export", _export, "print a session as Markdown, or its journal")
     export.add_argument("--format", choices=("markdown", "jsonl"), default="markdown")
-    rewind = add("rewind", _rewind, "return a session and its edited files to before a prompt")
-    for action in (show, fork, export, rewind):
+    rewind = add("rewind", _rewind, "return a session and its files to before a prompt")
+    diff = add("diff", _diff, "print what a session, or one prompt of it, did to files")
+    for action in (show, fork, export, rewind, diff):
         action.add_argument("id", metavar="ID")
-    rewind.add_argument("number", type=count, metavar="N", help="the prompt's number in `show`")
+    target = rewind.add_mutually_exclusive_group(required=True)
+    for each in (target, diff):
+        each.add_argument("number", nargs="?", type=count, metavar="N", help="a prompt of `show`")
+    target.add_argument("--undo", action="store_true", help="take back the last rewind")
+    rewind.add_argument("--force", action="store_true", help="overwrite later changes too")
     rewind.add_argument("--keep-files", action="store_true", help="leave files as they are")
     for action, flag in itertools.product((fork, rewind), ("--trust", "--model")):
         action.add_argument(flag, **SESSION_FLAGS[flag])
-    for action in (listing, show, fork, rewind):
+    prune = add("prune", _prune, "delete this project's sessions that were long unused")
+    prune.add_argument("--older-than", type=_days, required=True, metavar="DAYS", help="their age")
+    prune.add_argument("--all", action="store_true", help="of every project")
+    for action in (rewind, prune):
+        action.add_argument("--dry-run", action="store_true", help="only say what would change")
+    for action in (listing, show, fork, rewind, diff, prune):
         add_json_flag(action)
     add("delete", _delete, "delete sessions for good").add_argument("ids", nargs="+", metavar="ID")
     return parser
+
+
+def _days(text: str) -> float:
+    if not re.fullmatch(r"[0-9]{1,6}(\.[0-9]+)?d?", text):
+        raise ArgumentTypeError(f"{text!r} is not a number of days, such as 30")
+    return float(text.removesuffix("d"))
 
 
 def _list(connection: Connection, options: Namespace) -> int:
@@ -122,24 +143,66 @@ def _export(connection: Connection, options: Namespace) -> int:
     return 0
 
 
+def _diff(connection: Connection, options: Namespace) -> int:
+    request = {"type": "diff", "sessionId": options.id}
+    report: DiffReport = connection.request(
+        request | ({"promptNumber": options.number} if options.number else {})
+    )
+    if options.json:
+        print_result(report)
+    elif os.isatty(console.STDOUT):
+        console.out(report["diff"] or "No file was changed.")
+    else:  # byte for byte, for `git apply`
+        console.write_stdout(report["diff"].encode())
+    for file in report["skipped"]:
+        console.note(f"Not in the diff: {file['path']}: {file['reason']}")
+    return 1 if report["skipped"] else 0
+
+
 def _rewind(connection: Connection, options: Namespace) -> int:
     rewound: Rewound = connection.request(
         {
             "type": "rewind",
             "sessionId": _open(connection, resume=options.id),
-            "promptNumber": options.number,
+            **({"undo": True} if options.undo else {"promptNumber": options.number}),
             "files": not options.keep_files,
+            "dryRun": options.dry_run,
+            "force": options.force,
         }
     )
     if options.json:
         print_result(rewound)
     else:
-        rows = [("Restored", path) for path in rewound["restored"]]
+        took, restored = (
+            ("Would take", "Would restore") if options.dry_run else ("Took", "Restored")
+        )
+        what = "the rewind." if options.undo else f"prompt {options.number}: {rewound['text']}"
+        rows = [(restored, path) for path in rewound["restored"]]
         rows += [
             ("Not restored", f"{file['path']}: {file['reason']}") for file in rewound["skipped"]
         ]
-        console.out(f"Took back prompt {options.number}: {rewound['text']}\n{table(rows)}")
+        console.out(f"{took} back {what}\n{table(rows)}")
+        if rewound["headMoved"]:
+            console.note("HEAD has moved since. Commits and branches are left as they are.")
     return 1 if rewound["skipped"] else 0
+
+
+def _prune(connection: Connection, options: Namespace) -> int:
+    pruned = connection.request(
+        {
+            "type": "session_prune",
+            "olderThanDays": options.older_than,
+            "allProjects": options.all,
+            "dryRun": options.dry_run,
+        }
+    )
+    if options.json:
+        print_result(pruned)
+    else:
+        verb = "Would delete" if options.dry_run else "Deleted"
+        lines = [f"{verb} {session_id}." for session_id in pruned["sessionIds"]]
+        console.out("\n".join(lines) or "No closed session is that old.")
+    return 0
 
 
 def _delete(connection: Connection, options: Namespace) -> int:

@@ -6,14 +6,13 @@ import contextlib
 import heapq
 import os
 import re
-import subprocess
 from typing import TYPE_CHECKING, NamedTuple
 
-import anyio
-
 from lurus.terminal.commands import COMMANDS
+from lurus_protocol.errors import LurusError
 
 if TYPE_CHECKING:
+    from lurus.client.asynchronous import Connection
     from lurus.terminal.commands import Command, Options
 
 MAX_SUGGESTIONS = 200
@@ -39,16 +38,12 @@ class Suggester:
         self._options = options
         self._files: list[str] = []
 
-    async def index(self, cwd: str) -> None:
+    async def index(self, connection: Connection, cwd: str) -> None:
         """Learn the files of the project, so that a name finds one in any folder."""
         self._cwd = cwd
-        # A repository's own configuration may name a file monitor, which is a program.
-        command = ["git", "-c", "core.fsmonitor=false", "ls-files", "-zco", "--exclude-standard"]
-        with contextlib.suppress(OSError):
-            listed = await anyio.run_process(
-                command, cwd=cwd, check=False, stdin=subprocess.DEVNULL
-            )
-            self._files = os.fsdecode(listed.stdout).split("\0")[:-1][:MAX_INDEXED_FILES]
+        with contextlib.suppress(LurusError):  # the folder's own names are still offered
+            files = await connection.paged({"type": "file_list", "cwd": cwd}, "files")
+            self._files = files[:MAX_INDEXED_FILES]
 
     def suggest(self, text: str) -> list[Suggestion]:
         if match := _NAME.fullmatch(text):

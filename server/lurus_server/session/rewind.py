@@ -1,110 +1,131 @@
-"""Takes a session back to before a prompt, and with it the files that the editing tools changed."""
+"""Takes a session and its files back to before a prompt, or undoes that."""
 
 from __future__ import annotations
 
-import os
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import trio
 
-from lurus_protocol import codec
 from lurus_protocol.errors import LurusError
-from lurus_server.core.files import write_atomically
+from lurus_server.checkpoints.edits import add_up, loaded, stored
+from lurus_server.checkpoints.listing import head
+from lurus_server.checkpoints.restore import locked, obstacles, restore
+from lurus_server.checkpoints.versions import NO_COPY, Edit, flush, is_file, look, same
+from lurus_server.core.files import storing
 from lurus_server.core.reporter import receipt
-from lurus_server.core.workspace import real
-from lurus_server.storage.journal import digest
+from lurus_server.session.changes import Changes, chains_of
 from lurus_server.storage.reader import read_journal
 
 if TYPE_CHECKING:
-    from collections.abc import Iterable
-
     from lurus_protocol.requests import Rewind
     from lurus_protocol.results import Rewound, SkippedFile
+    from lurus_server.checkpoints.versions import Copies
     from lurus_server.session.session import Session
-    from lurus_server.storage.records import EditRecord, Record
+    from lurus_server.storage.records import RewindRecord, StoredEdit
 
-    _Edits = dict[str, list[EditRecord]]  # by path
-
-
-class _LeftAlone(Exception):
-    pass
+_CHANGED = "Something else has changed it since. Forcing the rewind overwrites that."
 
 
 async def rewind_session(session: Session, request: Rewind) -> Rewound:
-    number, journal = request["promptNumber"], session.journal
-    text, last, edits = await read_journal(journal.path, lambda reader: _since(number, reader))
-    if text is None or number > last:
-        problem = f"The session has no finished prompt number {number}."
-        raise LurusError("not_found", f"{problem} Take a `promptNumber` from its history.")
-    context = session.context
-    journal.append({"kind": "rewind", "first": number, "last": last})
-    with trio.CancelScope(shield=True):  # the history must follow the journal
-        await read_journal(journal.path, context.history.load)
-        if (session.preface.sent_with or 0) >= number:
+    context, journal = session.context, session.journal
+    workspace, is_dry = context.workspace, request.get("dryRun", False)
+    if ("promptNumber" in request) == request.get("undo", False):
+        raise LurusError("invalid_request", "Give either `promptNumber` or `undo`.")
+    number = request.get("promptNumber", 0)
+    changes = await read_journal(journal.path, lambda reader: Changes(reader, number or 1))
+    record, past = _rewinding(changes, number) if number else _undoing(changes)
+    with_files = request.get("files", True)
+
+    def change_files(log: Path) -> tuple[list[Edit], dict[str, str]]:
+        edits, skipped = _plan(past, workspace.root, changes.copies, request.get("force", False))
+        if not is_dry:
+            _keep_present(edits, changes.copies)
+            journal.flush()
+            marked = (loaded(each, workspace.root) for each in past if each.get("linked"))
+            linked = {edit.path for edit in marked if edit}
+            record["edits"] = [stored(edit, workspace.root, linked) for edit in edits]
+            restore(edits, changes.copies.get, log, linked, lambda: journal.append(record))
+            journal.flush()
+        return edits, skipped
+
+    edits: list[Edit] = []
+    left: dict[str, str] = {}
+    if past and with_files:
+        async with locked(workspace.root, context.checkpoints.scratch) as log:
+            with storing(workspace.root):
+                edits, left = await trio.to_thread.run_sync(change_files, log)
+    elif not is_dry:
+        journal.append(record)
+    restored = [Path(edit.path) for edit in edits if is_file(edit.before) or is_file(edit.after)]
+    if not is_dry:
+        with trio.CancelScope(shield=True):  # the history must follow the journal
+            await read_journal(journal.path, context.history.load)
+        if number and (session.preface.sent_with or 0) >= number:
             session.preface.sent_with = None
-        chosen = edits if request.get("files", True) else {}
-        restored, skipped = await trio.to_thread.run_sync(_restore_all, session, chosen)
+        for path in restored:
+            context.shell.accept_change(path)
+    skipped: list[SkippedFile] = changes.unknown() if number and with_files else []
+    skipped += [{"path": workspace.display(Path(p)), "reason": why} for p, why in left.items()]
     return {
         **receipt(request),
         "request": "rewind",
-        "text": text,
-        "restored": restored,
+        "text": (changes.text or "") if number else "",
+        "restored": [workspace.display(path) for path in restored],
         "skipped": skipped,
+        "headMoved": bool(number and changes.heads and changes.heads[0] != head(workspace.root)),
         **context.size(),
     }
 
 
-def _since(number: int, records: Iterable[Record]) -> tuple[str | None, int, _Edits]:
-    """Return a prompt's text, the last finished prompt's number, and the edits between them."""
-    text, last = None, 0
-    edits: _Edits = {}
-    for record in records:
-        if record["kind"] == "prompt" and record["prompt"] == number:
-            text = record["text"]
-        elif record["kind"] == "done":  # prompts that wait behind this request have none yet
-            last = max(last, record["prompt"])
-        elif record["kind"] == "edit" and record["prompt"] >= number:
-            edits.setdefault(record["path"], []).append(record)
-    return text, last, edits
+def _rewinding(changes: Changes, number: int) -> tuple[RewindRecord, list[StoredEdit]]:
+    """Return the record of a rewind, and the edits that it takes back."""
+    hiding = [each for each in changes.rewinds if each["first"] <= number <= each["last"]]
+    is_gone = any(each["first"] != number for each in hiding)  # the same rewind may be repeated
+    if changes.text is None or number > changes.last or is_gone:
+        problem = f"The session has no finished prompt number {number}."
+        raise LurusError("not_found", f"{problem} Take a `promptNumber` from its history.")
+    return {"kind": "rewind", "first": number, "last": changes.last, "edits": []}, changes.edits
 
 
-def _restore_all(session: Session, edits: _Edits) -> tuple[list[str], list[SkippedFile]]:
-    root = codec.clean(str(session.context.workspace.root))  # as a journal holds it
-    restored: list[str] = []
-    skipped: list[SkippedFile] = []
-    for name, chain in edits.items():
-        path = Path(name)
-        shown = session.context.workspace.display(path)
-        try:
-            # A fork in a copy of the project must not undo the work in the original.
-            if any(edit.get("project", root) != root for edit in chain):
-                raise _LeftAlone("It was changed while the session worked in another project.")
-            _restore(path, chain, session.journal.snapshots)
-        except (_LeftAlone, OSError) as reason:
-            skipped.append({"path": shown, "reason": str(reason)})
+def _undoing(changes: Changes) -> tuple[RewindRecord, list[StoredEdit]]:
+    if not changes.undoable or "edits" not in (last := changes.undoable[-1]):
+        problem = "There is no rewind to undo. One can be undone until the conversation goes on."
+        raise LurusError("not_found", problem)
+    return last | {"undo": True, "edits": []}, last["edits"]
+
+
+def _plan(
+    past: list[StoredEdit], root: Path, copies: Copies, force: bool
+) -> tuple[list[Edit], dict[str, str]]:
+    """Return the edits that take `past` back, and why some files are left as they are."""
+    chains, skipped = chains_of(past, root)
+    edits = []
+    for path, chain in chains.items():
+        now, data = look(path)
+        # Taking the present as one more edit drops those that were never made, or taken back.
+        ours = add_up([*chain, Edit(path, now, now)])
+        if not ours or same(now, wanted := ours[0].before):
+            continue
+        if not force and (len(ours) > 1 or not same(now, ours[0].after)):
+            if any(map(is_file, (now, wanted, ours[0].after))):
+                skipped[path] = _CHANGED
+        elif (wanted and is_file(wanted) and copies.get(wanted) is None) or (
+            is_file(now) and data is None
+        ):
+            skipped[path] = NO_COPY
         else:
-            session.context.shell.accept_change(path)
-            restored.append(shown)
-    return restored, skipped
+            edits.append(Edit(path, now, wanted))
+    blocked = obstacles(edits)
+    # A folder that we made and that holds other files now stays without a word.
+    skipped |= {e.path: blocked[e.path] for e in edits if e.path in blocked and is_file(e.after)}
+    return [edit for edit in edits if edit.path not in blocked], skipped
 
 
-def _restore(path: Path, edits: list[EditRecord], snapshots: Path) -> None:
-    exists = os.path.lexists(path)
-    if real(path) != path or (exists and not path.is_file()):
-        raise _LeftAlone("It is no longer a plain file.")
-    state = now = digest(path.read_bytes()) if exists else None
-    if now == edits[0]["before"]:
-        return
-    for edit in reversed(edits):
-        # An edit is recorded before it is made, so its `before` means that it never was.
-        if state not in (edit["after"], edit["before"]):
-            raise _LeftAlone("Something other than the editing tools has changed it since.")
-        state = edit["before"]
-    if state is None:
-        path.unlink()
-        return
-    content = (snapshots / state).read_bytes()
-    if digest(content) != state:  # as a power cut may leave it
-        raise _LeftAlone("The copy of its earlier content is damaged.")
-    write_atomically(path, content)
+def _keep_present(edits: list[Edit], copies: Copies) -> None:
+    """Put what is about to be replaced on the disk itself, so that the rewind can be undone."""
+    present = [edit.before for edit in edits if edit.before and is_file(edit.before)]
+    for edit in edits:
+        if (data := look(edit.path)[1]) is not None:
+            copies.put(data, always=True)
+    flush([*(copies.folder / version.digest for version in present), copies.folder])

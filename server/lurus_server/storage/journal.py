@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 from lurus_protocol import codec
 from lurus_protocol.errors import LurusError
-from lurus_server.core.files import make_private_folder, storing, write_atomically
+from lurus_server.core.files import storing
 from lurus_server.core.waiting import lock, try_lock
 
 if TYPE_CHECKING:
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
     from lurus_server.storage.records import Record
 
-JOURNAL_VERSION = 2  # only adds kinds of record, so version 1 is read as it is
+JOURNAL_VERSION = 3  # each only adds records and fields, so older ones are read as they are
 LOCK_SECONDS = 3  # a daemon that was told to stop lets go within two
 
 
@@ -28,7 +28,8 @@ class Journal:
     def __init__(self, path: Path, *, create: bool = False) -> None:
         self.path = path
         self.snapshots = path.with_suffix(".files")
-        self._appending = threading.Lock()  # large edits are recorded from a thread
+        self._appending = threading.Lock()  # edits are recorded from a thread
+        self._is_named_on_disk = not create
         new = os.O_CREAT | os.O_EXCL if create else 0
         with storing(path):
             self._fd = os.open(path, os.O_RDWR | os.O_APPEND | new, 0o600)
@@ -62,25 +63,20 @@ class Journal:
                 os.ftruncate(self._fd, os.fstat(self._fd).st_size - written)
                 raise
 
-    def record_edit(
-        self, prompt: int, project: Path, path: Path, before: bytes | None, after: bytes | None
-    ) -> None:
-        """Note that a file is about to change, and keep what it holds now."""
-        name = None if before is None else digest(before)
-        with storing(self.snapshots):
-            if name and not (self.snapshots / name).exists():
-                make_private_folder(self.snapshots)
-                write_atomically(self.snapshots / name, before or b"")
-        self.append(
-            {
-                "kind": "edit",
-                "prompt": prompt,
-                "path": str(path),
-                "before": name,
-                "after": None if after is None else digest(after),
-                "project": str(project),
-            }
-        )
+    def flush(self) -> None:
+        """Have the disk itself hold the journal, so that it outlasts a power cut. This blocks."""
+        with contextlib.suppress(OSError):  # what was written still outlasts the process
+            os.fsync(self._fd)
+            if not self._is_named_on_disk:
+                folder = os.open(self.path.parent, os.O_RDONLY)
+                try:
+                    os.fsync(folder)
+                finally:
+                    os.close(folder)
+                self._is_named_on_disk = True
+
+    def try_lock(self) -> bool:
+        return try_lock(self._fd)
 
     def close(self) -> None:
         with self._appending, contextlib.suppress(OSError):

@@ -6,8 +6,10 @@ import contextlib
 import os
 import re
 import shutil
+import tempfile
 import time
 import uuid
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import orjson
@@ -15,19 +17,26 @@ import trio
 
 from lurus_protocol.errors import LurusError
 from lurus_server.core.files import make_private_folder, storing
+from lurus_server.storage import leftovers
 from lurus_server.storage.journal import JOURNAL_VERSION, Journal, digest
 
 if TYPE_CHECKING:
     from collections.abc import Iterator
-    from pathlib import Path
 
     from lurus_protocol.results import SessionEntry
     from lurus_server.storage.reader import JournalReader
+
+_CACHE = "cache"
+_CACHE_SECONDS = 14 * 86400
+_UNUSED_BYTES = 1 << 20
+_UNUSED_LINES = (b'{"kind":"session"', b'{"kind":"settings"', b'{"kind":"options"')
 
 
 class Store:
     def __init__(self, folder: Path) -> None:
         self._folder = folder
+        self.scratch = folder.with_name("scratch")  # unlike TMPDIR, no command can write there
+        self._has_swept = False
 
     def create(self, root: Path, cwd: Path, source: JournalReader | None = None) -> Journal:
         """Make a journal, empty or with a copy of all that `source` holds."""
@@ -88,6 +97,57 @@ class Store:
         with contextlib.closing(journal), storing(journal.path):
             journal.path.unlink(missing_ok=True)
             shutil.rmtree(journal.snapshots, ignore_errors=True)
+            with os.scandir(journal.path.parent) as others:
+                if not any(other.name.endswith(".jsonl") for other in others):
+                    leftovers.remove_if_free(journal.path.with_name(_CACHE))
+
+    def cache_of(self, root: Path) -> Path:
+        """Return the folder in which a project's sessions share the contents of its files."""
+        return self._of_project(root) / _CACHE
+
+    def prune(self, root: Path | None, seconds: float, is_dry: bool = False) -> list[str]:
+        """Remove the closed sessions that were unused for that long, and return their ids."""
+        limit = time.time() - seconds
+        old = [entry["sessionId"] for entry in self.entries(root) if entry["updatedAt"] < limit]
+        removed = [id_ for id_ in old if self._remove_closed(self.find(id_), is_dry)]
+        if not is_dry:
+            self._remove_unlisted()
+            self._remove_caches(limit, root)
+            leftovers.sweep(self.scratch)
+        return removed
+
+    def sweep(self, unsaved: Store) -> None:
+        """Remove what killed daemons left, and caches that were long unused. It acts once."""
+        if not self._has_swept:
+            self._has_swept = True
+            with contextlib.suppress(LurusError):
+                if leftovers.sweep(tempfile.gettempdir()) + leftovers.sweep(self.scratch):
+                    self._remove_unlisted()
+                    unsaved.prune(None, 0)
+                self._remove_caches(time.time() - _CACHE_SECONDS, None)
+
+    def _remove_unlisted(self) -> None:
+        """Remove the closed sessions that never got a prompt."""
+        for file in (file for project in _scan(self._folder) for file in _scan(project.path)):
+            with contextlib.suppress(OSError):
+                if file.name.endswith(".jsonl") and 0 < file.stat().st_size < _UNUSED_BYTES:
+                    with open(file, "rb") as journal:
+                        is_unused = all(line.startswith(_UNUSED_LINES) for line in journal)
+                    if is_unused:
+                        self._remove_closed(Path(file.path))
+
+    def _remove_caches(self, limit: float, root: Path | None) -> None:
+        folders = [str(self._of_project(root))] if root else [e.path for e in _scan(self._folder)]
+        for cache in (os.path.join(folder, _CACHE) for folder in folders):
+            with contextlib.suppress(OSError):
+                if os.stat(cache).st_mtime < limit:
+                    leftovers.remove_if_free(cache)
+
+    def _remove_closed(self, path: Path, is_dry: bool = False) -> bool:
+        with contextlib.closing(Journal(path)) as journal:
+            if (is_closed := journal.try_lock()) and not is_dry:
+                self.remove(journal)
+        return is_closed
 
     def _of_project(self, root: Path) -> Path:
         return self._folder / digest(os.fsencode(root))[:16]

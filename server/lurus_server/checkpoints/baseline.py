@@ -1,0 +1,203 @@
+"""The project as it was at the last look, and what has changed since.
+
+A look is one `lstat` for each known path. Only a folder that changed is listed, and git is started
+only to say whether new names are ignored. So the usual look starts no process.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import stat
+import time
+from typing import TYPE_CHECKING, NamedTuple
+
+import trio
+
+from lurus_server.checkpoints import listing
+from lurus_server.checkpoints.versions import FOLDER, UNKNOWN, Edit, Version, read, same, stamp
+
+if TYPE_CHECKING:
+    from collections.abc import Iterable
+    from pathlib import Path
+
+    from lurus_server.checkpoints.cache import Cache
+
+    _Entry = tuple[int, str, int]  # a stamp, then a version
+    _New = dict[str, "Version | None"]  # new names, with what to say that they held before
+
+_GONE = (FileNotFoundError, NotADirectoryError)
+
+
+class Found(NamedTuple):
+    edit: Edit
+    changed_at: int  # nanoseconds; 0 for a removal
+
+
+class Baseline:
+    def __init__(self, root: Path, hidden: Iterable[Path], cache: Cache, scratch: Path) -> None:
+        self.cache = cache
+        self._root, self._scratch = root, scratch
+        self._hidden = {str(path.relative_to(root)) for path in hidden if path.is_relative_to(root)}
+        self._entries: dict[str, _Entry] = {".": (0, *FOLDER)}
+        self._ignored: dict[str, int] = {}  # with its inode
+        self._forced: set[str] = set()  # tracked though ignored
+        self._git_stamps: list[int] = []  # of the repository's index and exclusions
+        if saved := cache.load():
+            self._entries, self._ignored, self._forced, self._git_stamps = saved
+        self._made_by_us: set[str] = set()  # among the ignored
+        self._found: list[Found] = []
+        self._vanished: set[int] = set()  # the inodes of ignored things that this look missed
+        self._is_dirty = self._is_ours = self._rules_changed = False
+        self._is_whole = True
+        self._began = self._last_began = 0
+
+    def close(self) -> None:
+        saved = (self._entries, self._ignored, self._forced, self._git_stamps)
+        self.cache.close(saved if self._is_dirty and self._is_whole else None)
+
+    async def look(self, *, ours: bool) -> list[Found]:
+        """Bring the baseline up to date. If the changes are `ours`, return them."""
+        self._last_began, self._began = self._began, time.time_ns()
+        self._is_ours, self._is_whole, self._rules_changed = ours, False, False
+        self._found, self._vanished = [], set()
+        new = await trio.to_thread.run_sync(self._compare)
+        await self._follow_repository()
+        if self._rules_changed:
+            new |= await self._apply_new_rules()
+        while new:
+            ignored = await self._ignored_among(new)
+            new = await trio.to_thread.run_sync(self._add, new, ignored)
+        self._is_whole = True
+        return self._found
+
+    def _compare(self) -> _New:
+        new: _New = {}
+        suspects = self._suspects()
+        self._is_dirty |= bool(suspects)
+        # What seems unchanged behind a link that took a folder's place is gone all the same.
+        if links := tuple(f"{n}/" for n, s in suspects.items() if s and self._is_replaced(n, s)):
+            suspects |= {name: None for name in self._entries if name.startswith(links)}
+        for name, status in suspects.items():
+            before = Version(*self._entries[name][1:])
+            if not status or stat.S_ISDIR(status.st_mode) != stat.S_ISDIR(before.mode):
+                del self._entries[name]
+                if status:
+                    new[name] = before
+                else:
+                    self._note(name, before, None, 0)
+            else:
+                new |= dict.fromkeys(self._take(name, status, before).keys() - new.keys())
+        changed = suspects.keys()
+        for name in [n for n in self._ignored if (n.rpartition("/")[0] or ".") in changed]:
+            if not os.path.lexists(f"{self._root}/{name}"):
+                self._vanished.add(self._ignored.pop(name))
+        self.cache.commit()
+        return new
+
+    def _suspects(self) -> dict[str, os.stat_result | None]:
+        suspects: dict[str, os.stat_result | None] = {}
+        top, lstat = os.open(self._root, os.O_RDONLY), os.lstat
+        try:
+            for name, entry in self._entries.items():
+                try:
+                    status = lstat(name, dir_fd=top)
+                except _GONE:
+                    suspects[name] = None
+                except OSError:  # behind a folder that cannot be entered
+                    continue
+                else:
+                    if status.st_ctime_ns + status.st_ino + status.st_size != entry[0]:
+                        suspects[name] = status
+        finally:
+            os.close(top)
+        return suspects
+
+    def _is_replaced(self, name: str, status: os.stat_result) -> bool:
+        return stat.S_ISDIR(self._entries[name][2]) and not stat.S_ISDIR(status.st_mode)
+
+    def _take(self, name: str, status: os.stat_result, before: Version | None) -> _New:
+        """Enter a path as it is now, and return the new names in it."""
+        trio.from_thread.check_cancelled()
+        path = f"{self._root}/{name}"
+        after, data = read(path, status)
+        if data is not None and not (before and before.digest == after.digest):
+            self.cache.put(after.digest, data)
+        self._entries[name] = (stamp(status, self._began), *after)
+        self._note(name, before, after, status.st_ctime_ns)
+        if not stat.S_ISDIR(status.st_mode):
+            return {}
+        prefix = "" if name == "." else f"{name}/"
+        try:
+            inside = [prefix + each for each in os.listdir(path) if each != ".git"]
+        except (PermissionError, *_GONE):
+            return {}
+        known = self._entries, self._ignored, self._hidden
+        held = UNKNOWN if before is UNKNOWN else None
+        return {each: held for each in inside if not any(each in names for names in known)}
+
+    def _note(self, name: str, before: Version | None, after: Version | None, when: int) -> None:
+        if not same(before, after):
+            self._rules_changed |= name.endswith(".gitignore")
+            if self._is_ours and before is not UNKNOWN:
+                self._found.append(Found(Edit(f"{self._root}/{name}", before, after), when))
+
+    def _add(self, new: _New, ignored: set[str]) -> _New:
+        deeper: _New = {}
+        self._is_dirty = True
+        if len(self._entries) + len(new) - len(ignored) > listing.MAX_FILES:
+            raise OSError(f"it holds over {listing.MAX_FILES:,} files that git does not ignore")
+        for name, before in new.items():
+            try:
+                status = os.lstat(f"{self._root}/{name}")
+            except (PermissionError, *_GONE):
+                self._note(name, before, None, 0)
+                continue
+            # An ignored thing under a new name is not new, and a rewind must not delete it.
+            is_moved = status.st_ino in self._vanished and status.st_mtime_ns < self._last_began
+            is_kept = stat.S_IFMT(status.st_mode) in (stat.S_IFREG, stat.S_IFLNK, stat.S_IFDIR)
+            if name in ignored or not is_kept:
+                self._note(name, before, None, 0)
+                self._ignored[name] = status.st_ino
+                if self._is_ours and before is None and not is_moved:
+                    self._made_by_us.add(name)
+                else:
+                    self._made_by_us.discard(name)
+            else:
+                deeper |= self._take(name, status, UNKNOWN if is_moved and not before else before)
+        self.cache.commit()
+        return deeper
+
+    async def _ignored_among(self, names: Iterable[str]) -> set[str]:
+        names = list(names)
+        has_rules = self._git_stamps or any(
+            name.endswith(".gitignore") for name in (*names, *self._entries)
+        )
+        if not has_rules:  # so a plain folder needs no git
+            return set()
+        return await listing.ignored_among(self._root, self._scratch, names) - self._forced
+
+    async def _follow_repository(self) -> None:
+        stamps = []
+        if folders := listing.git_folders(self._root):
+            stamps = [0, 0]
+            for place, path in enumerate((folders[0] / "index", folders[1] / "info/exclude")):
+                with contextlib.suppress(OSError):
+                    stamps[place] = path.stat().st_ctime_ns + path.stat().st_size
+        if stamps != self._git_stamps:
+            forced: set[str] = set()
+            if stamps and stamps[0]:
+                forced = await listing.tracked_though_ignored(self._root, self._scratch)
+            self._rules_changed |= forced != self._forced or stamps[1:] != self._git_stamps[1:]
+            self._forced, self._git_stamps, self._is_dirty = forced, stamps, True
+
+    async def _apply_new_rules(self) -> _New:
+        """Forget what is ignored now, and return what was ignored, to be judged again."""
+        again: _New = {n: None if n in self._made_by_us else UNKNOWN for n in self._ignored}
+        self._ignored = {}
+        if not self._is_ours:  # or a command could hide what it goes on to do
+            ignored = await self._ignored_among(self._entries.keys() - {"."})
+            for name in ignored:
+                del self._entries[name]
+            again |= {n: UNKNOWN for n in ignored if n.rpartition("/")[0] not in ignored}
+        return again

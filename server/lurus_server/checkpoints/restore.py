@@ -1,0 +1,282 @@
+"""Makes a set of edits on disk: all of them or none.
+
+Each new version is first made beside its place, and each old one is moved aside rather than
+deleted, so that taking a step back needs no room on the disk. A log names all these paths
+beforehand. After a kill, whoever next locks the checkout takes the steps back from it.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import errno
+import json
+import os
+import shutil
+import stat
+from collections import Counter
+from typing import TYPE_CHECKING, NamedTuple
+
+import trio
+
+from lurus_protocol.errors import LurusError
+from lurus_server.checkpoints.versions import Edit, Version, flush, is_folder, look, same, status_of
+from lurus_server.core.files import make_private_folder, storing, write_atomically
+from lurus_server.core.waiting import lock
+from lurus_server.storage.journal import digest
+
+if TYPE_CHECKING:
+    from collections.abc import AsyncIterator, Callable, Container, Iterable
+    from pathlib import Path
+
+LOCK_SECONDS = 120
+_LOG_VERSION = 1
+
+
+class _Step(NamedTuple):
+    path: str
+    spare: str  # with `.new`, the draft; with `.old`, what was there
+    after: Version | None
+    in_place: bool  # the file has other names, which a rename would leave behind
+
+
+def _log_of(root: Path, scratch: Path) -> Path:
+    return scratch / f"restore-{digest(os.fsencode(root))[:16]}.json"
+
+
+@contextlib.asynccontextmanager
+async def locked(root: Path, scratch: Path) -> AsyncIterator[Path]:
+    """Hold the checkout's lock, with any killed restore taken back. Yields the log's path."""
+    try:
+        descriptor = os.open(root, os.O_RDONLY)  # the same for every daemon, whatever its home
+    except OSError as error:
+        problem = f"Cannot open the project's folder {root}: {error.strerror}."
+        raise LurusError("not_found", f"{problem} If it was moved, run lurus there.") from None
+    try:
+        with contextlib.suppress(OSError):  # some file servers lock no folders
+            if not await lock(descriptor, LOCK_SECONDS):
+                problem = f"Another lurus is changing files in {root}. Try again."
+                raise LurusError("busy", problem, retryable=True)
+        log = _log_of(root, scratch)
+        with storing(root):
+            await trio.to_thread.run_sync(_recover, log)
+        yield log
+    finally:
+        os.close(descriptor)
+
+
+async def recover(root: Path, scratch: Path) -> None:
+    log = _log_of(root, scratch)
+    if log.exists() or log.with_suffix(".done").exists():
+        async with locked(root, scratch):
+            pass
+
+
+def obstacles(edits: list[Edit]) -> dict[str, str]:
+    """Say why some edits, which start from what is on disk, cannot be made with the others."""
+    found: dict[str, str] = {}
+    wanted = {edit.path: edit.after for edit in edits}
+    for path, before, _ in sorted(edits, reverse=True):  # a folder after what it holds
+        if is_folder(before):
+            inside = (f"{path}/{name}" for name in os.listdir(path))
+            if any(each in found or wanted.get(each, True) for each in inside):
+                found[path] = "It is a folder that holds other files."
+    for path, _, after in sorted(edits):
+        folder = os.path.dirname(path)
+        while after and folder not in wanted and not status_of(folder):
+            folder = os.path.dirname(folder)
+        if after and not is_folder(
+            wanted[folder] if folder in wanted and folder not in found else look(folder)[0]
+        ):
+            found[path] = f"{os.path.basename(folder)} is no longer a folder."
+    return found
+
+
+def restore(
+    edits: list[Edit],
+    content: Callable[[Version], bytes | None],
+    log: Path,
+    linked: Container[str],
+    commit: Callable[[], None] = lambda: None,
+) -> None:
+    """Make edits that have no `obstacles`, then call `commit`. On any failure nothing changes.
+
+    A file's other names (hard links) change with it if it is among `linked`, or if the edits want
+    the same of all of them. Any other such name keeps its content.
+    """
+    edits = _with_folders(edits)
+    steps, subject = _steps(edits, linked), str(log)
+    try:
+        _write_log(log, "preparing", steps)
+        for step in steps:
+            subject = step.path
+            _prepare(step, content)
+        flush(_folders(steps))
+        _write_log(log, "moving", steps)
+        before = {edit.path: edit.before for edit in edits}
+        for step in steps:
+            subject = step.path
+            _move(step, before.pop(step.path, None))
+        flush(_folders(steps))
+        subject = str(log)
+        commit()
+        os.replace(log, log.with_suffix(".done"))
+    except BaseException as error:
+        with storing(log):
+            _recover(log)
+        if not isinstance(error, OSError):
+            raise
+        problem = f"Cannot change {subject}: {error.strerror or error}. No file was changed."
+        raise LurusError("storage_failed", f"{problem} Mend that, and try again.") from None
+    with contextlib.suppress(OSError):  # the next to lock the checkout tries again
+        _recover(log)
+
+
+def _with_folders(edits: list[Edit]) -> list[Edit]:
+    planned = {edit.path: edit for edit in edits}
+    for path, _, after in edits:
+        while after and (path := os.path.dirname(path)) not in planned and not status_of(path):
+            planned[path] = Edit(path, None, Version("", stat.S_IFDIR))
+    return sorted(planned.values())
+
+
+def _steps(edits: list[Edit], linked: Container[str]) -> list[_Step]:
+    """Order the steps: removals from the inside out, then the rest from the outside in."""
+    token, changing = os.urandom(6).hex(), {edit.path for edit in edits}
+    removals, others = [], []
+    files = {e.path: now for e in edits if (now := status_of(e.path)) and stat.S_ISREG(now.st_mode)}
+    names = Counter((files[e.path].st_ino, e.after) for e in edits if e.path in files)
+    for number, (path, before, after) in enumerate(edits):
+        folder = os.path.dirname(path)
+        while folder in changing:
+            folder = os.path.dirname(folder)
+        spare = os.path.join(folder, f".lurus-{token}-{number}")
+        if before and (not after or is_folder(before) or is_folder(after)):
+            removals.append(_Step(path, f"{spare}r", None, False))
+        if after:
+            in_place = False
+            if (now := files.get(path)) and now.st_nlink > 1 and _is_plain(after):
+                in_place = path in linked or names[now.st_ino, after] == now.st_nlink
+            others.append(_Step(path, spare, after, in_place))
+    return [*reversed(removals), *others]
+
+
+def _is_plain(version: Version) -> bool:
+    return not (stat.S_ISLNK(version.mode) or stat.S_ISDIR(version.mode))
+
+
+def _prepare(step: _Step, content: Callable[[Version], bytes | None]) -> None:
+    draft, after = f"{step.spare}.new", step.after
+    if after is None:
+        return
+    if is_folder(after):
+        os.mkdir(draft)
+        if stat.S_IMODE(after.mode):
+            os.chmod(draft, stat.S_IMODE(after.mode) | stat.S_IRWXU)
+        return
+    if (data := content(after)) is None:
+        raise OSError(errno.ENOENT, "its copy is gone")
+    if stat.S_ISLNK(after.mode):
+        os.symlink(data, draft)
+        return
+    now = status_of(step.path)
+    now = now if now and stat.S_ISREG(now.st_mode) else None
+    private = 0o600 if now or after.mode else 0o666
+    with open(draft, "xb", opener=lambda name, flags: os.open(name, flags, private)) as file:
+        file.write(data)
+        file.flush()
+        owner = now or os.stat(os.path.dirname(draft))
+        if now or os.geteuid() == 0:
+            with contextlib.suppress(PermissionError):
+                os.fchown(file.fileno(), owner.st_uid, owner.st_gid)
+        if now:
+            shutil.copystat(step.path, draft)  # for its extended attributes
+            os.utime(draft)
+        if after.mode:
+            os.fchmod(file.fileno(), stat.S_IMODE(after.mode))
+        os.fsync(file.fileno())
+    if step.in_place:
+        shutil.copy(step.path, f"{step.spare}.old")
+        flush([f"{step.spare}.old"])
+
+
+def _move(step: _Step, before: Version | None) -> None:
+    path, draft, old = step.path, f"{step.spare}.new", f"{step.spare}.old"
+    now = look(path)[0]
+    if step.in_place and same(now, step.after):  # by another of its names
+        return
+    if not same(now, before) or (is_folder(now) and os.listdir(path)):
+        raise OSError(errno.EBUSY, "something else is changing it")
+    if step.in_place:
+        os.rename(draft, f"{step.spare}.writing")
+        _overwrite(path, f"{step.spare}.writing")
+        os.unlink(f"{step.spare}.writing")
+    elif step.after is None:
+        os.rename(path, old)
+    else:
+        if now:
+            try:
+                os.link(path, old, follow_symlinks=False)  # so that the path is never empty
+            except OSError:
+                os.rename(path, old)
+        os.rename(draft, path)
+
+
+def _overwrite(path: str, source: str) -> None:
+    with open(source, "rb") as content, open(path, "r+b") as file:
+        shutil.copyfileobj(content, file)
+        file.truncate()
+        os.fsync(file.fileno())
+    if os.stat(source).st_mode != os.stat(path).st_mode:
+        shutil.copymode(source, path)
+
+
+def _take_back(step: _Step) -> None:
+    path, draft, old = step.path, f"{step.spare}.new", f"{step.spare}.old"
+    now = look(path)[0]
+    if os.path.lexists(draft) and now:  # it never began
+        return
+    is_ours = now and same(now, step.after) and not (is_folder(now) and os.listdir(path))
+    if step.in_place and now and (is_ours or os.path.lexists(f"{step.spare}.writing")):
+        _overwrite(path, old)
+    elif not os.path.lexists(old):
+        if is_ours:
+            os.rename(path, draft)
+    elif is_ours or not now:
+        if now:  # a second pass, after another kill, must see that this step is over
+            with contextlib.suppress(OSError):
+                os.link(path, draft, follow_symlinks=False)
+        os.makedirs(os.path.dirname(path), exist_ok=True)
+        os.rename(old, path)
+    else:  # the user has changed it since the kill, so both versions stay
+        os.rename(old, f"{path}{os.path.basename(step.spare)}")
+
+
+def _recover(log: Path) -> None:
+    for path in (log.with_suffix(".done"), log):
+        try:
+            saved = json.loads(path.read_bytes())
+        except FileNotFoundError:
+            continue
+        if saved["version"] != _LOG_VERSION:
+            raise LurusError("storage_too_new", f"A newer lurus wrote {path}. Upgrade lurus.")
+        steps = [_Step(p, s, Version(*a) if a else None, i) for p, s, a, i in saved["steps"]]
+        if path == log and saved["phase"] == "moving":
+            for step in reversed(steps):
+                _take_back(step)
+            flush(_folders(steps))
+            path = log.replace(log.with_suffix(".done"))
+        for spare in (f"{s.spare}.{end}" for s in steps for end in ("new", "old", "writing")):
+            if status := status_of(spare):
+                (os.rmdir if stat.S_ISDIR(status.st_mode) else os.unlink)(spare)
+        path.unlink()
+
+
+def _write_log(log: Path, phase: str, steps: list[_Step]) -> None:
+    make_private_folder(log.parent)
+    data = json.dumps({"version": _LOG_VERSION, "phase": phase, "steps": steps})
+    write_atomically(log, data.encode(), sync=True)
+    flush([log.parent])
+
+
+def _folders(steps: Iterable[_Step]) -> set[str]:
+    return {os.path.dirname(path) for step in steps for path in (step.path, step.spare)}

@@ -1,0 +1,311 @@
+"""Finds what a session's prompts change, and tells it apart from what the user does meanwhile.
+
+A window is a time in which a command, job, hook or MCP call of the prompt runs. A look as it opens
+takes in the user's changes, and a look as it closes finds ours. The editing tools name their files
+themselves, so they need no window, and their files are followed even if ignored or outside.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import math
+import os
+import time
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import trio
+
+from lurus_protocol.errors import LurusError
+from lurus_server.checkpoints.edits import add_up, by_path, stored
+from lurus_server.checkpoints.versions import (
+    FOLDER,
+    Copies,
+    Edit,
+    Version,
+    is_file,
+    read,
+    same,
+    stamp,
+    status_of,
+)
+from lurus_server.core.errors import ToolError
+from lurus_server.core.files import storing
+from lurus_server.storage.journal import digest
+
+if TYPE_CHECKING:
+    from collections.abc import AsyncIterator, Callable
+    from contextlib import AbstractAsyncContextManager
+
+    from lurus_protocol.common import Mode
+    from lurus_server.checkpoints.baseline import Baseline, Found
+    from lurus_server.core.workspace import Workspace
+    from lurus_server.storage.journal import Journal
+    from lurus_server.storage.records import Record
+
+_QUICK_SECONDS = 0.005  # a look that takes longer goes on beside the model's next request
+_JOB_POLL_SECONDS = 0.02
+
+
+class Checkpoints:
+    def __init__(
+        self,
+        journal: Journal,
+        workspace: Workspace,
+        nursery: trio.Nursery,
+        *,
+        scratch: Path,
+        cache: Path | None,
+        has_jobs: Callable[[], bool],
+    ) -> None:
+        """Without a shared `cache` folder, nothing is left but what lies beside the journal."""
+        self.copies, self.scratch = Copies(journal.snapshots), scratch
+        self._journal, self._workspace, self._nursery = journal, workspace, nursery
+        self._cache, self._has_jobs = cache, has_jobs
+        self._baseline: Baseline | None = None
+        self._cleanup = contextlib.ExitStack()
+        self._written: dict[str, tuple[int, Version | None]] = {}  # with a stamp
+        self._writing: list[str] = []
+        self._linked: set[str] = set()  # written files that have other names
+        self._turn = trio.Lock()  # of a look or an editing tool
+        self._looked = trio.Event()
+        self._looked.set()
+        self._windows = 0
+        self._job_window: trio.CancelScope | None = None
+        self._notify: Callable[[str, str], None] = lambda code, message: None
+        self._prompt: int | None = None
+        self._edits: list[Edit] = []
+        self._noted: set[str] = set()  # kinds of checkpoint record that this prompt has
+        self._has_failed = False
+
+    async def begin(self, prompt: int, notify: Callable[[str, str], None]) -> None:
+        self._prompt, self._notify = prompt, notify
+        self._noted, self._has_failed = set(), False
+        if self._has_jobs():
+            async with self.window():
+                pass
+
+    async def finish(self) -> list[str]:
+        """End the prompt, even if it is cancelled, and return the files that it changed."""
+        if self._job_window:
+            self._job_window.cancel()
+            self._close_job_window()
+        if "commands" in self._noted:
+            with trio.CancelScope(shield=True):
+                await self._looked.wait()
+        edits, self._edits, self._prompt = self._edits, [], None
+        return [
+            self._workspace.display(Path(path))
+            for path, chain in by_path(edits).items()
+            if any(is_file(edit.before) or is_file(edit.after) for edit in add_up(chain))
+        ]
+
+    async def recover(self) -> None:
+        """Take back what a killed rewind or patch left half done in the project."""
+        if next(self.scratch.glob("restore-*"), None):
+            from lurus_server.checkpoints.restore import recover
+
+            await recover(self._workspace.root, self.scratch)
+
+    def close(self) -> None:
+        """Save the baseline for the project's next session. This blocks."""
+        self._cleanup.close()
+
+    def around(self, kind: str, mode: Mode) -> AbstractAsyncContextManager[None]:
+        """Return what a tool call must run in, by the kind of access that it wants."""
+        if kind == "write":
+            return self._editing()
+        if kind in ("mcp", "unsandboxed") or (kind == "command" and mode == "agent"):
+            return self.window()
+        return contextlib.nullcontext()
+
+    @contextlib.asynccontextmanager
+    async def window(self) -> AsyncIterator[None]:
+        """Count what changes during the block as the prompt's."""
+        if self._prompt is None:
+            yield
+            return
+        if not self._windows and self._looked.is_set():
+            self._look(None)
+        await self._looked.wait()
+        self._mark("commands")
+        self._windows += 1
+        try:
+            yield
+        finally:
+            if self._has_jobs() and not self._job_window:
+                self._job_window = trio.CancelScope()
+                self._nursery.start_soon(self._await_jobs, self._job_window)
+            else:
+                self._close_window()
+        # Shielded, so that a cancellation does not lose the result of what has run.
+        with trio.move_on_after(_QUICK_SECONDS, shield=True):
+            await self._looked.wait()
+
+    @contextlib.asynccontextmanager
+    async def _editing(self) -> AsyncIterator[None]:
+        """Run an editing tool, which calls `before_write` for each file."""
+        if self._windows:
+            self._look(math.inf)
+        await self._looked.wait()
+        async with self._turn:
+            try:
+                yield
+            finally:
+                paths, self._writing = self._writing, []
+                if paths:  # a write may have failed
+                    with trio.CancelScope(shield=True):
+                        await trio.to_thread.run_sync(self._confirm, paths)
+
+    def before_write(self, path: Path, before: bytes | None, after: bytes | None) -> None:
+        """Note that a file is about to change, and keep both contents. This blocks."""
+        if not os.path.isdir(root := self._workspace.root):
+            raise ToolError(f"The project's folder {root} was moved or deleted. Tell the user.")
+        self._mark("edits")
+        mode = status.st_mode if (status := status_of(str(path))) else 0
+        if status and status.st_nlink > 1:
+            self._linked.add(str(path))
+        old, new = (None if d is None else Version(digest(d), mode) for d in (before, after))
+        missing = [folder for folder in path.parents if not os.path.lexists(folder)]
+        edits = [Edit(str(folder), None, FOLDER) for folder in reversed(missing)]
+        edits.append(Edit(str(path), old, new))
+        with storing(self.copies.folder):
+            self._record(edits, {digest(d): d for d in (before, after) if d is not None}.get)
+        self._written |= {edit.path: (0, edit.after) for edit in edits}
+        self._writing += [edit.path for edit in edits]
+
+    async def _await_jobs(self, scope: trio.CancelScope) -> None:
+        with scope:
+            while self._has_jobs():
+                await trio.sleep(_JOB_POLL_SECONDS)
+        if self._job_window is scope:
+            self._close_job_window()
+
+    def _close_job_window(self) -> None:
+        self._job_window = None
+        self._close_window()
+
+    def _close_window(self) -> None:
+        self._windows -= 1
+        if not self._windows:
+            self._look(time.time_ns())
+
+    def _look(self, ours_until: float | None) -> None:
+        """Start a look, in a task of the session's so that no cancelled prompt cuts it short."""
+        earlier, self._looked = self._looked, trio.Event()
+        self._nursery.start_soon(self._take_look, ours_until, earlier, self._looked)
+
+    async def _take_look(self, until: float | None, earlier: trio.Event, done: trio.Event) -> None:
+        import sqlite3
+
+        try:
+            await earlier.wait()
+            async with self._turn:
+                if self._has_failed:
+                    return
+                if self._baseline is None:
+                    self._baseline, until = await trio.to_thread.run_sync(self._open), None
+                found = await self._baseline.look(ours=until is not None)
+                if found or self._written:
+                    await trio.to_thread.run_sync(self._keep, self._baseline, found, until)
+        except (OSError, sqlite3.Error, LurusError) as error:
+            self._has_failed, self._baseline = True, None
+            await trio.to_thread.run_sync(self._cleanup.close)
+            problem = f"What commands change in {self._workspace.root} is not recorded: {error}"
+            self._notify("checkpoint", problem)
+            with contextlib.suppress(LurusError):
+                self._mark("problem", problem)
+        finally:
+            done.set()
+
+    def _open(self) -> Baseline:
+        from lurus_server.checkpoints.baseline import Baseline
+        from lurus_server.checkpoints.cache import Cache
+        from lurus_server.storage.leftovers import held_folder
+
+        workspace = self._workspace
+        if workspace.root in (workspace.user_home, Path("/")):
+            raise OSError("it is no project's folder. Start lurus in one.")
+        cache = Cache(self._cache or self._cleanup.enter_context(held_folder(self.scratch)) / "own")
+        hidden = (*workspace.state, workspace.temp, workspace.user_home)
+        try:
+            baseline = Baseline(workspace.root, hidden, cache, self.scratch)
+        except BaseException:
+            cache.close(None)
+            raise
+        self._cleanup.callback(baseline.close)
+        return baseline
+
+    def _keep(self, baseline: Baseline, found: list[Found], until: float | None) -> None:
+        found = [each for each in found if each.edit.path not in self._written]
+        contents: dict[str, bytes] = {}
+        written = self._compare_written(list(self._written), contents)
+        if until is None:  # ours may come next, and will need these
+            for data in contents.values():
+                baseline.cache.put(digest(data), data)
+            baseline.cache.commit()
+            return
+        now = time.time_ns()  # a time beyond it comes from a file server's clock
+        ours = [edit for edit, when in (*found, *written) if not until < when <= now]
+        self._record(sorted(ours), lambda name: contents.get(name, baseline.cache.get(name)))
+
+    def _confirm(self, paths: list[str]) -> None:
+        contents: dict[str, bytes] = {}
+        with storing(self.copies.folder):
+            self._record([edit for edit, _ in self._compare_written(paths, contents)], contents.get)
+
+    def _compare_written(
+        self, paths: list[str], contents: dict[str, bytes]
+    ) -> list[tuple[Edit, int]]:
+        changes, now = [], time.time_ns()
+        for path in paths:
+            known, before = self._written[path]
+            try:
+                status = status_of(path)
+            except OSError:
+                continue
+            if status and known and known == stamp(status, now):
+                continue
+            after, data = read(path, status) if status else (None, None)
+            self._written[path] = (stamp(status, now) if status else 0, after)
+            if not same(before, after):
+                changes.append((Edit(path, before, after), status.st_ctime_ns if status else 0))
+                contents |= {after.digest: data} if after and data is not None else {}
+        return changes
+
+    def _record(self, edits: list[Edit], content: Callable[[str], bytes | None]) -> None:
+        if not edits or self._prompt is None:
+            return
+        self._edits += edits
+        lacking = []
+        for edit in edits:
+            for version in filter(None, (edit.before, edit.after)):
+                if is_file(version) and not (self.copies.folder / version.digest).exists():
+                    data = content(version.digest)
+                    if data is None or not self.copies.put(data):
+                        lacking.append(self._workspace.display(Path(edit.path)))
+        root, prompt = self._workspace.root, self._prompt
+        records: list[Record] = [
+            {"kind": "edit", "prompt": prompt, **stored(edit, root, self._linked)} for edit in edits
+        ]
+        self._journal.append(*records)
+        if lacking:
+            shown = ", ".join(list(dict.fromkeys(lacking))[:10])
+            problem = f"Too large or unreadable, so `diff` and `rewind` will skip: {shown}"
+            trio.from_thread.run_sync(self._notify, "checkpoint", problem)
+
+    def _mark(self, what: str, problem: str = "") -> None:
+        """Record, once for each prompt, where HEAD stood and what may escape us."""
+        from lurus_server.checkpoints.listing import head
+
+        if what not in self._noted and self._prompt is not None:
+            self._noted.add(what)
+            self._journal.append(
+                {
+                    "kind": "checkpoint",
+                    "prompt": self._prompt,
+                    "head": head(self._workspace.root),
+                    "commands": what != "edits",
+                    "problem": problem,
+                }
+            )
