@@ -12,7 +12,7 @@ COMMANDS = {
     "status": ("lurus.commands.status", "show the model, login, trust and sandbox in effect"),
     "trust": ("lurus.commands.trust", "let lurus work in this project"),
     "models": ("lurus.commands.models", "list a provider's models"),
-    "sessions": ("lurus.commands.sessions", "list, show, fork, export, rewind or delete sessions"),
+    "sessions": ("lurus.commands.sessions", "list, show, fork, diff, rewind or delete sessions"),
     "mcp": ("lurus.commands.mcp", "add, list or remove MCP servers"),
     "doctor": ("lurus.commands.doctor", "check the setup and say how to mend it"),
 }

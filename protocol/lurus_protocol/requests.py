@@ -259,12 +259,62 @@ class Compact(_OfSession):
 
 
 class Rewind(_OfSession):
-    """Returns the session to the moment before a prompt."""
+    """Returns the session to the moment before a prompt, or with `undo` to before its rewind."""
 
     type: Literal["rewind"]
-    promptNumber: Count
+    promptNumber: NotRequired[Count]
+    undo: NotRequired[bool]
     files: NotRequired[bool]
     """Whether to restore files as well. Default: true."""
+    dryRun: NotRequired[bool]
+    """Change nothing, and report what would change."""
+    force: NotRequired[bool]
+    """Also overwrite files that something else has changed since. `undo` brings them back."""
+
+
+class Diff(_OfSession):
+    """Shows what a prompt did to files. The session need not be open."""
+
+    type: Literal["diff"]
+    promptNumber: NotRequired[Count]
+    """Default: the whole session."""
+    ignored: NotRequired[bool]
+    """Whether to show edits to files that existed already and that git ignores. Default: true."""
+
+
+class SessionPrune(_OfProject):
+    """Deletes the closed sessions that have not been used for some time."""
+
+    type: Literal["session_prune"]
+    olderThanDays: Annotated[float, Field(ge=0, allow_inf_nan=False)]
+    allProjects: NotRequired[bool]
+    dryRun: NotRequired[bool]
+
+
+class FileList(_OfProject):
+    """Lists the files under `cwd` that git tracks or does not ignore."""
+
+    type: Literal["file_list"]
+    cursor: NotRequired[Id]
+
+
+class CheckoutCopy(_OfProject):
+    """Copies the project's listed files, with a repository of its own that borrows the objects."""
+
+    type: Literal["checkout_copy"]
+    path: FilePath
+    """The folder to make."""
+
+
+class PatchApply(_OfProject):
+    """Merges a patch into the project's files, whole or not at all."""
+
+    type: Literal["patch_apply"]
+    patch: Text
+    sessionId: NotRequired[Id]
+    """The session whose `diff` it is, which holds the base for a three-way merge."""
+    maybeApplied: NotRequired[bool]
+    """An earlier request may have applied it."""
 
 
 class JobList(_OfSession):
@@ -353,7 +403,10 @@ class McpLogout(_OfMcpServer):
 
 Response = ApprovalResponse | QuestionResponse | ClientToolResponse
 
+FileRequest = Diff | SessionPrune | FileList | CheckoutCopy | PatchApply
+
 Request = Annotated[
+    FileRequest |
     Prompt | Cancel | Steer | Response | Shutdown | ValueRead | SessionStart | SettingsUpdate
     | ToolsUpdate | SessionList | SessionHistory | SessionExport | SessionClose | SessionDelete
     | Compact | Rewind | Login | Logout | Status | Trust | Models | McpAdd | McpRemove | McpList

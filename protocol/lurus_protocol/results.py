@@ -31,6 +31,7 @@ class _Page(Receipt):
 
 class Acknowledged(Receipt):
     request: Literal[
+        "checkout_copy",
         "cancel", "steer", "approval_response", "question_response", "client_tool_response",
         "shutdown", "settings_update", "tools_update", "session_close", "session_delete",
         "login", "logout", "mcp_add", "mcp_remove", "mcp_login", "mcp_logout", "job_stop",
@@ -91,6 +92,40 @@ class Rewound(Receipt, ContextSize):
     """The prompt that was taken back, to edit and send again."""
     restored: Large[list[str]]
     skipped: Large[list[SkippedFile]]
+    headMoved: bool
+    """Whether git's `HEAD` has moved since. A rewind restores files, and leaves commits."""
+
+
+class ChangedFile(Open):
+    path: str
+    """Relative to the project's root, as in the diff."""
+    change: Literal["added", "modified", "deleted"]
+
+
+class DiffReport(Receipt):
+    request: Literal["diff"]
+    files: Large[list[ChangedFile]]
+    diff: Large[str]
+    """A patch that `git apply` takes at the project's root."""
+    skipped: Large[list[SkippedFile]]
+    """The changes that `diff` lacks."""
+
+
+class SessionsPruned(Receipt):
+    request: Literal["session_prune"]
+    sessionIds: Large[list[str]]
+
+
+class FilePage(_Page):
+    request: Literal["file_list"]
+    files: Large[list[str]]
+    """Relative to `cwd`, and sorted."""
+
+
+class PatchApplied(Receipt):
+    request: Literal["patch_apply"]
+    files: Large[list[str]]
+    """Those that changed: none, if the patch was there already."""
 
 
 class JobReport(Receipt):
@@ -201,6 +236,7 @@ Result = (
     | CompactReport | Rewound | StatusReport | TrustReport | ModelPage | McpReport
     | JobReport
     | CommandList
+    | DiffReport | SessionsPruned | FilePage | PatchApplied
 )  # fmt: skip
 
 Output = Event | Result

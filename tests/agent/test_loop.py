@@ -1,5 +1,6 @@
 """The loop on its own: a context, a model and a client, with no session or daemon."""
 
+import contextlib
 from types import SimpleNamespace
 
 from lurus_protocol.errors import no_usage
@@ -78,7 +79,7 @@ async def test_an_agent_reads_waits_out_a_failure_and_answers(tmp_path, autojump
         ),
         shell=SimpleNamespace(jobs=BackgroundJobs(secrets.mask)),
         client=events,
-        before_write=None,
+        checkpoints=SimpleNamespace(before_write=None, around=lambda *_: contextlib.nullcontext()),
         read_result=None,
         mode_switch=ModeSwitch("agent"),
         totals=PromptTotals(),

@@ -80,6 +80,19 @@ class Client:
         request = {"type": "session_list", **fields_of({"cwd": cwd, "all_projects": all_projects})}
         return await self.connection.paged(request, "sessions")
 
+    async def prune(
+        self, older_than_days: float, cwd: Path = ".", *, all_projects: bool = False
+    ) -> list[str]:
+        """Delete the closed sessions that were unused for that long, and return their ids."""
+        fields = {"older_than_days": older_than_days, "cwd": cwd, "all_projects": all_projects}
+        pruned = await self.connection.request({"type": "session_prune", **fields_of(fields)})
+        return list(pruned["sessionIds"])
+
+    async def files(self, cwd: Path = ".") -> list[str]:
+        """List the files under `cwd` that git tracks or does not ignore."""
+        request = {"type": "file_list", **fields_of({"cwd": cwd})}
+        return await self.connection.paged(request, "files")
+
     async def history(self, session_id: str) -> list[Event]:
         """Return a saved session's events, in their live form."""
         request = {"type": "session_history", "sessionId": session_id}

@@ -18,8 +18,8 @@ from lurus_protocol.errors import LurusError
 if TYPE_CHECKING:
     from lurus.api.client import Client
     from lurus.api.tools import Tool
-    from lurus_protocol.events import Done, Event, JobEntry, SessionState
-    from lurus_protocol.results import CommandEntry, Rewound
+    from lurus_protocol.events import Done, Event, SessionState
+    from lurus_protocol.results import CommandEntry, DiffReport, Rewound
 
 
 class Session:
@@ -124,18 +124,24 @@ class Session:
         """Replace what the model sees of the history by a summary."""
         await self._request("compact", **({"instructions": instructions} if instructions else {}))
 
-    async def rewind(self, prompt_number: int, *, files: bool = True) -> Rewound:
-        """Return the conversation, and the files that were edited since, to before that prompt."""
-        rewound: Rewound = await self._request("rewind", promptNumber=prompt_number, files=files)
+    async def diff(self, prompt_number: int | None = None) -> DiffReport:
+        """Return what a prompt, or else the whole session, did to files."""
+        which = {"promptNumber": prompt_number} if prompt_number is not None else {}
+        report: DiffReport = await self._request("diff", **which)
+        return report
+
+    async def rewind(
+        self, prompt_number: int, *, files: bool = True, dry_run: bool = False, force: bool = False
+    ) -> Rewound:
+        """Return the conversation and the files to before that prompt."""
+        rewound: Rewound = await self._request(
+            "rewind", promptNumber=prompt_number, files=files, dryRun=dry_run, force=force
+        )
         return rewound
 
-    async def jobs(self) -> list[JobEntry]:
-        """List the running background jobs, and the latest that have ended."""
-        jobs: list[JobEntry] = (await self._request("job_list"))["jobs"]
-        return jobs
-
-    async def stop_job(self, job: int) -> None:
-        await self._request("job_stop", job=job)
+    async def undo_rewind(self, *, dry_run: bool = False, force: bool = False) -> Rewound:
+        rewound: Rewound = await self._request("rewind", undo=True, dryRun=dry_run, force=force)
+        return rewound
 
     async def history(self) -> list[Event]:
         return await self.client.history(self.id)

@@ -7,6 +7,7 @@ import time
 from typing import TYPE_CHECKING, NamedTuple
 
 from lurus.terminal import paint
+from lurus.terminal.code import diff_lines, diff_rows
 from lurus_protocol.errors import LurusError
 from lurus_protocol.flags import DEFAULT_SETTINGS, SESSION_FLAGS
 
@@ -14,7 +15,7 @@ if TYPE_CHECKING:
     from collections.abc import Awaitable, Callable
 
     from lurus.terminal.conversation import Conversation
-    from lurus_protocol.results import Rewound
+    from lurus_protocol.results import DiffReport, Rewound
 
 Options = dict[str, str]
 """What a command's argument may be, each with a note."""
@@ -25,6 +26,7 @@ MODES: Options = {
     "ask": "answer, and change nothing",
 }
 _COMMAND = re.compile(r"/([^\s/]+)(?:\s+(.*))?", re.DOTALL)
+_NUMBER = r"[1-9][0-9]{0,8}"
 _KEYS = {
     "Enter": "send; during a run, steer it",
     "Alt-Enter, Ctrl-J": "new line; so is \\ before Enter",
@@ -54,7 +56,8 @@ COMMANDS = {
     "effort": Command("LEVEL", "how hard the model reasons"),
     "thinking": Command("on|off", "whether the model reasons first"),
     "compact": Command("FOCUS", "replace the history by a summary", needs_idle=True),
-    "rewind": Command("N", "undo a prompt and its edits, and all after it", needs_idle=True),
+    "diff": Command("N", "show what the session, or one prompt, did to files"),
+    "rewind": Command("N", "take back a prompt and all after it, files too", needs_idle=True),
     "resume": Command("ID", "go on with an earlier session", needs_idle=True),
     "clear": Command("", "start a new session", needs_idle=True),
     "output": Command("", "show all of the last tool's output"),
@@ -201,6 +204,21 @@ class Commands:
         }
         self._offer("resume", options, "This project has no other session.")
 
+    async def _diff(self, number: str) -> None:
+        if number and not re.fullmatch(_NUMBER, number):
+            raise LurusError("usage", "/diff takes a prompt's number, or none for the session.")
+        which = {"promptNumber": int(number)} if number else {}
+        report: DiffReport = await self._conversation.request("diff", **which)
+        for part in re.split(r"(?m)^diff --git ", report["diff"])[1:]:
+            names, _, rest = part.partition("\n")
+            self._transcript.note(names[len(names) // 2 + 1 :].replace("b/", "", 1), "bold")
+            if "\n@@ " in rest:  # not so for a binary file or a change of mode
+                self._transcript.block(diff_rows(diff_lines(rest[rest.index("\n@@ ") + 1 :])))
+        for file in report["skipped"]:
+            self._transcript.note(f"Not shown: {file['path']}: {file['reason']}", "yellow")
+        if not (report["diff"] or report["skipped"]):
+            self._transcript.note("No file was changed.")
+
     async def _rewind(self, number: str) -> None:
         if not number:
             options = {
@@ -210,11 +228,15 @@ class Commands:
             }
             self._offer("rewind", options, "There is no prompt to take back.")
             return
-        if not re.fullmatch(r"[1-9][0-9]{0,8}", number):
-            raise LurusError("usage", "/rewind takes a prompt's number. Give none to see them.")
-        rewound: Rewound = await self._conversation.request("rewind", promptNumber=int(number))
+        if not re.fullmatch(f"{_NUMBER}|undo", number):
+            problem = "/rewind takes a prompt's number, or `undo`. Give none to see the prompts."
+            raise LurusError("usage", problem)
+        which = {"undo": True} if number == "undo" else {"promptNumber": int(number)}
+        rewound: Rewound = await self._conversation.request("rewind", **which)
         self.options.pop("rewind", None)
-        lines = [f"Went back to before prompt {number}. What commands did is not undone."]
+        went = f"Went back to before prompt {number}. `/rewind undo` returns."
+        lines = ["Undid the rewind." if number == "undo" else went]
+        lines += ["HEAD has moved since, and stays where it is."] * rewound["headMoved"]
         lines += [f"Restored {path}" for path in rewound["restored"]]
         lines += [f"Not restored: {file['path']}: {file['reason']}" for file in rewound["skipped"]]
         self._transcript.note("\n".join(lines), "yellow" if rewound["skipped"] else "dim")

@@ -155,7 +155,7 @@ class Composer:
 
     def _on_mention(self, event: KeyPressEvent) -> None:
         async def index(cwd: str) -> None:
-            await self.suggester.index(cwd)
+            await self.suggester.index(self._conversation.connection, cwd)
             self.suggest()
             event.app.invalidate()
 

@@ -3,12 +3,18 @@ import type { Event, SessionEntry } from "./protocol.js";
 
 /** The item of each request whose result comes in pages. */
 export interface Items {
+  file_list: string;
   models: string;
   session_list: SessionEntry;
   session_history: Event;
 }
 
-const FIELDS = { models: "models", session_list: "sessions", session_history: "events" } as const;
+const FIELDS = {
+  file_list: "files",
+  models: "models",
+  session_list: "sessions",
+  session_history: "events",
+} as const;
 
 export async function paged<T extends keyof Items>(
   connection: Connection,

@@ -5,6 +5,11 @@ export type Result = Extract<Output, { type: "result" }>;
 export type Event = Exclude<Output, Result>;
 
 export interface Requests {
+  diff: Diff;
+  session_prune: SessionPrune;
+  file_list: FileList;
+  checkout_copy: CheckoutCopy;
+  patch_apply: PatchApply;
   prompt: Prompt;
   cancel: Cancel;
   steer: Steer;
@@ -39,6 +44,7 @@ export interface Requests {
 }
 
 export interface Results {
+  checkout_copy: Acknowledged;
   cancel: Acknowledged;
   steer: Acknowledged;
   approval_response: Acknowledged;
@@ -69,9 +75,18 @@ export interface Results {
   mcp_list: McpReport;
   job_list: JobReport;
   commands: CommandList;
+  diff: DiffReport;
+  session_prune: SessionsPruned;
+  file_list: FilePage;
+  patch_apply: PatchApplied;
 }
 
 export type Request =
+  | Diff
+  | SessionPrune
+  | FileList
+  | CheckoutCopy
+  | PatchApply
   | Prompt
   | Cancel
   | Steer
@@ -145,7 +160,11 @@ export type Output =
   | ModelPage
   | McpReport
   | JobReport
-  | CommandList;
+  | CommandList
+  | DiffReport
+  | SessionsPruned
+  | FilePage
+  | PatchApplied;
 
 /** The daemon has accepted the prompt and written it to the journal. */
 export interface Accepted {
@@ -159,7 +178,7 @@ export interface Accepted {
 export interface Acknowledged {
   type: "result";
   id: string;
-  request: "cancel" | "steer" | "approval_response" | "question_response" | "client_tool_response" | "shutdown" | "settings_update" | "tools_update" | "session_close" | "session_delete" | "login" | "logout" | "mcp_add" | "mcp_remove" | "mcp_login" | "mcp_logout" | "job_stop";
+  request: "checkout_copy" | "cancel" | "steer" | "approval_response" | "question_response" | "client_tool_response" | "shutdown" | "settings_update" | "tools_update" | "session_close" | "session_delete" | "login" | "logout" | "mcp_add" | "mcp_remove" | "mcp_login" | "mcp_logout" | "job_stop";
 }
 
 export interface ApprovalRequest {
@@ -217,6 +236,21 @@ export interface Cancel {
   type: "cancel";
   id?: string;
   sessionId?: string;
+}
+
+export interface ChangedFile {
+  /** Relative to the project's root, as in the diff. */
+  path: string;
+  change: "added" | "modified" | "deleted";
+}
+
+/** Copies the project's listed files, with a repository of its own that borrows the objects. */
+export interface CheckoutCopy {
+  type: "checkout_copy";
+  id: string;
+  cwd?: string;
+  /** The folder to make. */
+  path: string;
 }
 
 /** A tool that the client runs. It needs no approval, since the client sees every call. */
@@ -304,6 +338,28 @@ export interface Denial {
   reason: string;
 }
 
+/** Shows what a prompt did to files. The session need not be open. */
+export interface Diff {
+  type: "diff";
+  id: string;
+  sessionId?: string;
+  /** Default: the whole session. */
+  promptNumber?: number;
+  /** Whether to show edits to files that existed already and that git ignores. Default: true. */
+  ignored?: boolean;
+}
+
+export interface DiffReport {
+  type: "result";
+  id: string;
+  request: "diff";
+  files: ChangedFile[];
+  /** A patch that `git apply` takes at the project's root. */
+  diff: string;
+  /** The changes that `diff` lacks. */
+  skipped: SkippedFile[];
+}
+
 /** The last event of a prompt. */
 export interface Done {
   type: "done";
@@ -351,6 +407,23 @@ export interface FileAttachment {
 export interface FileEdit {
   path: string;
   diff: string;
+}
+
+/** Lists the files under `cwd` that git tracks or does not ignore. */
+export interface FileList {
+  type: "file_list";
+  id: string;
+  cwd?: string;
+  cursor?: string;
+}
+
+export interface FilePage {
+  type: "result";
+  id: string;
+  nextCursor: string | null;
+  request: "file_list";
+  /** Relative to `cwd`, and sorted. */
+  files: string[];
 }
 
 export interface HistoryPage {
@@ -612,6 +685,26 @@ export interface PartEntry {
   consented: boolean;
 }
 
+export interface PatchApplied {
+  type: "result";
+  id: string;
+  request: "patch_apply";
+  /** Those that changed: none, if the patch was there already. */
+  files: string[];
+}
+
+/** Merges a patch into the project's files, whole or not at all. */
+export interface PatchApply {
+  type: "patch_apply";
+  id: string;
+  cwd?: string;
+  patch: string;
+  /** The session whose `diff` it is, which holds the base for a three-way merge. */
+  sessionId?: string;
+  /** An earlier request may have applied it. */
+  maybeApplied?: boolean;
+}
+
 /** Permission rules, such as `Bash(npm test *)`. */
 export interface Permissions {
   deny?: string[];
@@ -709,14 +802,19 @@ export interface Retry {
   error: Failure;
 }
 
-/** Returns the session to the moment before a prompt. */
+/** Returns the session to the moment before a prompt, or with `undo` to before its rewind. */
 export interface Rewind {
   type: "rewind";
   id: string;
   sessionId?: string;
-  promptNumber: number;
+  promptNumber?: number;
+  undo?: boolean;
   /** Whether to restore files as well. Default: true. */
   files?: boolean;
+  /** Change nothing, and report what would change. */
+  dryRun?: boolean;
+  /** Also overwrite files that something else has changed since. `undo` brings them back. */
+  force?: boolean;
 }
 
 export interface Rewound {
@@ -729,6 +827,8 @@ export interface Rewound {
   text: string;
   restored: string[];
   skipped: SkippedFile[];
+  /** Whether git's `HEAD` has moved since. A rewind restores files, and leaves commits. */
+  headMoved: boolean;
 }
 
 /** What a lasting decision would allow. */
@@ -799,6 +899,16 @@ export interface SessionPage {
   sessions: SessionEntry[];
 }
 
+/** Deletes the closed sessions that have not been used for some time. */
+export interface SessionPrune {
+  type: "session_prune";
+  id: string;
+  cwd?: string;
+  olderThanDays: number;
+  allProjects?: boolean;
+  dryRun?: boolean;
+}
+
 export interface SessionStart {
   type: "session_start";
   id: string;
@@ -833,6 +943,13 @@ export interface SessionStarted {
   id: string;
   request: "session_start";
   sessionId: string;
+}
+
+export interface SessionsPruned {
+  type: "result";
+  id: string;
+  request: "session_prune";
+  sessionIds: string[];
 }
 
 export interface Settings {

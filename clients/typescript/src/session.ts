@@ -76,6 +76,17 @@ export class Session {
     this.#responder.tools = tools;
   }
 
+  /** What a prompt, or else the whole session, did to files. */
+  diff(promptNumber?: number): Promise<wire.DiffReport> {
+    const which = promptNumber === undefined ? {} : { promptNumber };
+    return this.#connection.request("diff", { sessionId: this.id, ...which });
+  }
+
+  /** Returns the conversation and the files to before `promptNumber`, or `undo`es that. */
+  rewind(options: Omit<Fields<"rewind">, "sessionId">): Promise<wire.Rewound> {
+    return this.#connection.request("rewind", { ...options, sessionId: this.id });
+  }
+
   /** Its running background jobs, and the latest that have ended. */
   async jobs(): Promise<wire.JobEntry[]> {
     return (await this.#connection.request("job_list", { sessionId: this.id })).jobs;

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from lurus_server.agent.retry import Backoff
     from lurus_server.agent.toolbox import Toolbox
     from lurus_server.agent.totals import PromptTotals
+    from lurus_server.checkpoints.tracker import Checkpoints
     from lurus_server.config.formats import HookEvent
     from lurus_server.core.client import Client
     from lurus_server.core.conversation import ToolResultBlock
@@ -80,7 +81,7 @@ class AgentContext(NamedTuple):
     hooks: Hooks
     shell: Shell
     client: Client
-    before_write: Callable[[Path, bytes | None, bytes | None], None]
+    checkpoints: Checkpoints
     read_result: Callable[[str], Awaitable[ToolResultBlock | None]]  # from the journal, by its id
     # The prompt's.
     mode_switch: ModeSwitch

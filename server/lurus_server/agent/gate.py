@@ -137,9 +137,8 @@ class Gate:
         context = self._context
         await context.secrets.scanned()
         seen = context.history.seen_files
-        files = Files(
-            context.workspace, context.secrets, context.policy, seen, context.before_write
-        )
+        before_write = context.checkpoints.before_write
+        files = Files(context.workspace, context.secrets, context.policy, seen, before_write)
         mode = context.mode
         grant = await self._permission.obtain(tool, input_, call_id, files)
         if mode == "agent" and context.mode != mode:  # the user switched while it waited
@@ -162,7 +161,8 @@ class Gate:
             for part in call.parts or [Part(tool, call.input, granted=call.granted)]:
                 access = part.tool.access(part.input)
                 running.enter_context(context.policy.running(access, part.granted))
-            result = await self._measured(tool, call)
+            async with context.checkpoints.around(access.kind, call.mode):
+                result = await self._measured(tool, call)
         if result.next_mode:
             context.mode_switch.set(result.next_mode)
         if result.todos is not None:
@@ -212,7 +212,6 @@ class Gate:
         context = self._context
         context.shell.accept_change(change.path)
         context.secrets.learn(change.path)
-        self._totals.changed_files[context.workspace.display(change.path)] = None
         return {"path": str(change.path), "diff": context.mask(change.diff)}
 
     def _fitted(self, text: str) -> str:

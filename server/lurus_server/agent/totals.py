@@ -15,7 +15,6 @@ class PromptTotals:
     def __init__(self, max_cost: float | None = None) -> None:
         self.usage = no_usage()
         self.denials: list[Denial] = []
-        self.changed_files: dict[str, None] = {}
         self._max_cost = max_cost
         self._cost = 0.0
         self._guessed = 0.0  # counts towards the limit, but is never reported as a cost

@@ -81,7 +81,9 @@ class Checkpoints:
     async def begin(self, prompt: int, notify: Callable[[str, str], None]) -> None:
         self._prompt, self._notify = prompt, notify
         self._noted, self._has_failed = set(), False
-        if self._has_jobs():
+        if self._windows:  # a hook of an earlier prompt still runs
+            self._look(None)
+        if self._windows or self._has_jobs():
             async with self.window():
                 pass
 
@@ -90,6 +92,8 @@ class Checkpoints:
         if self._job_window:
             self._job_window.cancel()
             self._close_job_window()
+        if self._windows:
+            self._look(math.inf)
         if "commands" in self._noted:
             with trio.CancelScope(shield=True):
                 await self._looked.wait()

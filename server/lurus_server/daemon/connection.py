@@ -49,7 +49,7 @@ _NEVER_WAIT = (
     "approval_response", "question_response", "client_tool_response",
 )  # fmt: skip
 _OF_A_SESSION = (
-    "prompt", "settings_update", "tools_update", "compact", "rewind",
+    "prompt", "settings_update", "tools_update", "compact", "rewind", "diff",
     "session_history", "session_export", "session_close", "session_delete", "commands", "job_list",
     "job_stop",
 )  # fmt: skip

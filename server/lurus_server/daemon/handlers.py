@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
+from lurus_server.daemon.file_requests import FileRequests
 from lurus_server.daemon.mcp_requests import McpRequests
 from lurus_server.daemon.pager import Pager
 from lurus_server.daemon.session_requests import SessionRequests
@@ -24,6 +25,7 @@ def handlers(registry: SessionRegistry, overflow: OverflowStore) -> dict[str, Ha
     sessions = SessionRequests(registry, pager, overflow)
     setup = SetupRequests(opener.home, opener.catalog, registry.defaults, pager)
     mcp = McpRequests(opener, registry.defaults)
+    files = FileRequests(registry, pager)
     return {
         "session_start": sessions.start,
         "session_list": sessions.list,
@@ -36,6 +38,11 @@ def handlers(registry: SessionRegistry, overflow: OverflowStore) -> dict[str, Ha
         "commands": sessions.commands,
         "compact": sessions.compact,
         "rewind": sessions.rewind,
+        "diff": files.diff,
+        "session_prune": files.prune,
+        "file_list": files.list,
+        "checkout_copy": files.copy,
+        "patch_apply": files.apply,
         "job_list": sessions.list_jobs,
         "job_stop": sessions.stop_job,
         "login": setup.login,

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import re
 from typing import TYPE_CHECKING, Any
 
@@ -64,6 +65,8 @@ class Hooks:
         self._transcript = transcript
         self._secrets = secrets
         self._notify = notify
+        self.window: Callable[[], contextlib.AbstractAsyncContextManager[None]]  # around each run
+        self.window = contextlib.nullcontext
         self._nursery, self._show_status = nursery, show_status
         self._background: set[trio.Event] = set()  # each is set when its hook has ended
         self._news: list[str] = []
@@ -169,7 +172,8 @@ class Hooks:
             return self._failed(event, hook, problem, "", "Review it, then open a new session.")
         stderr = ""
         try:
-            finished = await self._execute(event, hook, payload)
+            async with self.window():
+                finished = await self._execute(event, hook, payload)
             self._secrets.scan(self._workspace)  # what it printed may come from a `.env` file
             stderr = _text(finished.stderr)
             outcome, message = _judge(event, hook, finished, stderr)

@@ -44,6 +44,11 @@ class WritableFolders:
             if not workspace.user_home.is_relative_to(shared):  # or else no sandbox grants it
                 self._current.add(shared)
 
+    def add_project(self, root: Path, data: Path) -> None:
+        """Adds a project that lurus is to run a program for, though it has no session there."""
+        self._file = data / "writable-folders.v1"
+        self._current.add(root)
+
     def remember(self, folders: Iterable[Path], user_home: Path) -> None:
         """Stores the folders that a sandbox is about to open to commands.
 

@@ -91,14 +91,15 @@ class Checks:
                 remedy = "If it needs one, name it in LURUS_SHELL_PASS_ENV."
                 self._reporter.notice("verify_environment", f"{lacks} {remedy}")
         await self._context.secrets.scanned()
-        result = await self._context.shell.run(
-            self._verify,
-            timeout=VERIFY_SECONDS,
-            output=_ignore,
-            grants=self._gate.grants(Bash(), "verify", {"command": self._verify}, None),
-            read_only=self._context.mode != "agent",
-            variables=variables,
-        )
+        async with self._context.checkpoints.window():
+            result = await self._context.shell.run(
+                self._verify,
+                timeout=VERIFY_SECONDS,
+                output=_ignore,
+                grants=self._gate.grants(Bash(), "verify", {"command": self._verify}, None),
+                read_only=self._context.mode != "agent",
+                variables=variables,
+            )
         self._gate.report_undone(result.undone, "verify", None)
         output = self._context.mask(result.text)
         self._reporter.emit(

@@ -6,16 +6,18 @@ import contextlib
 import functools
 import os
 import shutil
-import tempfile
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import trio
 
+from lurus_protocol import codec
+from lurus_protocol.errors import LurusError
 from lurus_server.agent.approvals import ApprovalSwitch
 from lurus_server.agent.context import AgentContext, ModelConfig, ModeSwitch
 from lurus_server.agent.retry import DEFAULT_RETRIES, Backoff
 from lurus_server.agent.toolbox import Toolbox
 from lurus_server.agent.totals import PromptTotals
+from lurus_server.checkpoints.tracker import Checkpoints
 from lurus_server.config.settings import resolve_settings
 from lurus_server.core.files import storing
 from lurus_server.core.reporter import Reporter
@@ -36,6 +38,7 @@ from lurus_server.session.session import Session
 from lurus_server.session.trust import Project, ProjectConfig, read_claude_settings
 from lurus_server.shell.shell import Shell
 from lurus_server.storage.journal import Journal
+from lurus_server.storage.leftovers import held_folder
 from lurus_server.storage.store import Store
 
 if TYPE_CHECKING:
@@ -90,10 +93,19 @@ class SessionOpener:
                 task_status.started(session)
                 await session.work(nursery)
                 nursery.cancel_scope.cancel()
-            temp = session.context.workspace.temp
-            with trio.CancelScope(shield=True):  # builds leave many files there
-                await trio.to_thread.run_sync(shutil.rmtree, temp, True)
+            with trio.CancelScope(shield=True):
+                await trio.to_thread.run_sync(self._put_away, session)
         session.closed.set()
+
+    def _put_away(self, session: Session) -> None:
+        session.context.checkpoints.close()
+        if session.is_unused:
+            with contextlib.suppress(LurusError):
+                self.store.remove(session.journal)
+        else:
+            session.journal.flush()  # the one after the last `done` may not have begun
+        shutil.rmtree(session.context.workspace.temp, ignore_errors=True)  # builds fill it
+        self.store.sweep(self.unsaved)
 
 
 class _Configuration(NamedTuple):
@@ -138,6 +150,7 @@ class _Opening:
                 journal.append({"kind": "options", "options": self._run})
             session = Session(context, journal, config.project, saved)
             session.configure(settings, chosen)
+            await context.checkpoints.recover()
             await self._attach_pull_request(session)
             session.announce(self._reporter, "init")
         except BaseException:
@@ -174,7 +187,7 @@ class _Opening:
     def _workspace(self, began_in: str | None) -> Workspace:
         home = self._opener.home
         cwd = named_folder(self._options.get("cwd"))
-        if began_in and began_in != str(cwd) and "cwd" not in self._options:
+        if began_in and began_in != codec.clean(str(cwd)) and "cwd" not in self._options:
             # The history's paths belong to the folder in which it was made.
             moved = not os.path.isdir(began_in)
             cwd = cwd if moved else real(began_in)
@@ -182,8 +195,7 @@ class _Opening:
             self._reporter.notice("session_folder", f"The session goes on in {cwd}, since {cause}.")
         added = tuple(map(named_folder, self._run.get("addDirs", ())))
         with storing("the temporary folder (TMPDIR)"):
-            temp = real(tempfile.mkdtemp(prefix="lurus-"))
-        self._cleanup.callback(shutil.rmtree, temp, ignore_errors=True)
+            temp = self._cleanup.enter_context(held_folder())
         root = project_root(cwd, home.user_home)
         return Workspace(cwd, root, added, temp, home.user_home, home.folders)
 
@@ -279,6 +291,17 @@ class _Opening:
             may_list = load_policy().may_list if any(rules) else lambda path: True
             return await describe_project(workspace, secrets, may_list) if folder else ""
 
+        # An unsaved session, or one in a passing copy of a checkout, leaves no cache behind.
+        is_lasting = self._options["save"] and "configCwd" not in self._options
+        checkpoints = Checkpoints(
+            journal,
+            workspace,
+            self._nursery,
+            scratch=opener.store.scratch,
+            cache=opener.store.cache_of(workspace.root) if is_lasting else None,
+            has_jobs=lambda: shell.has_jobs,
+        )
+        hooks.window = checkpoints.window
         return AgentContext(
             workspace=workspace,
             instructions=instructions.text,
@@ -297,7 +320,7 @@ class _Opening:
             hooks=hooks,
             shell=shell,
             client=opener.client,
-            before_write=lambda *edit: journal.record_edit(history.prompt, workspace.root, *edit),
+            checkpoints=checkpoints,
             read_result=functools.partial(_read_result, journal.path),
             mode_switch=ModeSwitch(settings["mode"]),
             totals=PromptTotals(),

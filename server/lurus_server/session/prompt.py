@@ -49,6 +49,7 @@ class PromptRun:
         self._runner = TurnRunner(context, "draft" if enforced else "text", request.get("maxTurns"))
         self._gate = Gate(context, self._delegate)
         self._checks = Checks(request, context, self._gate, enforced=enforced)
+        self._changed_files: list[str] = []
 
     async def run(self) -> None:
         self._context.history.prompt = self._number
@@ -61,6 +62,7 @@ class PromptRun:
                 answered = True
         except Exception as error:
             failure = to_lurus_error(error)
+        self._changed_files = await self._context.checkpoints.finish()
         jobs.announce_running(self._context.reporter)
         jobs.reporter = between_prompts
         self._conclude(answered, failure)
@@ -74,6 +76,7 @@ class PromptRun:
         seconds = self._prompt.request.get("timeoutSeconds", math.inf)
         with trio.move_on_after(seconds):
             await self._preface.ready.wait()
+            await self._context.checkpoints.begin(self._number, self._prompt.reporter.notice)
             self._context.history.close_turn()  # in case a full disk kept the last prompt from it
             await self._add_prompt()
             await run_agent(self._runner, self._gate, self._prepare, self._accept)
@@ -169,7 +172,7 @@ class PromptRun:
             "usage": self._context.totals.usage,
             "costUsd": self._context.totals.cost,
             "deniedActions": self._context.totals.denials,
-            "changedFiles": list(self._context.totals.changed_files),
+            "changedFiles": self._changed_files,
             "structuredOutput": value,
             "error": failure.failure() if failure else None,
         }

@@ -196,12 +196,17 @@ class Session:
         while self._queue or not self.closing:
             if self._queue:
                 await self._queue[0].run()
-                self._queue.popleft()
+                if self._queue.popleft().prompt:
+                    nursery.start_soon(trio.to_thread.run_sync, self.journal.flush)
             else:
                 await self._wake.park()
         with self._ending:
             await self.preface.ready.wait()
             await self.context.run_hooks("SessionEnd", "other", reason="other")
+
+    @property
+    def is_unused(self) -> bool:
+        return not self._last_prompt
 
     def _add(self, work: _Queued) -> None:
         self._queue.append(work)

@@ -58,7 +58,10 @@ class JournalReader:
                 self._parse(number, line, is_first=True)  # a newer format is no damage
             whole += len(line)
             if b'"rewind"' in line and (record := self._parse(number, line))["kind"] == "rewind":
-                self._rewinds.append((number, range(record["first"], record["last"] + 1)))
+                if record.get("undo"):
+                    del self._rewinds[-1:]
+                else:
+                    self._rewinds.append((number, range(record["first"], record["last"] + 1)))
         self.size = whole
 
     def __del__(self) -> None:
@@ -72,6 +75,12 @@ class JournalReader:
             while (line := self._file.readline(left)).endswith(b"\n"):
                 left -= len(line)
                 yield line
+
+    def everything(self) -> Iterator[Record]:
+        """Yield every record, rewound or not."""
+        for number, line in enumerate(self.lines(), 1):
+            if not line.removeprefix(BOM_UTF8).isspace():
+                yield self._parse(number, line)
 
     def __iter__(self) -> Iterator[Record]:
         @functools.cache

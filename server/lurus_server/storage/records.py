@@ -54,10 +54,28 @@ class AllowedRecord(TypedDict):
     rules: list[str]
 
 
+Digest = Annotated[str, Field(pattern=r"^[0-9a-f]{64}$")]
+FileMode = Annotated[int, Field(ge=0, le=0o177777)]
+
+
+class StoredEdit(TypedDict):
+    """A change of one path. A digest names a content in the session's folder; null is no file."""
+
+    path: Annotated[str, Field(pattern=r"^/[^\x00]*$")]
+    pathBytes: NotRequired[Annotated[str, Field(pattern=r"^2f(0[1-9a-f]|[1-9a-f][0-9a-f])*$")]]
+    before: Digest | None
+    after: Digest | None
+    modes: NotRequired[Annotated[list[FileMode], Field(min_length=2, max_length=2)]]
+    linked: NotRequired[bool]  # it was written in place, for the sake of its other names
+    project: NotRequired[str]  # the root of the one that the session then worked in
+
+
 class RewindRecord(TypedDict):
     kind: Literal["rewind"]
     first: int
     last: int
+    edits: NotRequired[list[StoredEdit]]  # what it did to files
+    undo: NotRequired[bool]  # it cancels the last rewind that stands
 
 
 class _OfPrompt(TypedDict):
@@ -134,17 +152,19 @@ class TodosRecord(_OfPrompt):
     todos: list[Todo]
 
 
-Digest = Annotated[str, Field(pattern=r"^[0-9a-f]{64}$")]
-
-
-class EditRecord(_OfPrompt):
-    """An edit that is about to be made. `before` names a snapshot, or is null for a new file."""
+class EditRecord(_OfPrompt, StoredEdit):
+    """An edit. That of an editing tool is recorded before it is made."""
 
     kind: Literal["edit"]
-    path: Annotated[str, Field(pattern=r"^/[^\x00]*$")]
-    before: Digest | None
-    after: Digest | None
-    project: NotRequired[str]  # the root of the one that the session then worked in
+
+
+class CheckpointRecord(_OfPrompt):
+    """The prompt is about to change files, or we have lost sight of what it changes."""
+
+    kind: Literal["checkpoint"]
+    head: str | None
+    commands: bool
+    problem: str
 
 
 class DoneRecord(_OfPrompt):
@@ -153,6 +173,7 @@ class DoneRecord(_OfPrompt):
 
 
 Record = Annotated[
+    CheckpointRecord |
     OptionsRecord | AllowedRecord
     | Header | TitleRecord | SettingsRecord | RewindRecord | PromptRecord | EpochRecord
     | MessageRecord | SubagentRecord | PartialRecord | ClearingRecord
