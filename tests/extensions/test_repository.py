@@ -104,6 +104,17 @@ def test_nested_instructions_come_once_and_follow_the_history(scratch, model):
     assert counts(model.requests[-1]) == [1, 0, 0, 0]
 
 
+def test_a_subfolder_gives_no_denied_file_and_names_what_is_unused(scratch, model):
+    scratch.write(".claude/settings.json", {"permissions": {"deny": ["Read(./private/**)"]}})
+    scratch.write("web/.claude/commands/go.md", "Go.")
+    (scratch.project / "web/AGENTS.md").symlink_to(scratch.write("private/a.md", "UNWANTED"))
+    model.play(read("web"), "Done.")
+    daemon = scratch.daemon()
+    daemon.prompt("Work.")
+    assert b"UNWANTED" not in model.requests[-1].raw
+    assert "a rule restricts" in notices_of(daemon) and "Skipped commands" in notices_of(daemon)
+
+
 def test_nothing_is_taken_from_a_project_whose_configuration_is_off(scratch, model):
     scratch.write("web/AGENTS.md", "UNWANTED")
     scratch.write(".claude/commands/go.md", "UNWANTED")

@@ -24,6 +24,7 @@ MAX_PATTERNS = 1000
 
 _SKIPPED = "instructions_skipped"
 _FOREIGN_FOLDERS = ("node_modules", "site-packages", ".venv", ".git")
+_ROOT_ONLY = ("settings.json", "settings.local.json", "commands", "skills", "agents")
 _CODE = r"(?s:```.*?(?:```|\Z)|~~~.*?(?:~~~|\Z))|`[^`\n]*+`"
 _IMPORT = r"(?<![^\s(*])@((?:\\ |[^\s`@\0]){1,1024}+)"
 _COMMENT = r"(?ms:^<!--.*?(?:-->[ \t]*\n?|\Z))"
@@ -65,6 +66,7 @@ class Instructions:
         self._rules: list[_Rule] = []
         self._general: set[Path] = set()  # the real paths of the files in `text`
         self._imports: set[Path] = set()
+        self._is_open = False
 
         seen, claude = self._general, Source(home.user_home / ".claude", home, None)
         sections = self._sections(Source(home.config / "AGENTS.md", home, None), seen)
@@ -78,6 +80,7 @@ class Instructions:
                     sections += self._read_folder(Source(folder, home, top), seen)
                     self._folders[folder] = []
         self.text = "\n\n".join(f"# Instructions from {name}\n\n{text}" for name, text in sections)
+        self._is_open = True
 
     def for_path(self, path: Path) -> list[Section]:
         """Return the further instructions for a file or folder, given by its real path."""
@@ -115,6 +118,10 @@ class Instructions:
         if (own := folder.child(".claude")).exists() and folder.path != self._home.user_home:
             sections += self._sections(own.child("CLAUDE.md"), seen)
             sections += self._read_rules(own.child("rules"), folder.path, seen)
+            unused = [name for name in _ROOT_ONLY if own.child(name).exists()]
+            if unused and folder.path != self._root:
+                problem = f"Skipped {', '.join(unused)} in {own.path}."
+                self._notify("config_ignored", f"{problem} They count only at the project's root.")
         return sections + self._sections(folder.child("CLAUDE.local.md"), seen)
 
     def _read_rules(self, folder: Source, base: Path, seen: set[Path]) -> list[Section]:
@@ -140,6 +147,10 @@ class Instructions:
         try:
             if not file.exists() or file.target() in seen:
                 return []
+            # The policy is slow to load, so a plain file that the start needs is not put to it.
+            is_judged = file.root and (self._is_open or file.target() != file.path)
+            if is_judged and not self._may_read(self._in_working_copy(file.target())):
+                raise ValueError("a rule restricts reading it")
             text = _without_comments(file.read() if text is None else text).strip()
         except ValueError as cause:
             self._notify(_SKIPPED, file.skipped(cause))
