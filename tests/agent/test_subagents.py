@@ -106,7 +106,7 @@ def test_max_turns_ends_the_subagent_but_not_its_parent(scratch, model):
 @pytest.mark.parametrize(
     ("lines", "call", "replies", "cause"),
     [
-        ("", delegate(name="nobody"), [], "general-purpose, helper"),
+        ("", delegate(name="nobody"), [], "general-purpose, Explore, helper"),
         ("model: nowhere/model", delegate(), [], "nowhere"),
         ("", delegate(), [HttpError(400, "bad request")], "bad request"),
     ],
