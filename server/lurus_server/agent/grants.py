@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from lurus_server.agent.permission import Denied
 from lurus_server.core.errors import ToolError
 from lurus_server.policy.access import Access
+from lurus_server.policy.grants import host_access
 
 if TYPE_CHECKING:
     from lurus_server.agent.context import AgentContext
@@ -35,11 +36,15 @@ class CallGrants(NamedTuple):
             host = plain_host(host)
         except ValueError:
             raise ToolError(f"{host[:300]!r} is not a host's name. Correct it.") from None
-        verdict = await self.context.shell.network.verdict(host)
+        verdict = self.context.policy.judge(host_access(host), "agent")
         if self.name == "WebFetch":
             verdict = self._with_domain_rules(host, verdict)
-        as_commands_do = is_loopback(host) and self.context.mode == "agent" and not verdict.by_rule
-        if verdict.outcome != "allow" and not as_commands_do:
+        if verdict.outcome == "ask" and not verdict.by_rule:
+            if is_loopback(host) and self.context.mode == "agent":  # as commands may
+                return
+            # Last, since finding the registries runs the package managers.
+            verdict = await self.context.shell.network.verdict(host)
+        if verdict.outcome != "allow":
             await self._settle(Access(self.name, "network", host), verdict)
 
     async def refusal(self, access: Access, verdict: Verdict) -> str | None:
