@@ -164,3 +164,31 @@ def test_only_a_start_hook_that_asks_runs_after_a_compaction(scratch, model):
     first, last = ("".join(model.requests[n].user_texts) for n in (0, -1))
     assert ("FIRST" in first, "AGAIN" in first) == (True, False)
     assert ("FIRST" in last, "AGAIN" in last) == (False, True)
+
+
+def test_rules_for_skills_agents_and_hosts(scratch, model):
+    scratch.write(".claude/skills/ship/SKILL.md", "Ship.")
+    deny = ["Skill(ship *)", "Task(Explore)", "WebFetch(domain:127.0.0.1)"]
+    settings(scratch, permissions={"deny": deny})
+    model.play(
+        Call("Skill", {"skill": "ship"}),
+        Call("Agent", {"subagent_type": "Explore", "prompt": "Look."}),
+        Call("WebFetch", {"url": scratch.env["LURUS_BASE_URL"]}),
+        "Done.",
+    )
+    denials = scratch.daemon().prompt("Work.")[-1]["deniedActions"]
+    assert [denial["reason"].split(" in the")[0] for denial in denials] == [
+        f"The rule {rule}" for rule in ("Skill(ship *)", "Agent(Explore)", deny[2])
+    ]
+
+
+def test_a_formatter_and_nested_instructions_follow_a_patch(scratch, model):
+    settings(scratch, hooks={"PostToolUse": [hook("cat >> log", "Edit|MultiEdit|Write")]})
+    scratch.write("web/AGENTS.md", "WEB")
+    patch = "*** Begin Patch\n*** Add File: web/a.js\n+a\n*** End Patch"
+    model.play(Call("apply_patch", {"input": patch}), "Done.")
+    daemon = scratch.daemon(env=CONSENT | {"LURUS_MODEL": "openai-chat/gpt-5"})
+    daemon.prompt("Work.", approve="allow_once")
+    seen = json.loads((scratch.project / "log").read_text())
+    assert seen["tool_input"]["file_path"] == str(scratch.project / "web/a.js")
+    assert "WEB" in model.requests[-1].user_texts[-1]
