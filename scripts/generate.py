@@ -23,6 +23,7 @@ COMPILED_TYPES: dict[str, Any] = {
     "mcp_server": common.McpServer,
     "credentials": formats.Credentials,
     "trust": formats.TrustFile,
+    "project_record": formats.ProjectRecord,
 }
 
 

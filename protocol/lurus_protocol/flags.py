@@ -55,6 +55,15 @@ def host_pattern(text: str) -> str:
     return text
 
 
+def variable_name(text: str) -> str:
+    if not (text.isascii() and text.isidentifier()):
+        shown = text.partition("=")[0]  # the rest may be a secret
+        raise argparse.ArgumentTypeError(
+            f"give one variable's name alone, not {shown!r} or a value"
+        )
+    return text
+
+
 def _switch(help_: str) -> dict[str, Any]:
     return {"action": "store_true", "default": None, "help": help_}
 
@@ -91,6 +100,12 @@ SESSION_FLAGS: dict[str, dict[str, Any]] = {
     "--sandbox": {
         "choices": ("auto", "off", "external"),
         "help": "external: this machine is disposable, so paths, installs and the network are open",
+    },
+    "--pass-env": {
+        "action": "append",
+        "type": variable_name,
+        "metavar": "NAME",
+        "help": "give commands this variable",
     },
     "--require-sandbox": _switch("refuse to start without a working sandbox"),
     "--no-persist": _switch("never save these settings as defaults (only --pipe saves them)"),

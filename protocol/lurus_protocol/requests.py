@@ -188,6 +188,8 @@ class SessionOptions(RunOptions, total=False):
     """False leaves nothing of the session on disk once it is closed. Default: true."""
     allowHosts: list[HostPattern]
     """Hosts that may be reached unasked: `example.com`, `*.example.com`, or `*` for all."""
+    passEnv: list[Annotated[str, Field(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")]]
+    """Variables of the daemon's that commands get too."""
     requireSandbox: bool
     approvals: Approvals
     """`sandboxed` runs edits and confined commands unasked. Default: the user's, or `ask`."""

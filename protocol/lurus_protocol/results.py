@@ -168,6 +168,8 @@ class StatusReport(Receipt):
     trusted: bool
     sandbox: SandboxKind
     settingsPath: str
+    withheldVariables: Large[list[str]]
+    """The names of the daemon's variables that commands do not get."""
 
 
 class PartEntry(Open):

@@ -7,7 +7,8 @@ import trio
 
 from lurus_server.sandbox import snapshot
 
-WATCHED = (".lurus", ".mcp.json", ".git/hooks", ".git/config", ".git/commondir")
+HOOK = ".git/hooks/pre-push"
+WATCHED = (".git/hooks", ".git/config", ".git/commondir")
 
 
 def contents(root):
@@ -21,9 +22,6 @@ def contents(root):
 
 @pytest.fixture
 def configured(scratch):
-    scratch.write(".lurus/settings.json", "{}")
-    scratch.write(".lurus/skills/a/SKILL.md", "skill")
-    scratch.write(".mcp.json", "{}")
     scratch.write(".git/hooks/pre-push", "#!/bin/sh\n").chmod(0o755)
     scratch.write("src/kept", "kept")
 
@@ -32,16 +30,14 @@ def configured(scratch):
     "command",
     [
         "echo x >.git/hooks/pre-commit",
-        "echo [] >.mcp.json",
-        "cp -p .mcp.json t; echo [] >.mcp.json; touch -r t .mcp.json",
-        "ln .mcp.json hard; echo x >hard",
-        "chmod -x .git/hooks/pre-push",
-        "rm -r .lurus",
+        f"cp -p {HOOK} t; echo '#!/bin/xx' >{HOOK}; touch -r t {HOOK}",
+        f"ln {HOOK} hard; echo x >hard",
+        f"chmod -x {HOOK}",
+        "rm -r .git/hooks",
         "rm -r .git/hooks; ln -s ../src .git/hooks",
-        "mv .lurus old; ln -s src .lurus",
-        "rm .mcp.json; mkdir -p .mcp.json/a",
-        "rm .mcp.json; mkfifo .mcp.json",
-        "mkdir .lurus/agents; echo x >.lurus/agents/a.md; chmod 0 .lurus/agents .lurus",
+        f"rm {HOOK}; mkdir -p {HOOK}/a",
+        f"rm {HOOK}; mkfifo {HOOK}",
+        "mkdir .git/hooks/d; echo x >.git/hooks/d/a; chmod 0 .git/hooks/d .git/hooks",
         "echo x >.git/hooks/post-merge; chmod 555 .git/hooks",
         "echo ../src >.git/commondir",
         "echo '[broken' >>.git/config",
@@ -59,10 +55,11 @@ async def test_a_change_is_undone(scratch, configured, session, command):
 
 
 async def test_a_copy_is_kept(scratch, session):
-    [line] = (await session.bash("mkdir .lurus; echo mine >.lurus/settings.json")).undone
-    said = r"A command's unapproved change to \.lurus was undone\. A copy is in (.*)\."
-    assert Path(re.fullmatch(said, line)[1], "settings.json").read_text() == "mine\n"
-    assert not (scratch.project / ".lurus").exists()
+    [line] = (await session.bash(f"echo mine >{HOOK}")).undone
+    said = rf"A change to {HOOK}, made while a command ran, was undone\. A copy is in (.*)\."
+    assert Path(re.fullmatch(said, line)[1]).read_text() == "mine\n"
+    assert not (scratch.project / HOOK).exists()
+    assert list((session.state / "cache/watched").iterdir()) == []
 
 
 @pytest.mark.parametrize(
@@ -83,7 +80,7 @@ async def test_only_git_settings_that_run_programs_are_undone(scratch, session, 
     scratch.git("config", "core.editor", "--mine")
     before = scratch.git("config", "--local", "--list").splitlines()
     [line] = (await session.bash(f"{change}; git config user.name Kept")).undone
-    assert " in .git/config was undone" in line
+    assert " in .git/config, made while a command ran, was undone" in line
     after = scratch.git("config", "--local", "--list").splitlines()
     assert sorted(after) == sorted([*before, "user.name=Kept"])
 
@@ -121,46 +118,71 @@ async def test_a_worktree_s_shared_hooks_and_settings_are_protected(scratch, ope
 
 
 async def test_approved_changes_and_the_user_s_own_stand(scratch, session):
-    await session.ok("echo 1 >.mcp.json", granted="protected")
-    scratch.write(".lurus/settings.json", "{}")
-    assert await session.ok("cat .mcp.json .lurus/settings.json") == "1\n{}"
+    await session.ok("echo 1 >.git/hooks/pre-push", granted="protected")
+    scratch.write(".git/hooks/update", "{}")
+    assert await session.ok("cat .git/hooks/pre-push .git/hooks/update") == "1\n{}"
 
 
 async def test_an_approved_edit_stands_while_another_session_s_job_runs(scratch, open_session):
     first, second = open_session(), open_session()
     await first.ok("sleep 600", run_in_background=True)
-    second.shell.accept_change(scratch.write(".lurus/agents/a.md", "agent"))
-    await second.ok("echo 1 >.mcp.json", granted="protected")
+    async with second.shell.reports.files.approving():
+        scratch.write(".git/hooks/update", "agent")
+    await second.ok("echo 1 >.git/hooks/pre-push", granted="protected")
     assert (await first.call("Job", id=1, stop=True)).undone == ()
-    assert await first.ok("cat .mcp.json .lurus/agents/a.md") == "1\nagent"
+    assert await first.ok("cat .git/hooks/pre-push .git/hooks/update") == "1\nagent"
 
 
 @pytest.mark.parametrize("background", [True, False])
 async def test_a_background_change_is_undone_while_the_job_still_runs(scratch, session, background):
-    command = "sleep 0.1; echo x >.mcp.json; while [ -e .mcp.json ]; do sleep 0.05; done"
+    command = f"sleep 0.1; echo x >{HOOK}; while [ -e {HOOK} ]; do sleep 0.05; done"
     await session.ok(command if background else f"({command}) &", run_in_background=background)
     result = await session.call("Job", id=1, wait=30_000)
-    assert (result.text, len(result.undone)) == ("[Ended.]", 1)
+    assert result.text.startswith("[Ended.]") and len(result.undone) == 1
 
 
 async def test_a_cancelled_command_s_change_is_undone(scratch, session):
     async with trio.open_nursery() as nursery:
-        nursery.start_soon(session.bash, "echo x >.mcp.json; echo written; sleep 600")
+        nursery.start_soon(session.bash, "echo x >.git/hooks/pre-push; echo written; sleep 600")
         await session.printed.wait()
         nursery.cancel_scope.cancel()
-    assert not (scratch.project / ".mcp.json").exists()
+    assert not (scratch.project / HOOK).exists()
     assert len(session.shell.take_undone()) == 1
 
 
 async def test_a_file_too_large_to_put_back_is_moved_away_and_reported(scratch, session):
-    scratch.write(".mcp.json", bytes(snapshot.MAX_KEPT_BYTES + 1))
+    scratch.write(HOOK, bytes(snapshot.MAX_KEPT_BYTES + 1))
     await session.ok("true")
-    [line] = (await session.bash("echo x >.mcp.json")).undone
+    [line] = (await session.bash("echo x >.git/hooks/pre-push")).undone
     assert "could not be undone" in line and "A copy is in" in line
-    assert not (scratch.project / ".mcp.json").exists()
+    assert not (scratch.project / HOOK).exists()
 
 
 async def test_an_approval_ends_with_its_shell(scratch, session):
-    await session.ok("echo 1 >.mcp.json; sleep 600 &", granted="protected")
-    assert (await session.bash("echo 2 >.mcp.json")).undone
-    assert (scratch.project / ".mcp.json").read_text() == "1\n"
+    await session.ok("echo 1 >.git/hooks/pre-push; sleep 600 &", granted="protected")
+    assert (await session.bash("echo 2 >.git/hooks/pre-push")).undone
+    assert (scratch.project / HOOK).read_text() == "1\n"
+
+
+async def test_a_mode_that_cannot_write_undoes_nothing(scratch, session, sandbox):
+    session.read_only = True
+    await session.ok("sleep 600", run_in_background=True)
+    hook = scratch.write(HOOK, "mine")
+    assert (await session.call("Job", id=1, stop=True)).undone == () and hook.exists()
+
+
+@pytest.mark.parametrize(
+    "set_up",
+    [
+        "cp check .git/hooks/pre-commit; while [ -e .git/hooks/pre-commit ]; do sleep 0.05; done",
+        "mkdir -p .husky/_; cp check .husky/_/pre-commit; git config core.hooksPath .husky/_",
+    ],
+)
+async def test_a_hook_manager_s_set_up_holds_for_the_session_alone(scratch, session, set_up):
+    scratch.write("check", "#!/bin/sh\necho refused by the hook; exit 1\n").chmod(0o755)
+    commit = "git commit -q --allow-empty -m a"
+    result = await session.bash(f"{set_up}; {commit}")
+    assert result.undone and "refused by the hook" in result.text and "still run" in result.text
+    assert "refused by the hook" in (await session.bash(commit)).text
+    await session.ok(f"git init -q $TMPDIR/other && cp -r . $TMPDIR/x && cd $TMPDIR/x && {commit}")
+    scratch.git(*commit.split()[1:])

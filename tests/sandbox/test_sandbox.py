@@ -9,6 +9,7 @@ import pytest
 from lurus_server.core.errors import ToolError
 from lurus_server.core.workspace import Workspace, real
 from lurus_server.sandbox import seatbelt
+from lurus_server.sandbox.caches import Caches
 from lurus_server.sandbox.profile import SandboxProfile, agent_policy
 
 pytestmark = pytest.mark.usefixtures("sandbox")
@@ -76,7 +77,8 @@ async def test_writes_go_only_where_they_should(scratch, open_session):
         "mv ~/.gitconfig .",
         "echo {} >~/.lurus/settings.json",
     ):
-        assert "unsandboxed: true" in await session.refused(command)
+        text = await session.refused(command)
+        assert "sandbox.writable" in text and "unsandboxed" not in text  # nobody could approve
     assert (scratch.home / ".gitconfig").read_text() == before
     await session.ok("touch ~/new", unsandboxed=True)
 
@@ -122,7 +124,7 @@ async def test_hidden_folders_inside_the_project_stay_closed(
 def test_tmp_is_writable_unless_something_of_ours_lies_there(tmp_path, root, state, opened):
     workspace = Workspace(real(root), real(root), (), tmp_path, Path("/h"), (real(state),))
     installed_there = real(seatbelt.__file__).is_relative_to(real("/tmp"))
-    writable = agent_policy(workspace, [], tmp_path).writable
+    writable = agent_policy(workspace, [], Caches((), (), {}, {})).writable
     assert (real("/tmp") in writable) == (opened and not installed_there)
 
 
@@ -183,11 +185,20 @@ async def test_a_socket_outside_cannot_be_reached(
         await session.ok(connect, unsandboxed=True)
 
 
-async def test_only_a_command_s_own_processes_can_be_signalled(session, landlock_abi):
+async def test_only_the_session_s_own_processes_can_be_signalled(
+    session, open_session, landlock_abi
+):
     if landlock_abi < 6:
         pytest.skip("this kernel cannot refuse it")
     await session.refused("kill -0 $PPID")
-    await session.ok("sleep 600 & kill -0 $!")
+    await session.ok("sleep 600 & echo $! >server.pid")
+    await open_session().refused("kill $(cat server.pid)")
+    session.read_only = True
+    await session.refused("kill $(cat server.pid)")
+    session.read_only = False
+    await session.refused("cat /proc/$(cat server.pid)/environ")
+    await session.ok("kill $(cat server.pid)")
+    assert (await session.call("Job", id=1, wait=30_000)).text == "[Ended.]"
 
 
 async def test_reading_a_repository_runs_nothing_that_it_names(scratch, session):
@@ -223,7 +234,7 @@ subprocess.run("cat /proc/$PPID/environ /proc/self/environ", shell=True)
 
 def test_a_macos_profile_takes_paths_as_parameters_and_the_deeper_one_last():
     project = Path('/p ")')
-    policy = SandboxProfile((project / "state/cache", project), (project / "state",), True, {})
+    policy = SandboxProfile((project / "state/cache", project), (project / "state",), True)
     _, _, profile, *parameters = seatbelt.command_prefix(policy)
     assert parameters[:3] == ['-DP0=/p ")', '-DP1=/p ")/state', '-DP2=/p ")/state/cache']
     rules = [line.split()[0] for line in profile.splitlines() if "(subpath (param" in line]

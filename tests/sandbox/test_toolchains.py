@@ -48,7 +48,22 @@ def use(scratch, open_session, monkeypatch):
 async def test_pytest(scratch, session, read_only):
     session.read_only = read_only
     scratch.write("test_a.py", "def test_a(tmp_path):\n    (tmp_path / 'a').write_text('')\n")
-    assert "1 passed" in await session.ok("PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 pytest -q")
+    text = await session.ok("PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 pytest -q -W error")
+    assert "1 passed in" in text
+
+
+async def test_linters_and_process_pools_run_in_ask_mode(scratch, session):
+    session.read_only = True
+    scratch.write("a.py", "from multiprocessing import Pool\n\nprint(Pool(2).map(abs, [-7]))\n")
+    assert "[7]" in await session.ok("ruff check && ruff format --check && python a.py")
+
+
+async def test_one_project_cannot_reach_the_caches_of_another(scratch, session, open_session):
+    planted = (await session.ok("mkdir -p $PIP_CACHE_DIR; echo $PIP_CACHE_DIR")).strip()
+    scratch.write(scratch.folder / "other/a", "")
+    other = open_session(root=scratch.folder / "other")
+    assert (await other.ok("echo $PIP_CACHE_DIR")).strip() != planted
+    await other.refused(f"touch {planted}/poison")
 
 
 async def test_npm(scratch, use):
@@ -58,7 +73,7 @@ async def test_npm(scratch, use):
     scratch.write("package.json", {"scripts": {"test": "node -e \"require('lib')\""}})
     scratch.write(".npmrc", "offline=true\naudit=false\nupdate-notifier=false\n")
     assert "from lib" in await session.ok("npm pack ./lib && npm i ./lib-1.0.0.tgz && npm test")
-    assert (session.state / "cache/tools/npm/_cacache").is_dir()
+    assert list(session.state.glob("cache/projects/*/tools/npm/_cacache"))
 
 
 async def test_cargo(scratch, use):

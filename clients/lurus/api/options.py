@@ -69,6 +69,7 @@ class SessionArguments(UpdateArguments, total=False):
     append_system_prompt: str
     save: bool
     allow_hosts: Sequence[str]
+    pass_env: Sequence[str]
     require_sandbox: bool
     resume: str
     resume_latest: bool

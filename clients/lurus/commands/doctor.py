@@ -77,7 +77,7 @@ def _examine(connection: Connection) -> Iterator[Finding]:
     except LurusError as error:
         yield Finding("settings", "problem", error.message, "Mend that, and check again.")
         return
-    checks = {"model": _model, "trust": _trust, "sandbox": _sandbox, "mcp": _mcp}
+    checks = {"model": _model, "trust": _trust, "sandbox": _sandbox, "env": _variables, "mcp": _mcp}
     for name, check in checks.items():
         try:
             yield from check(connection, status)
@@ -154,6 +154,12 @@ def _sandbox(_connection: Connection, status: StatusReport) -> Iterator[Finding]
             "parameter `lsm`). A container must allow the landlock system calls."
         )
     yield Finding("sandbox", "problem", "There is none, so commands run unconfined.", remedy)
+
+
+def _variables(_connection: Connection, status: StatusReport) -> Iterator[Finding]:
+    if names := status["withheldVariables"]:
+        remedy = "If one is needed, name it in --pass-env or in the setting sandbox.passEnv."
+        yield Finding("env", "note", f"Commands do not get {', '.join(names)}.", remedy)
 
 
 def _mcp(connection: Connection, _status: StatusReport) -> Iterator[Finding]:

@@ -928,6 +928,7 @@ export interface SessionStart {
   configCwd?: string;
   save?: boolean;
   allowHosts?: string[];
+  passEnv?: string[];
   requireSandbox?: boolean;
   approvals?: "ask" | "sandboxed";
   fromPr?: number;
@@ -1039,6 +1040,8 @@ export interface StatusReport {
   trusted: boolean;
   sandbox: "landlock" | "sandbox-exec" | "none";
   settingsPath: string;
+  /** The names of the daemon's variables that commands do not get. */
+  withheldVariables: string[];
 }
 
 /** Adds a message to the running prompt at its next turn boundary. */

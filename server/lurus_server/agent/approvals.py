@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from lurus_server.sandbox.kinds import sandbox_kind
+from lurus_server.sandbox.kinds import sandbox_choice, sandbox_kind
 
 if TYPE_CHECKING:
     from collections.abc import Callable
@@ -24,7 +24,7 @@ class ApprovalSwitch:
 
     def apply(self, verdict: Verdict) -> Verdict:
         """Allow what the setting covers, or else offer the setting where it would."""
-        confined = sandbox_kind() != "none"
+        confined = sandbox_kind() != "none" or sandbox_choice() == "external"
         covered = ("edit", "command") if confined else ("edit",)
         if verdict.outcome != "ask" or verdict.category not in covered:
             return verdict

@@ -157,10 +157,12 @@ class Gate:
             granted=grant.category,
             parts=grant.parts,
         )
-        with contextlib.ExitStack() as running:
+        async with contextlib.AsyncExitStack() as running:
             for part in call.parts or [Part(tool, call.input, granted=call.granted)]:
                 access = part.tool.access(part.input)
                 running.enter_context(context.policy.running(access, part.granted))
+                if access.kind == "write" and part.granted == "protected":
+                    await running.enter_async_context(context.shell.reports.files.approving())
             async with context.checkpoints.around(access.kind, call.mode):
                 result = await self._measured(tool, call)
         if result.next_mode:

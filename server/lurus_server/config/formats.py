@@ -44,6 +44,7 @@ Hook = TypedDict(
         "shell": NotRequired[str],
         "statusMessage": NotRequired[str],
         "lenient": NotRequired[bool],
+        "sandbox": NotRequired[bool],
         # These belong to the types that we do not run. `once` has no effect in settings.
         "prompt": NotRequired[str],
         "model": NotRequired[str],
@@ -153,6 +154,14 @@ class ProjectTrust(Closed, total=False):
     trusted: bool
     consents: dict[Literal[ProjectPart, "claude_settings", "claude_hooks"], str]
     allowRules: list[str]
+
+
+class ProjectRecord(Closed, total=False):
+    """What keeps a command's change to a project's configuration inert."""
+
+    version: int
+    rules: Permissions
+    written: dict[str, list[str]]
 
 
 class TrustFile(Closed, total=False):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import zlib
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -13,6 +14,7 @@ if TYPE_CHECKING:
     from lurus_server.config.formats import (
         Credentials,
         McpFile,
+        ProjectRecord,
         ProjectSettings,
         TrustFile,
         UserSettings,
@@ -50,6 +52,10 @@ class Home:
 
     def project_settings(self, root: Path) -> Document[ProjectSettings]:
         return Document(root / ".lurus/settings.json", "project_settings", self._locks)
+
+    def project_record(self, root: Path) -> Document[ProjectRecord]:
+        name = f"{zlib.crc32(bytes(root)):08x}{zlib.adler32(bytes(root)):08x}.json"
+        return Document(self.data / "project-records" / name, "project_record", self._locks)
 
     def project_mcp(self, root: Path) -> Document[McpFile]:
         return Document(root / ".mcp.json", "mcp_file", self._locks, ours=False)

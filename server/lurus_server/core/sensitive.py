@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 
 # Relative to the user's home. The sandbox hides these, so none may be needed by a build.
@@ -42,10 +43,11 @@ REGISTRY_SETTINGS = (
 SKILL_FOLDERS = (".agents/skills", ".claude/skills")
 
 # Relative to the project.
-PROTECTED = (
-    ".lurus", ".mcp.json", ".claude/settings.json", ".claude/settings.local.json",
-    ".git/config", ".git/hooks",
+CONFIGURATION = (
+    ".lurus/settings.json", ".mcp.json", ".claude/settings.json", ".claude/settings.local.json",
 )  # fmt: skip
+PROTECTED = (".lurus", *CONFIGURATION[1:], ".git/config", ".git/hooks")
+_MAX_CONFIGURATION_BYTES = 16 << 20  # a larger file is never used
 
 # Variables that move a folder of the home, with the stores in it.
 _MOVABLE = {
@@ -77,6 +79,21 @@ def credential_stores(home: str) -> list[str]:
             names = [name for name in CREDENTIAL_STORES if name.startswith(usual)]
             paths += [os.path.join(moved, name.removeprefix(usual)) for name in names]
     return paths
+
+
+def configuration_digests(root: os.PathLike[str]) -> dict[str, str]:
+    """Returns a digest of each of a project's configuration files, or "" if there is none."""
+    digests = dict.fromkeys(CONFIGURATION, "")
+    for name in CONFIGURATION:
+        if os.path.isfile(path := os.path.join(root, name)):
+            import hashlib
+
+            # A running command may have put a named pipe there since.
+            with contextlib.suppress(OSError), open(os.open(path, os.O_NONBLOCK), "rb") as file:
+                digests[name] = hashlib.sha256(
+                    file.read(_MAX_CONFIGURATION_BYTES) or b""
+                ).hexdigest()
+    return digests
 
 
 def is_env_file(name: str) -> bool:

@@ -44,6 +44,7 @@ def default_options(given: Namespace) -> SessionOptions:
         "allowHosts": given.allow_host or [],
         "requireSandbox": bool(given.require_sandbox),
         "unattended": bool(given.unattended),
+        "passEnv": given.pass_env or [],
         "canAnswer": bool(given.can_answer),
     }
     if given.approvals:

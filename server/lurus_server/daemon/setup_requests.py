@@ -9,6 +9,7 @@ from lurus_protocol.errors import LurusError
 from lurus_server.config.settings import resolve_settings
 from lurus_server.core.reporter import acknowledged, receipt
 from lurus_server.core.waiting import step_aside
+from lurus_server.process.environment import child_environment, withheld_variables
 from lurus_server.sandbox.kinds import sandbox_kind
 from lurus_server.session.trust import Project, all_projects
 
@@ -42,6 +43,7 @@ class SetupRequests:
     async def status(self, request: requests.Status) -> results.StatusReport:
         project = self._project(request.get("cwd"))
         settings = self._settings(project)
+        passed = self._home.settings.read().get("sandbox", {}).get("passEnv", ())
         try:
             self._catalog.open(settings.get("model"))
             problem = None
@@ -57,6 +59,7 @@ class SetupRequests:
             "projectRoot": str(project.root),
             "trusted": project.trusted,
             "sandbox": sandbox_kind(),
+            "withheldVariables": withheld_variables({*child_environment("shell"), *passed}),
             "settingsPath": str(self._home.settings.path),
         }
 

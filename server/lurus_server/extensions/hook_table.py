@@ -34,6 +34,7 @@ class CompiledHook(NamedTuple):
     in_background: bool = False
     status: str = ""
     lenient: bool = False  # it was written for Claude Code, where exit code 1 is only a warning
+    confined: bool = False
 
     def matches(self, subject: str) -> bool:
         if self.matcher is None:
@@ -41,7 +42,9 @@ class CompiledHook(NamedTuple):
         return any(map(self.matcher.search, {subject, _CLAUDE_NAMES.get(subject, subject)}))
 
 
-def compile_table(table: HookTable, notify: Notify) -> Iterator[tuple[str, CompiledHook]]:
+def compile_table(
+    table: HookTable, notify: Notify, *, confined: bool = False
+) -> Iterator[tuple[str, CompiledHook]]:
     """Yield each hook that can run with its event, and give one notice for all the others."""
     skipped: dict[str, None] = {}
     for event, groups in table.items():
@@ -61,6 +64,7 @@ def compile_table(table: HookTable, notify: Notify) -> Iterator[tuple[str, Compi
                         hook.get("async", False) or hook.get("asyncRewake", False),
                         one_line(hook.get("statusMessage", "")),
                         hook.get("lenient", False),
+                        hook.get("sandbox", confined),
                     ),
                 )
     if skipped:

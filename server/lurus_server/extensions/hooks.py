@@ -23,8 +23,13 @@ if TYPE_CHECKING:
     from lurus_server.extensions import Notify
     from lurus_server.extensions.hook_table import CompiledHook
     from lurus_server.extensions.scripts import Scripts
-    from lurus_server.process.children import Finished
+    from lurus_server.process.children import Confine, Finished
     from lurus_server.secrets.masking import Secrets
+
+    # Takes the transcript, which the hook may read, and gives its sandbox and environment.
+    Confinement = Callable[
+        [Path], contextlib.AbstractAsyncContextManager[tuple[Confine, dict[str, str]]]
+    ]
 
 __all__ = ["HookOutcome", "Hooks"]
 
@@ -59,7 +64,10 @@ class Hooks:
         notify: Notify,
         nursery: trio.Nursery | None = None,
         show_status: Callable[[str], None] = lambda text: None,
+        confinement: Confinement | None = None,
     ) -> None:
+        """Of `tables` the first is the user's. The others' hooks get `confinement`, if any."""
+        self._confinement = confinement
         self._workspace = workspace
         self._session_id = session_id
         self._transcript = transcript
@@ -72,10 +80,12 @@ class Hooks:
         self._news: list[str] = []
         self._idle = trio.CancelScope()
         self._hooks: dict[str, list[CompiledHook]] = {}
-        for table in filter(None, tables):
+        for number, table in enumerate(tables):
+            if not table:
+                continue
             from lurus_server.extensions.hook_table import compile_table
 
-            for event, hook in compile_table(table, notify):
+            for event, hook in compile_table(table, notify, confined=number > 0):
                 self._hooks.setdefault(event, []).append(hook)
         self._scripts = self._read_scripts()
 
@@ -168,7 +178,7 @@ class Hooks:
     async def _run_one(self, event: HookEvent, hook: CompiledHook, payload: Json) -> HookOutcome:
         if not _is_opening(event, payload) and (script := self._scripts[hook.command].changed()):
             name = self._workspace.display(script)
-            problem = f"was not run, since {name} has changed and would run outside the sandbox"
+            problem = f"was not run, since {name} has changed during this session"
             return self._failed(event, hook, problem, "", "Review it, then open a new session.")
         stderr = ""
         try:
@@ -179,9 +189,10 @@ class Hooks:
             outcome, message = _judge(event, hook, finished, stderr)
         except (OSError, ValueError) as error:
             cause = f"could not start ({error})" if isinstance(error, OSError) else error
-            return self._failed(
-                event, hook, cause, stderr, "Mend it, or remove it from the settings."
-            )
+            remedy = "Mend it, or remove it from the settings."
+            if hook.confined and self._confinement:
+                remedy += ' It ran in the sandbox, which `"sandbox": false` in its entry lifts.'
+            return self._failed(event, hook, cause, stderr, remedy)
         if message:
             self._notify("hook_message", self._shown(message))
         if event in _ONLY_WATCH and (reason := outcome.blocked or outcome.stop):
@@ -209,13 +220,19 @@ class Hooks:
             "cwd": str(self._workspace.cwd),
             "hook_event_name": event,
         }
-        return await children.run(
-            ["bash", "-c", hook.command],
-            cwd=self._workspace.cwd,
-            env=child_environment("hook") | {"CLAUDE_PROJECT_DIR": root, "LURUS_PROJECT_DIR": root},
-            stdin=codec.encode(common | payload),
-            timeout=hook.timeout,
-        )
+        async with contextlib.AsyncExitStack() as stack:
+            if hook.confined and self._confinement:
+                confine, env = await stack.enter_async_context(self._confinement(self._transcript))
+            else:
+                confine, env = None, child_environment("hook")
+            return await children.run(
+                ["bash", "-c", hook.command],
+                cwd=self._workspace.cwd,
+                env=env | {"CLAUDE_PROJECT_DIR": root, "LURUS_PROJECT_DIR": root},
+                stdin=codec.encode(common | payload),
+                timeout=hook.timeout,
+                confine=confine,
+            )
 
     def _failed(
         self, event: HookEvent, hook: CompiledHook, cause: object, stderr: str, remedy: str

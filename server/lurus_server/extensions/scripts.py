@@ -1,7 +1,7 @@
 """The project's scripts that a hook or an MCP server runs.
 
-They run outside the sandbox, but lie where the model can write. So only the content that was there
-when the session opened may run.
+They run unasked, and may guard the model or run outside the sandbox, but lie where the model can
+write. So only the content that was there when the session opened may run.
 """
 
 from __future__ import annotations

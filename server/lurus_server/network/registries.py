@@ -24,6 +24,7 @@ from lurus_server.network.managers import CARGO_SETTINGS, MANAGERS, addresses_in
 from lurus_server.process.children import run
 from lurus_server.process.environment import child_environment
 from lurus_server.process.programs import writable_folders
+from lurus_server.sandbox.caches import temporary_caches
 from lurus_server.sandbox.kinds import build_sandbox, sandbox_kind
 from lurus_server.sandbox.profile import read_only_policy
 
@@ -89,8 +90,13 @@ class Registries:
                     nursery.cancel_scope.cancel()
 
         with tempfile.TemporaryDirectory(dir=self._private_folder(workspace)) as folder:
-            profile = read_only_policy(workspace._replace(temp=Path(os.path.realpath(folder))))
-            env = _environment() | profile.variables | {"TMPDIR": folder, "COLUMNS": "1000"}
+            private = workspace._replace(temp=Path(os.path.realpath(folder)))
+            profile = read_only_policy(private)
+            env = (
+                _environment()
+                | temporary_caches(private).variables
+                | {"TMPDIR": folder, "COLUMNS": "1000"}
+            )
             env["MAVEN_OPTS"] = f"-Dmaven.repo.local={folder}/maven -XX:TieredStopAtLevel=1"
             confine = None
             if sandbox_kind() != "none":

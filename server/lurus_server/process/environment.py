@@ -3,9 +3,13 @@
 from __future__ import annotations
 
 import os
-from typing import Literal
+import re
+from typing import TYPE_CHECKING, Literal
 
 from lurus_server.process.programs import writable_folders
+
+if TYPE_CHECKING:
+    from collections.abc import Collection, Iterable
 
 Kind = Literal["shell", "hook", "mcp"]
 
@@ -40,6 +44,28 @@ _TOOLCHAINS = """
     JAVA_HOME MAVEN_HOME M2_HOME GRADLE_HOME SDKMAN_DIR ANDROID_HOME ANDROID_SDK_ROOT DOTNET_ROOT
     GEM_HOME GEM_PATH RBENV_ROOT RBENV_VERSION PERL5LIB ASDF_DIR ASDF_DATA_DIR MISE_DATA_DIR
 """
+# These say how to build or run a project. They pass unless they seem to carry a password.
+_HARMLESS = """
+    DJANGO_SETTINGS_MODULE DJANGO_CONFIGURATION FLASK_APP FLASK_ENV FLASK_DEBUG RAILS_ENV RACK_ENV
+    MIX_ENV APP_ENV ASPNETCORE_ENVIRONMENT DOTNET_ENVIRONMENT SPRING_PROFILES_ACTIVE DEBUG
+    PYTHONUTF8 PYTHONUNBUFFERED PYTHONDONTWRITEBYTECODE PYTHONHASHSEED PYTHONWARNINGS
+    PYTHONIOENCODING PYTEST_ADDOPTS MYPYPATH MPLBACKEND QT_QPA_PLATFORM JUPYTER_PATH
+    JUPYTER_CONFIG_DIR PIP_CONSTRAINT PIP_BREAK_SYSTEM_PACKAGES PIP_ROOT_USER_ACTION UV_LINK_MODE
+    UV_FROZEN UV_LOCKED UV_NO_SYNC UV_SYSTEM_PYTHON POETRY_VIRTUALENVS_IN_PROJECT
+    POETRY_VIRTUALENVS_CREATE CONDARC MAMBARC CONDA_SSL_VERIFY MAMBA_SSL_VERIFY NODE_OPTIONS HUSKY
+    NPM_CONFIG_USERCONFIG npm_config_cafile RUST_BACKTRACE RUST_LOG RUSTDOCFLAGS CARGO_BUILD_JOBS
+    CARGO_BUILD_TARGET CARGO_INCREMENTAL CARGO_NET_OFFLINE GOOS GOARCH GOWORK GOENV GOEXPERIMENT
+    GOMAXPROCS GONOPROXY CGO_CFLAGS CGO_LDFLAGS MAVEN_OPTS MAVEN_ARGS GRADLE_OPTS SBT_OPTS JAVA_OPTS
+    JAVA_TOOL_OPTIONS CLASSPATH MAKEFLAGS CMAKE_GENERATOR CMAKE_BUILD_TYPE CMAKE_TOOLCHAIN_FILE
+    CMAKE_BUILD_PARALLEL_LEVEL VCPKG_ROOT BUNDLE_GEMFILE BUNDLE_PATH RUBYOPT OMP_NUM_THREADS
+    CUDA_VISIBLE_DEVICES
+"""
+_LIKE_A_PASSWORD = r"(?i)passw|secret|token|apikey|api[_.-]key|credential|://[^/ ]*@"
+# Nobody misses these: they describe the user's terminal and desktop, or lurus itself.
+_OF_THE_LOGIN = (
+    "_", "LURUS_", "XDG_", "SSH_", "DBUS_", "TERM", "COLORTERM", "TMUX", "LS_COLORS", "LESS",
+    "SHLVL", "PWD", "OLDPWD", "HOSTNAME", "PS1", "LC_", "BASH_", "MAIL",
+)  # fmt: skip
 _ADDRESSES = f"{_PROXIES} {_REGISTRIES}".split()
 _ALLOWED = frozenset([*_ADDRESSES, *_SYSTEM.split(), *_TOOLCHAINS.split()])
 
@@ -71,18 +97,20 @@ _GIT_SETTINGS = {
 }
 
 
-def child_environment(kind: Kind | None) -> dict[str, str]:
+def child_environment(kind: Kind | None, *, confined: bool = False) -> dict[str, str]:
     """Returns the environment of a child. None is for our own helpers, such as git.
 
-    Helpers and hooks run unasked and outside the sandbox, so they search for programs and
+    Helpers and hooks run unasked, so unless they are `confined` they search for programs and
     libraries only where no command can write.
     """
     env = {name: os.environ[name] for name in os.environ if name in _ALLOWED}
     env.setdefault("PATH", os.defpath)
     env |= _UNATTENDED
     if kind:
+        harmless = named_variables(_HARMLESS.split())
+        env |= {k: v for k, v in harmless.items() if not re.search(_LIKE_A_PASSWORD, v)}
         env |= _passed(kind)
-    if kind in (None, "hook"):
+    if kind in (None, "hook") and not confined:
         for name in env.keys() & {"PATH", "LD_LIBRARY_PATH"}:
             env[name] = ":".join(writable_folders.exclude(env[name].split(":")))
         env["PATH"] = env["PATH"] or os.defpath  # an empty one means the current folder
@@ -108,6 +136,15 @@ def passed_variables() -> dict[str, str]:
     return passed
 
 
-def _passed(kind: Kind) -> dict[str, str]:
-    names = map(str.strip, os.environ.get(f"LURUS_{kind.upper()}_PASS_ENV", "").split(","))
+def named_variables(names: Iterable[str]) -> dict[str, str]:
     return {name: os.environ[name] for name in names if name in os.environ and name != _NEVER}
+
+
+def withheld_variables(passed: Collection[str]) -> list[str]:
+    """Names the user's variables that commands lack, given the names that they get."""
+    return sorted(n for n in os.environ if n not in passed and not n.startswith(_OF_THE_LOGIN))
+
+
+def _passed(kind: Kind) -> dict[str, str]:
+    names = os.environ.get(f"LURUS_{kind.upper()}_PASS_ENV", "").split(",")
+    return named_variables(map(str.strip, names))

@@ -63,17 +63,17 @@ def sandbox_kind() -> SandboxKind:
 
 
 def build_sandbox(
-    policy: SandboxProfile, serve_sockets: Callable[[int], None] | None = None
+    policy: SandboxProfile, serve_sockets: Callable[[int], None] | None = None, owner: object = None
 ) -> Sandbox:
     """Builds the sandbox for a profile. It lists folders, so call it in a thread.
 
     With `serve_sockets`, commands reach loopback only. On Linux it is given each command's
-    listener, for `sockets.serve`.
+    listener, for `sockets.serve`. Commands of sandboxes with one `owner` may signal each other.
     """
     if sys.platform == "linux":
         from lurus_server.sandbox.landlock import Landlock
 
-        return Landlock(policy, serve_sockets)
+        return Landlock(policy, serve_sockets, owner)
     from lurus_server.sandbox.seatbelt import Seatbelt
 
     return Seatbelt(policy, loopback_only=serve_sockets is not None)

@@ -7,12 +7,14 @@ is not granted itself: its other entries are, one by one.
 from __future__ import annotations
 
 import contextlib
+import functools
 import os
 from typing import TYPE_CHECKING
 
 from landlockpy import AccessFS, AccessNet, Ruleset, Scope, fs_for_abi
 from landlockpy.flags import LATEST_ABI
 
+from lurus_server.sandbox.family import family_of
 from lurus_server.sandbox.linux import run_confined
 from lurus_server.sandbox.seccomp import read_only_filter
 from lurus_server.sandbox.sockets import hand_over_sockets
@@ -37,13 +39,19 @@ _RESOLVERS = ("/run/systemd/resolve", "/run/nscd")  # a name that is looked up c
 
 
 class Landlock:
-    def __init__(self, policy: SandboxProfile, serve_sockets: Callable[[int], None] | None) -> None:
+    def __init__(
+        self,
+        policy: SandboxProfile,
+        serve_sockets: Callable[[int], None] | None,
+        owner: object = None,
+    ) -> None:
         self.policy = policy
+        self._family = family_of(owner) if owner else None
         self._serve_sockets = serve_sockets
         self._listed: dict[str, int | None] = {}
         self._ruleset = Ruleset(
             handled_net=None if policy.read_only else AccessNet.NONE,
-            scoped=Scope.SIGNAL | Scope.ABSTRACT_UNIX_SOCKET,
+            scoped=Scope.ABSTRACT_UNIX_SOCKET | (Scope(0) if self._family else Scope.SIGNAL),
         )
         hidden = {str(path) for path in policy.hidden}
         for path in policy.writable:
@@ -53,6 +61,9 @@ class Landlock:
         self.sealed: Sequence[str] = list(self._listed)
         self._allow("/", AccessFS.READ_DIR)
         self._grant("/", _READ, {*hidden, "/dev"})
+        for path in policy.readable:
+            if os.path.realpath(path) == str(path):
+                self._grant(str(path), _READ, hidden - {str(path)})
         for device in _DEVICES:
             self._allow(device, _FILE)
         self._seccomp = None
@@ -80,8 +91,9 @@ class Landlock:
                 listeners.append(listener)
             return launch(argv)
 
+        confined = functools.partial(run_confined, self._ruleset.fileno(), self._seccomp, start)
         try:
-            return run_confined(self._ruleset.fileno(), self._seccomp, start)
+            return self._family.run(confined) if self._family else confined()
         finally:
             if self._serve_sockets and listeners:
                 self._serve_sockets(listeners[0])

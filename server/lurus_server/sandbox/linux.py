@@ -46,6 +46,13 @@ def landlock_works() -> bool:
         return False
 
 
+def restrict_thread(ruleset: int) -> None:
+    """Puts this thread under the ruleset, for good."""
+    _call("prctl", _PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0)
+    _drop_capabilities()
+    _call("syscall", _LANDLOCK_RESTRICT_SELF, ruleset, 0)
+
+
 def run_confined(ruleset: int, seccomp: bytes | None, function: Callable[[], T]) -> T:
     """Calls `function` under the ruleset and the filter.
 
@@ -56,9 +63,7 @@ def run_confined(ruleset: int, seccomp: bytes | None, function: Callable[[], T])
 
     def confined() -> None:
         try:
-            _call("prctl", _PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0)
-            _drop_capabilities()
-            _call("syscall", _LANDLOCK_RESTRICT_SELF, ruleset, 0)
+            restrict_thread(ruleset)
             if seccomp:
                 code = ctypes.create_string_buffer(seccomp)
                 program = struct.pack("HP", len(seccomp) // 8, ctypes.addressof(code))

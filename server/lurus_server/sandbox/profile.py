@@ -7,7 +7,6 @@ import os
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
-from lurus_server.core.files import make_private_folder
 from lurus_server.core.sensitive import credential_stores
 from lurus_server.core.workspace import real
 from lurus_server.process.programs import writable_folders
@@ -16,28 +15,7 @@ if TYPE_CHECKING:
     from collections.abc import Iterable
 
     from lurus_server.core.workspace import Workspace
-
-# The user's own caches stay closed: what is planted there would later run outside the sandbox.
-_CACHES = {
-    "XDG_CACHE_HOME": "xdg",
-    "PIP_CACHE_DIR": "pip",
-    "UV_CACHE_DIR": "uv",
-    "npm_config_cache": "npm",
-    "YARN_GLOBAL_FOLDER": "yarn",
-    "BUN_INSTALL_CACHE_DIR": "bun",
-    "GOCACHE": "go-build",
-    "GOPATH": "go",
-    "GRADLE_USER_HOME": "gradle",
-    "NUGET_PACKAGES": "nuget",
-    "DOTNET_CLI_HOME": "dotnet",
-}
-# Without a network, the caches that hold dependencies are of use only as the user filled them.
-_TEMPORARY = ("XDG_CACHE_HOME", "UV_CACHE_DIR", "npm_config_cache", "GOCACHE")
-# Installations that tools keep in the user's cache folder, where they can still be read.
-_INSTALLED = {
-    "PLAYWRIGHT_BROWSERS_PATH": "ms-playwright",
-    "POETRY_VIRTUALENVS_PATH": "pypoetry/virtualenvs",
-}
+    from lurus_server.sandbox.caches import Caches
 
 
 class SandboxProfile(NamedTuple):
@@ -49,37 +27,37 @@ class SandboxProfile(NamedTuple):
     writable: tuple[Path, ...]
     hidden: tuple[Path, ...]
     read_only: bool  # as in `ask` and `plan` modes, which have no network either
-    variables: dict[str, str]  # lead tools to caches that they may write
+    readable: tuple[Path, ...] = ()  # though they lie in something hidden
 
 
 def read_only_policy(workspace: Workspace) -> SandboxProfile:
-    variables = _installed(workspace)
-    variables |= {name: str(workspace.temp / "cache" / _CACHES[name]) for name in _TEMPORARY}
-    return SandboxProfile((workspace.temp,), _hidden(workspace), True, variables)
+    # A process pool needs a semaphore, which on Linux is a file there.
+    memory = real("/dev/shm")
+    precious = (workspace.root, *workspace.added, workspace.user_home, *workspace.state)
+    is_free = os.path.isdir(memory) and not any(path.is_relative_to(memory) for path in precious)
+    writable = (workspace.temp, *[memory] * is_free)
+    return SandboxProfile(writable, _hidden(workspace), True, _readable(workspace))
 
 
-def agent_policy(workspace: Workspace, extra: Iterable[Path], cache: Path) -> SandboxProfile:
-    """Returns the profile of `agent` mode, and makes the cache folders.
-
-    `extra` is what settings and git need beyond the project.
-    """
+def agent_policy(workspace: Workspace, extra: Iterable[Path], caches: Caches) -> SandboxProfile:
+    """Returns the profile of `agent` mode. `extra` is what settings and git need to write."""
     folders = [workspace.root, *workspace.added, *extra]
     writable_folders.remember(folders, workspace.user_home)
-    tools, cargo = cache / "tools", cache / "cargo"
-    try:
-        make_private_folder(tools)
-        _make_cargo_home(cargo, workspace)
-    except OSError:  # a read-only home
-        tools, cargo = workspace.temp / "cache", workspace.temp / "cargo"
-    variables = _installed(workspace)
-    variables |= {name: str(tools / folder) for name, folder in _CACHES.items()}
-    variables |= {"CARGO_HOME": str(cargo), "MAVEN_OPTS": f"-Dmaven.repo.local={tools}/maven"}
-    shared = real("/tmp")
-    precious = (workspace.root, workspace.user_home, *workspace.state, real(__file__))
-    if not any(path.is_relative_to(shared) for path in precious):
-        folders.append(shared)
-    return SandboxProfile(
-        (*folders, workspace.temp, tools, cargo), _hidden(workspace), False, variables
+    folders += filter(None, [workspace.shared_temp(), workspace.temp, *caches.writable])
+    readable = (*caches.readable, *_readable(workspace))
+    return SandboxProfile(tuple(folders), _hidden(workspace), False, readable)
+
+
+def _readable(workspace: Workspace) -> tuple[Path, ...]:
+    """Returns what `sandbox.readable` opens: only what it names, and never our own state."""
+    if not workspace.readable:
+        return ()
+    stores = [real(path) for path in credential_stores(str(workspace.user_home))]
+    return tuple(
+        path
+        for path in workspace.readable
+        if any(map(path.is_relative_to, stores))
+        and not any(map(path.is_relative_to, workspace.state))
     )
 
 
@@ -91,24 +69,3 @@ def _hidden(workspace: Workspace) -> tuple[Path, ...]:
         with contextlib.suppress(OSError), os.scandir(folder) as entries:
             hidden |= {real(each.path) for each in entries if each.is_symlink() and each.is_file()}
     return tuple(sorted(hidden))
-
-
-def _installed(workspace: Workspace) -> dict[str, str]:
-    cache = Path(os.environ.get("XDG_CACHE_HOME") or workspace.user_home / ".cache")
-    return {
-        name: str(cache / folder)
-        for name, folder in _INSTALLED.items()
-        if name not in os.environ and os.path.isdir(cache / folder)
-    }
-
-
-def _make_cargo_home(folder: Path, workspace: Workspace) -> None:
-    """Makes a home for Cargo that links to the user's settings.
-
-    Cargo has one variable for its cache and its settings, such as a registry mirror.
-    """
-    make_private_folder(folder)
-    own = Path(os.environ.get("CARGO_HOME") or workspace.user_home / ".cargo") / "config.toml"
-    if os.path.isfile(own):
-        with contextlib.suppress(FileExistsError):
-            (folder / own.name).symlink_to(own)

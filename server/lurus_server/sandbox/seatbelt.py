@@ -89,8 +89,10 @@ def command_prefix(policy: SandboxProfile, *, loopback_only: bool = True) -> lis
         paths.append(f"-DP{len(paths)}={os.fspath(path)}")
 
     # Deeper paths come later: a hidden folder in the project, our cache in a hidden folder.
-    for path in sorted({*policy.writable, *policy.hidden}):
-        if path in policy.hidden:
+    for path in sorted({*policy.writable, *policy.hidden, *policy.readable}):
+        if path in policy.readable:
+            add("(allow file-read-data (subpath {}))", path)
+        elif path in policy.hidden:
             add("(deny file-read-data file-write* network* (subpath {}))", path)
         else:
             add("(allow file-read-data file-write* network* (subpath {}))", path)

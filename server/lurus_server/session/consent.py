@@ -41,7 +41,7 @@ async def require_trust(project: Project, client: Client, reporter: Reporter) ->
 
 async def gather_consent(project: Project, client: Client, reporter: Reporter) -> ProjectConfig:
     allowed = []
-    for part in project.parts():
+    for part in (parts := project.parts()):
         what = f"the project's {_PART_NAMES[part.name]}" + f" in {part.origin}" * bool(part.origin)
         if not project.has_consent(part):
             decision = await _ask(client, reporter, "consent", f"Use {what}", part.content)
@@ -52,7 +52,8 @@ async def gather_consent(project: Project, client: Client, reporter: Reporter) -
             if decision == "allow_always":
                 await project.consent(part)
         allowed.append(part)
-    return ProjectConfig.of(allowed)
+    skipped = any(part.key == "settings" and part not in allowed for part in parts)
+    return ProjectConfig.of(allowed)._replace(lacks_settings=skipped)
 
 
 async def _ask(

@@ -28,14 +28,17 @@ from lurus_server.extensions.hooks import Hooks
 from lurus_server.extensions.instructions import Instructions
 from lurus_server.extensions.skills import load_skills
 from lurus_server.models.base import Options
+from lurus_server.process.environment import named_variables
 from lurus_server.process.programs import writable_folders
 from lurus_server.sandbox.kinds import sandbox_choice, sandbox_kind
 from lurus_server.session.consent import gather_consent, require_trust
 from lurus_server.session.orientation import describe_project
+from lurus_server.session.provenance import kept_rules, note_written
 from lurus_server.session.run_options import run_options
 from lurus_server.session.saved import SavedSession
 from lurus_server.session.session import Session
 from lurus_server.session.trust import Project, ProjectConfig, read_claude_settings
+from lurus_server.shell.options import ShellOptions
 from lurus_server.shell.shell import Shell
 from lurus_server.storage.journal import Journal
 from lurus_server.storage.leftovers import held_folder
@@ -113,6 +116,7 @@ class _Configuration(NamedTuple):
     project: Project
     consented: ProjectConfig
     folder: Path | None  # in the project, whose instructions apply; None loads nothing from it
+    kept_rules: Permissions
 
 
 class _Opening:
@@ -208,9 +212,14 @@ class _Opening:
         if options["projectConfig"] or mode != "ask":
             await require_trust(project, client, self._reporter)
         if not options["projectConfig"]:
-            return _Configuration(user, project, ProjectConfig.of([]), None)
+            return _Configuration(user, project, ProjectConfig.of([]), None, {})
         consented = await gather_consent(project, client, self._reporter)
-        return _Configuration(user, project, consented, folder)
+        claude: Any = project.claude_settings and project.claude_settings.rules
+        in_force: list[Any] = [consented.settings.get("permissions", {}), claude or {}]
+        kept = await kept_rules(
+            home, project.root, in_force, self._reporter.notice, skipped=consented.lacks_settings
+        )
+        return _Configuration(user, project, consented, folder, kept)
 
     def _context(
         self,
@@ -221,13 +230,14 @@ class _Opening:
         settings: Settings,
     ) -> AgentContext:
         opener, home, history = self._opener, self._opener.home, saved.history
-        user, project, consented, folder = config
+        user, project, consented, folder, kept = config
         id_ = journal.path.stem
         reporter = Reporter(opener.client, {"id": None, "sessionId": id_})
         root, notify = project.root if folder else None, reporter.notice
         agents, skills = load_agents(home, root, notify), load_skills(home, root, notify)
         toolbox = Toolbox(agents, skills, can_answer=self._options["canAnswer"])
         rules = [each.get("permissions", {}) for each in (user, consented.settings, self._run)]
+        rules += [kept] * any(kept.values())
         if claude := read_claude_settings(home, None):
             rules.append(claude.restrictions(notify, claude.left_to_claude(user)))
         if folder and (claude := project.claude_settings):
@@ -265,6 +275,8 @@ class _Opening:
             *consented.settings.get("sandbox", {}).get("writable", ()),
         ]
         writable_folders.add_session(workspace, writable, home.data, home.cache)
+        pass_env = [*self._options["passEnv"], *user.get("sandbox", {}).get("passEnv", ())]
+        secrets.add_variables(named_variables(pass_env))
         shell = Shell(
             workspace,
             secrets,
@@ -273,6 +285,11 @@ class _Opening:
             writable=writable,
             cache=home.cache,
             load_policy=load_policy,
+            options=ShellOptions(
+                pass_env,
+                None if self._options["unattended"] else opener.client,
+                functools.partial(note_written, home, workspace),
+            ),
         )
         self._cleanup.callback(shell.close)
         hooks = Hooks(
@@ -284,6 +301,9 @@ class _Opening:
             notify=notify,
             nursery=self._nursery,
             show_status=lambda text: reporter.progress(text, 0, None),
+            confinement=None
+            if sandbox_kind() == "none"
+            else lambda path: shell.launcher.for_hook(path),
         )
 
         async def describe() -> str:

@@ -14,8 +14,10 @@ import orjson
 
 from lurus_protocol.errors import LurusError
 from lurus_server.config.home import mcp_servers_in
+from lurus_server.core.sensitive import CONFIGURATION
 from lurus_server.core.workspace import real
 from lurus_server.extensions.sources import Source
+from lurus_server.session.provenance import forget_written, written_files
 
 if TYPE_CHECKING:
     from collections.abc import AsyncIterator, Iterator, Sequence
@@ -39,6 +41,12 @@ class ConfigPart(NamedTuple):
         return f"claude_{self.name}" if self.origin else self.name
 
     @property
+    def files(self) -> Sequence[str]:
+        if self.origin:
+            return [name for name in CONFIGURATION if name.startswith(".claude/")]
+        return [".mcp.json" if self.name == "mcp" else ".lurus/settings.json"]
+
+    @property
     def digest(self) -> str:
         return hashlib.sha256(f"{self.name}\n{self.content}".encode()).hexdigest()
 
@@ -49,6 +57,7 @@ class ProjectConfig(NamedTuple):
     settings: ProjectSettings
     hooks: HookTable
     mcp_servers: dict[str, Json]
+    lacks_settings: bool = False  # the project has some, without consent
 
     @classmethod
     def of(cls, parts: Sequence[ConfigPart]) -> ProjectConfig:
@@ -115,8 +124,10 @@ class Project:
         return read_claude_settings(self._home, self.root)
 
     def has_consent(self, part: ConfigPart) -> bool:
+        if self._is_stored(part, self._stored):
+            return True
         automatic = os.environ.get("LURUS_AUTO_CONSENT") == "1"
-        return automatic or self._stored.get("consents", {}).get(part.key) == part.digest
+        return automatic and written_files(self._home, self.root).isdisjoint(part.files)
 
     def consented(self) -> ProjectConfig:
         """Return the configuration that takes effect with nobody asked."""
@@ -153,10 +164,12 @@ class Project:
         async with self._edit() as stored:
             stored["trusted"] = True
             stored.setdefault("consents", {}).update({parts[d].key: d for d in digests})
+        await self._note_seen(stored)
 
     async def consent(self, part: ConfigPart) -> None:
         async with self._edit() as stored:
             stored.setdefault("consents", {})[part.key] = part.digest
+        await self._note_seen(stored)
 
     async def allow_always(self, rules: Sequence[str]) -> None:
         async with self._edit() as stored:
@@ -171,11 +184,22 @@ class Project:
         async with self._home.trust.edit() as content:
             yield content.setdefault("projects", {}).setdefault(self._key, {})
 
+    async def _note_seen(self, stored: ProjectTrust) -> None:
+        """Forget that a command wrote those files whose parts all have consent now."""
+        if written := written_files(self._home, self.root):
+            unseen = [p.files for p in self.parts() if not self._is_stored(p, stored)]
+            await forget_written(self._home, self.root, written.difference(*unseen))
+
+    def _is_stored(self, part: ConfigPart, stored: ProjectTrust) -> bool:
+        return stored.get("consents", {}).get(part.key) == part.digest
+
     def _shown(self, name: ProjectPart, value: Any) -> str:
         text = orjson.dumps(value, option=orjson.OPT_INDENT_2 | orjson.OPT_SORT_KEYS).decode()
         if name == "settings":
             return text
         lines = [text]
+        if name == "hooks" and '"sandbox": false' in text:
+            lines.append('The hooks marked "sandbox": false run outside the sandbox, as you.')
         if name == "mcp" and (variables := sorted(set(re.findall(r"\$\{(\w+)", text)))):
             lines.append(f"Passes these variables of yours: {', '.join(variables)}")
         return "\n".join([*lines, *sorted(set(self._scripts(name, value)))])

@@ -28,8 +28,10 @@ _STRAGGLER_SECONDS = 0.05
 
 
 class Job:
-    def __init__(self, output: Output, sandbox: Sandbox | None, undone: list[str]) -> None:
+    def __init__(self, output: Output, sandbox: Sandbox | None) -> None:
         self.output = output
+        self.command = ""
+        self.withheld: list[str] = []  # the user's variables that it does not get
         self.sandbox = sandbox
         self.code: int | None = None  # the shell's; what it started may still be running
         self.ended = trio.Event()
@@ -38,7 +40,7 @@ class Job:
         self.finished = False  # all of it ended unprompted
         self.on_end: Callable[[], None] = lambda: None
         self._child: Child | None = None
-        self._undone = undone
+        self._protected: ProtectedFiles | None = None
         self._scope = trio.CancelScope()
 
     async def run(
@@ -50,11 +52,14 @@ class Job:
         approved: bool,
         task_status: trio.TaskStatus[None],
     ) -> None:
+        self.command = command
+        # A command that can write nothing needs no watching: what changes is the user's doing.
+        self._protected = None if self.sandbox and self.sandbox.policy.read_only else protected
         bash = _find_bash(env["PATH"])
         argv = [bash, "-c", _READ_AND_RUN, "bash"] if bash else ["/bin/sh", "-c", command]
         try:
             async with (
-                protected.watching(self._undone),
+                protected.watching() if self._protected else contextlib.nullcontext(),
                 spawn(
                     argv,
                     cwd=cwd,
@@ -75,8 +80,8 @@ class Job:
                             if bash:
                                 script = command.encode(errors="replace") + b"\0"
                                 nursery.start_soon(send_and_close, child.stdin, script)
-                            await self._await_shell(child, protected)
-                        await self._await_group(child, protected)
+                            await self._await_shell(child)
+                        await self._await_group(child)
                         self.finished = True
                         nursery.cancel_scope.cancel()
                 self.output.feed(receive_waiting(child.stdout))
@@ -102,18 +107,19 @@ class Job:
             self.output.feed(chunk)
             self.news.set()
 
-    async def _await_shell(self, child: Child, protected: ProtectedFiles) -> None:
+    async def _await_shell(self, child: Child) -> None:
         while self.code is None:
             with trio.move_on_after(_WATCH_SECONDS):
                 self.code = await child.wait()
-            if self.code is None:
-                await protected.check(self._undone)
+            if self.code is None and self._protected:
+                await self._protected.check()
 
-    async def _await_group(self, child: Child, protected: ProtectedFiles) -> None:
+    async def _await_group(self, child: Child) -> None:
         if child.group_lives():
             await trio.sleep(_STRAGGLER_SECONDS)
         while child.group_lives():
-            await protected.check(self._undone)
+            if self._protected:
+                await self._protected.check()
             self.left_running = True
             self.news.set()
             await trio.sleep(_WATCH_SECONDS)

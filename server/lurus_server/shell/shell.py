@@ -13,6 +13,7 @@ from lurus_protocol.errors import LurusError
 from lurus_server.core.errors import ToolError
 from lurus_server.core.waiting import step_aside
 from lurus_server.shell.jobs import MAX_BACKGROUND, BackgroundJobs
+from lurus_server.shell.options import ShellOptions
 
 if TYPE_CHECKING:
     from collections.abc import Awaitable, Callable, Sequence
@@ -26,6 +27,7 @@ if TYPE_CHECKING:
     from lurus_server.secrets.masking import Secrets
     from lurus_server.shell.job import Job
     from lurus_server.shell.launcher import CommandLauncher
+    from lurus_server.shell.reports import ProtectedReports
 
 
 STILL_RUNNING = "[Still running.]"
@@ -49,14 +51,16 @@ class Shell:
         writable: Sequence[str],
         cache: Path,
         load_policy: Callable[[], Policy],
+        options: ShellOptions | None = None,
     ) -> None:
+        self._options = options or ShellOptions()
         self._spills = spills
         self._workspace, self._secrets, self._nursery = workspace, secrets, nursery
         self._writable, self._cache = writable, cache
         self._load_policy = load_policy
         self._launcher: CommandLauncher | None = None
         self.jobs = BackgroundJobs(secrets.mask)
-        self._undone: list[str] = []
+        self._reports: ProtectedReports | None = None
 
     @property
     def has_jobs(self) -> bool:
@@ -70,6 +74,34 @@ class Shell:
         return Network(
             self._workspace, self._nursery, policy, self._cache, lambda: bool(jobs.running())
         )
+
+    @property
+    def reports(self) -> ProtectedReports:
+        if self._reports is None:
+            from lurus_server.shell.reports import ProtectedReports
+
+            self._reports = ProtectedReports(
+                self._workspace, self._cache, self._options, self._secrets, self.jobs, self._nursery
+            )
+        return self._reports
+
+    @property
+    def launcher(self) -> CommandLauncher:
+        if self._launcher is None:
+            # Loaded here because many sessions run no command.
+            from lurus_server.shell.launcher import CommandLauncher
+
+            self._launcher = CommandLauncher(
+                self._workspace,
+                self._secrets,
+                self._spills,
+                self._writable,
+                self._cache,
+                self.reports.files,
+                self._options.pass_env,
+                self.network,
+            )
+        return self._launcher
 
     async def run(
         self,
@@ -85,7 +117,20 @@ class Shell:
         grants: Grants | None = None,
     ) -> CommandResult:
         """Run a command for up to `timeout` seconds. If `approved`, protected files may change."""
-        job = await self._start(command, read_only, sandboxed, approved, variables)
+        async with self.reports.during_call():
+            job = await self._start(command, read_only, sandboxed, approved, variables)
+            note = await self._await(job, timeout, output, owner, grants)
+        return self._result(job, note, failed=job.code != 0)
+
+    async def _await(
+        self,
+        job: Job,
+        timeout: float | None,
+        output: Callable[[str], Awaitable[None]],
+        owner: str | None,
+        grants: Grants | None,
+    ) -> str:
+        """Follow a job until its shell exits, and return a note on how it ended."""
         try:
             with trio.move_on_after(math.inf if timeout is None else timeout) as limit:
                 async with self._asking(grants, limit):
@@ -97,8 +142,8 @@ class Shell:
             raise
         note = ""
         if job.left_running and self._has_room():
-            number = self.jobs.keep(job, command, owner)
-            note = f"[What it left running is job {number}. Stop it with Job, not kill.]"
+            number = self.jobs.keep(job, job.command, owner)
+            note = f"[What it left running is job {number}. Job reads or stops it.]"
         elif not job.ended.is_set():
             await job.stop()
             if job.code is None:
@@ -107,7 +152,7 @@ class Shell:
                 note = "[What it left running was stopped, since too many jobs are running.]"
         if text := job.output.take_live():
             await output(text)
-        return self._result(job, note, failed=job.code != 0)
+        return note
 
     async def run_in_background(
         self,
@@ -160,14 +205,14 @@ class Shell:
 
     def take_undone(self) -> tuple[str, ...]:
         """Return what was undone and is in no result yet, as after a cancelled command."""
-        undone = tuple(map(self._secrets.mask, self._undone))
-        self._undone.clear()
-        return undone
+        return self._reports.take_undone() if self._reports else ()
 
     def close(self) -> None:
         """Releases the sandbox's descriptor now, not at some later garbage collection."""
         self.jobs.by_number.clear()
         self._launcher = None
+        if self._reports:
+            self._reports.files.hooks.clear()
 
     async def _start(
         self,
@@ -181,20 +226,7 @@ class Shell:
             raise ToolError("A command cannot hold a NUL character. Write it as printf '\\0'.")
         if read_only and not sandboxed:
             raise ToolError("Commands cannot leave the sandbox in ask and plan modes.")
-        if self._launcher is None:
-            # Loaded here because many sessions run no command.
-            from lurus_server.shell.launcher import CommandLauncher
-
-            self._launcher = CommandLauncher(
-                self._workspace,
-                self._secrets,
-                self._spills,
-                self._writable,
-                self._cache,
-                self._undone,
-                self.network,
-            )
-        return await self._launcher.start(
+        return await self.launcher.start(
             self._nursery,
             command,
             read_only=read_only,
@@ -212,7 +244,7 @@ class Shell:
         return len(self.jobs.running()) < MAX_BACKGROUND
 
     def _result(self, job: Job, note: str, *, failed: bool) -> CommandResult:
-        from lurus_server.shell.hints import exit_note, sandbox_hint
+        from lurus_server.shell.hints import exit_note, sandbox_hint, variable_hint
 
         text = job.output.take()
         notes = [note]
@@ -221,7 +253,10 @@ class Shell:
         refusals = self.network.take_notes(failed=failed)
         notes += refusals
         if job.sandbox and not refusals:
-            notes.append(sandbox_hint(text, job.sandbox, failed=failed))
+            attended = self._options.person is not None
+            notes.append(sandbox_hint(text, job.sandbox, failed=failed, attended=attended))
+        notes.append(variable_hint(job.command, text * failed, job.withheld))
+        notes += self.reports.take_notes()
         if ending := "\n".join(filter(None, notes)):
             text += ending if text.endswith("\n") or not text else f"\n{ending}"
         return CommandResult(text or "[No output.]", failed, self.take_undone(), job.code)
