@@ -23,8 +23,8 @@ def failure(events):
 def test_retries_are_announced_and_bounded(scratch, model):
     model.script = HttpError(429, headers=AT_ONCE)
     events = scratch.daemon().prompt("go")
-    assert [retry["attempt"] for retry in of_kind(events, "system/retry")] == [1, 2, 3, 4, 5]
-    assert (failure(events), events[-1]["turns"], len(model.requests)) == ("rate_limited", 6, 6)
+    assert [retry["attempt"] for retry in of_kind(events, "system/retry")] == list(range(1, 13))
+    assert (failure(events), events[-1]["turns"], len(model.requests)) == ("rate_limited", 13, 13)
 
 
 @pytest.mark.parametrize(
@@ -55,9 +55,9 @@ def test_a_broken_answer_is_continued_and_its_call_is_not_run(scratch, model, en
 
 def test_delays_double_up_to_a_limit():
     error = ModelError("model_unavailable", "", retryable=True)
-    for attempt, longest in enumerate([0.5, 1, 2, 4, 8, 8], 1):
-        assert longest * 0.75 <= retry_delay(error, attempt, 6) <= longest
-    assert retry_delay(error, 7, 6) is None
+    for attempt, longest in enumerate([0.5, 1, 2, 4, 8, 16, 32, 60, 60], 1):
+        assert longest * 0.75 <= retry_delay(error, attempt, 9) <= longest
+    assert retry_delay(error, 10, 9) is None
 
 
 async def test_a_rate_limit_holds_every_session_of_that_provider(autojump_clock):
@@ -117,7 +117,7 @@ def test_a_cost_limit_counts_answers_that_broke_off(scratch, model):
     daemon = scratch.daemon("--model", "openai/gpt-4o")
     events = daemon.prompt("word " * 32_000, maxCostUsd=0.15)  # $0.10 a request
     assert (failure(events), len(model.requests)) == ("max_cost", 2)
-    assert events[-1]["costUsd"] is None
+    assert 0.15 < events[-1]["costUsd"] < 0.25
 
 
 @pytest.mark.parametrize(("path", "requests"), [("missing.txt", 5), ("there.txt", 11)])

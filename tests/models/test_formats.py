@@ -76,7 +76,7 @@ async def test_text_arrives_before_the_error(talk, model, mock_clock, ending, co
     assert "".join(talk.heard.texts) == "So far"
 
 
-async def test_keep_alives_are_no_progress(scratch, talk_to, model):
+async def test_keep_alives_prolong_the_wait_but_not_for_ever(scratch, talk_to, model):
     def pings():
         while not threading.Event().wait(0.02):
             yield b": ping\n\n"
@@ -85,7 +85,7 @@ async def test_keep_alives_are_no_progress(scratch, talk_to, model):
     model.judge = False
     scratch.settings(providers={"openai-chat": {"stallSeconds": 0.2}})
     model.play(Raw(pings()))
-    with pytest.raises(ModelError, match=r"no progress for 0\.2 s"):
+    with pytest.raises(ModelError, match=r"no progress for 1\.2 s"):
         await talk_to("openai-chat/m").turn()
 
 

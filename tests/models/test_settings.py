@@ -68,6 +68,7 @@ def gpt(effort):
     ],
 )
 async def test_settings_reach_the_request(scratch, monkeypatch, model, name, chosen, fields, unmet):
+    scratch.settings(providers={"ollama": {"api": "openai-chat"}})
     if name.startswith(("openrouter", "deepseek")):
         model.extensions |= {"reasoning", "thinking"}
     talk = Talk(open_catalog(scratch, monkeypatch, name).open(name))
@@ -153,9 +154,10 @@ async def test_a_model_is_looked_up_once(scratch, monkeypatch, model, nursery):
     assert await talk.model.cost(usage) == cost
     assert talk.model.context_window(options()) == 200_000 - 32_000
     assert talk.model.context_window(options(max_mode=True)) == 1_000_000 - 128_000
+    await talk.turn(effort="low")
+    await talk.turn(effort="low", max_mode=True)
     await talk.turn()
-    await talk.turn(max_mode=True)
-    assert [request.body["max_tokens"] for request in model.requests] == [32_000, 128_000]
+    assert [r.body["max_tokens"] for r in model.requests] == [32_000, 128_000, 128_000]
 
 
 def test_a_known_family_has_its_window_before_the_look_up(scratch, monkeypatch):

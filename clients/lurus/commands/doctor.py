@@ -29,6 +29,13 @@ _EXAMPLES = """
     lurus doctor --model local --json
 """
 
+_KEYS = {
+    "stored": "the stored key",
+    "environment": "the key from the environment",
+    "command": "the key from apiKeyCommand",
+    "cloud": "the cloud's credentials",
+}
+
 
 class Finding(NamedTuple):
     check: str
@@ -100,8 +107,7 @@ def _model(connection: Connection, status: StatusReport) -> Iterator[Finding]:
         yield Finding("model", "note", f"{model} runs on this machine, and was not started.")
     else:
         source = next((p["keySource"] for p in status["providers"] if p["name"] == name), None)
-        key = {"stored": "the stored key", "environment": "the key from the environment"}
-        yield from _ask_provider(connection, model, key.get(source or "", "no key"))
+        yield from _ask_provider(connection, model, _KEYS.get(source or "", "no key"))
 
 
 def _ask_provider(connection: Connection, model: str, key: str) -> Iterator[Finding]:
@@ -117,13 +123,17 @@ def _ask_provider(connection: Connection, model: str, key: str) -> Iterator[Find
             remedy = f"Check the address and the server; `lurus login {provider} --base-url URL`"
             yield Finding("model", "problem", error.message, f"{remedy} sets another.")
         return
+    if not names:  # as for every cloud, which is then not asked at all
+        yield Finding("login", "note", f"{provider} has {key}, which only a prompt can try.")
+        yield Finding("model", "note", f"{provider} lists no models, so {model} is unchecked.")
+        return
     yield Finding("login", "ok", f"{provider} answers, given {key}.")
     if model in names or f"{model}:latest" in names:  # Ollama lists a tag that may be left out
         yield Finding("model", "ok", f"{provider} offers {model}.")
     else:
         remedy = f"See `lurus models {provider}`, then run `lurus login {provider} --model NAME`."
         message = f"{provider} does not list {model}."
-        yield Finding("model", "problem" if names else "note", message, remedy)
+        yield Finding("model", "problem", message, remedy)
 
 
 def _trust(connection: Connection, status: StatusReport) -> Iterator[Finding]:

@@ -52,8 +52,11 @@ def login_dialogue(
     provider = _choose_provider(status["providers"], name)
     name = provider["name"]
     embedded = name == "local"
-    if can_ask() and not (base_url or provider["baseUrl"] or embedded):
-        base_url = ask("Address, ending in /v1: ")
+    in_cloud = provider["keySource"] == "cloud"
+    # Of the clouds, only Azure has no usual address, and no usual model.
+    addressed = base_url or provider["baseUrl"] or provider["suggestedModel"]
+    if can_ask() and not addressed:
+        base_url = ask("Address of the resource: " if in_cloud else "Address, ending in /v1: ")
     key = "" if embedded else _typed_key(provider) if can_ask() else _piped_key(provider)
     if provider["needsKey"] and not key:
         example = f"printenv {provider['keyVariable'] or 'MY_KEY'} | lurus login {name}"

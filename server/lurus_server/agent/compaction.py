@@ -71,18 +71,23 @@ class Compactor:
                 "compaction_failed", f"The history stays as it is: {error}"
             )
 
-    async def compact(self, trigger: str, *, window: int, instructions: str = "") -> bool:
-        """Summarise, or return False if there is nothing to. A failure changes nothing."""
+    async def compact(
+        self, trigger: str, *, window: int, instructions: str = "", notes: str = ""
+    ) -> bool:
+        """Summarise, or return False if there is nothing to. A failure changes nothing.
+
+        Given `notes`, they take the place of all but the last message.
+        """
         history = self._history
         messages = history.epoch.messages
-        keep = 0 if trigger == "manual" else _kept(messages, window)
+        keep = 0 if trigger == "manual" else 1 if notes else _kept(messages, window)
         older = messages[: len(messages) - keep]
         if not older:
             return False
         await self._context.run_hooks(
             "PreCompact", trigger, trigger=trigger, custom_instructions=instructions
         )
-        notes = await self._summarise(older, window, instructions)
+        notes = notes or await self.summarise(older, window, instructions)
         summary = f"Notes on the earlier conversation:\n\n{clip(notes, max(window, 2000))}"
         summary += todo_reminder(history.todos)
         if trigger != "manual" and not any(map(self._is_request, messages[len(older) :])):
@@ -122,18 +127,20 @@ class Compactor:
             message["role"] == "user" and text_of(message["content"][-1:]) == self._history.request
         )
 
-    async def _summarise(self, messages: list[Message], window: int, instructions: str) -> str:
+    async def summarise(self, messages: list[Message], window: int, instructions: str) -> str:
         """Ask for a summary. The messages go as plain text, which can be cut to any size."""
         transcript = "\n\n".join(map(_shown, messages))
         context, source = self._context, self._history
         # What is cut here is forgotten, so cut only what would not fit, by the provider's count.
         tokens = (tokens_in(transcript) + 1) * (source.tokens + 1) / (source.estimated + 1)
         chars = max(int(len(transcript) * window * COMPACT_AT / tokens), 2000)
+        config = context.model_config
+        config = config._replace(options=config.options._replace(web_search=False))
         for _ in range(3):
             history = History()
             history.freeze(context.model_config.model.name, "", _SUMMARISER, [])
             history.add(user_text(f"{clip(transcript, chars)}\n\n---\n{_TASK} {instructions}"))
-            runner = TurnRunner(context._replace(history=history), None)
+            runner = TurnRunner(context._replace(history=history, model_config=config), None)
             try:
                 await runner.ask()
             except ModelError as error:

@@ -62,7 +62,12 @@ async def _next_turn(runner: TurnRunner, compactor: Compactor) -> Turn:
     try:
         return await runner.ask()
     except ModelError as error:
-        if error.code != "context_overflow" or not await compactor.after_overflow():
+        if error.code == "model_rejected":
+            from lurus_server.agent.recovery import recover
+
+            if not await recover(runner, compactor, error):
+                raise
+        elif error.code != "context_overflow" or not await compactor.after_overflow():
             raise
     return await runner.ask(again=True)
 

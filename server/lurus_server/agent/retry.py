@@ -3,26 +3,40 @@
 from __future__ import annotations
 
 import random
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import trio
 
 if TYPE_CHECKING:
     from lurus_server.models.base import ModelError
 
-DEFAULT_RETRIES = 5
+DEFAULT_RETRIES: Any = None
+USUAL_RETRIES = 5
+OUTAGE_RETRIES = 12  # whose waits add up to over five minutes
+STALL_RETRIES = 1  # each is paid for, and takes minutes to fail
 FIRST_DELAY = 0.5
-MAX_DELAY = 8
-MAX_RETRY_AFTER = 120
+MAX_DELAY = 60
+MAX_RETRY_AFTER = 900
+
+
+def allowed_retries(error: ModelError, chosen: int | None) -> int:
+    """Return how often to retry after this kind of error. `chosen` is the user's `maxRetries`."""
+    if chosen is not None:
+        return chosen
+    if error.code == "stream_stalled" and not error.received:
+        return STALL_RETRIES
+    return OUTAGE_RETRIES if error.outage else USUAL_RETRIES
 
 
 def retry_delay(error: ModelError, attempt: int, retries: int) -> float | None:
-    """Seconds until retry number `attempt`, or None to give up."""
+    """Return the seconds until retry number `attempt`, or None to give up."""
     if not error.retryable or attempt > retries:
         return None
-    if error.retry_after is not None:
-        return max(error.retry_after, 0) if error.retry_after <= MAX_RETRY_AFTER else None
-    return float(min(FIRST_DELAY * 2 ** (attempt - 1), MAX_DELAY) * random.uniform(0.75, 1))
+    if error.retry_after is None:
+        return float(min(FIRST_DELAY * 2 ** (attempt - 1), MAX_DELAY) * random.uniform(0.75, 1))
+    # A wait that outlasts the prompt's time limit would only hide the cause behind `timeout`.
+    left = trio.current_effective_deadline() - trio.current_time()
+    return max(error.retry_after, 0) if error.retry_after <= min(MAX_RETRY_AFTER, left) else None
 
 
 class Backoff:

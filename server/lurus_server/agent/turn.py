@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import itertools
+from collections import Counter
 from typing import TYPE_CHECKING, NamedTuple
 
 import trio
@@ -10,7 +10,7 @@ import trio
 from lurus_protocol.errors import LurusError
 from lurus_server.agent.endings import joined
 from lurus_server.agent.history import tokens_in
-from lurus_server.agent.retry import retry_delay
+from lurus_server.agent.retry import allowed_retries, retry_delay
 from lurus_server.core.conversation import calls_of, user_text
 from lurus_server.core.logs import log
 from lurus_server.models.base import ModelError
@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from lurus_protocol.events import Voice
     from lurus_server.agent.context import AgentContext
     from lurus_server.core.conversation import ToolCallBlock
+    from lurus_server.models.base import Reply
     from lurus_server.storage.records import Origin
 
 _GO_ON = (
@@ -27,6 +28,9 @@ _GO_ON = (
     "No tool call in it was run."
 )
 _TOO_LONG = " It hit the output limit, so write large files in several smaller calls."
+_OVERTHOUGHT = (
+    "Your thinking hit the output limit before you answered. Think briefly, and take one step."
+)
 _BEGUN = ("stream_broken", "stream_stalled")
 
 
@@ -47,6 +51,10 @@ class TurnRunner:
         self.turns = 0
         self.origin: Origin | None = "draft" if channel == "draft" else None
         self._channel = channel
+        self._options = self._config.options
+        self._wasted = 0  # answers in a row that hit the output limit and got nowhere
+        self._heard = 0  # tokens of text and thinking in the current request
+        self._cached = 0  # tokens that the provider's cache should hold
         self._max_turns = max_turns
         self._earlier = ""  # the text of this turn's requests that broke off
         self._answer: list[str] = []
@@ -61,20 +69,22 @@ class TurnRunner:
         await self.check_limits()
         if not again:
             self._earlier, self._answer = "", []
-        for attempt in itertools.count(1):
+        self._options, self._wasted = self._config.options, 0
+        attempts = Counter[int]()  # by how many are allowed, so that an outage uses up no others
+        while True:
             try:
                 return await self._request()
             except ModelError as error:
-                broke_off = bool(self._history.partial) or error.code == "output_limit"
-                sent, received = self._history.tokens, tokens_in(self._history.partial)
+                note = error.advice or (_GO_ON if self._history.partial else "")
                 self._history.close_turn(self.origin)
-                if error.code != "output_limit" and (broke_off or error.code in _BEGUN):
-                    await self._totals.guess(self._config.model, sent, received)
-                await self._wait_to_retry(error, attempt)
-                if broke_off:
-                    advice = _TOO_LONG if error.code == "output_limit" else ""
-                    self._history.add(user_text(_GO_ON + advice))
-        raise AssertionError("unreachable")
+                retries = allowed_retries(error, self._config.retries)
+                attempts[retries] += 1
+                if error.code != "context_overflow":
+                    await self._wait_to_retry(error, attempts[retries], retries)
+                if note:
+                    self._history.add(user_text(note))
+                if error.code == "context_overflow":  # which the caller retries, once compacted
+                    raise
 
     async def check_limits(self) -> None:
         if self._max_turns is not None and self.turns >= self._max_turns:
@@ -102,7 +112,7 @@ class TurnRunner:
         await self._config.backoff.wait(model.provider)
         self.turns += 1
         self._earlier, self._answer = self.answer, []
-        reply = await model.stream(history.epoch, self._config.options, self)
+        reply = await self._stream()
         sent = history.tokens
         if history.cleared_tokens:
             reply = reply._replace(usage={**reply.usage, "clearedTokens": history.cleared_tokens})
@@ -113,24 +123,60 @@ class TurnRunner:
                 model, sent, history.tokens - sent + tokens_in(history.partial)
             )
         turn = Turn(
-            calls_of(reply.content), reply.usage, await self._totals.charge(model, reply.usage)
+            calls_of(reply.content),
+            reply.usage,
+            await self._totals.charge(model, reply.usage, reply.cost),
         )
         if reply.stop == "end":
             return turn
         self.complete(turn)
         if reply.stop == "refusal":
             raise ModelError("model_refused", "The model declined to answer. Rephrase the prompt.")
-        problem = (
-            "The answer hit the model's output limit. Ask for less at once, or use --max-mode."
-        )
-        raise ModelError("output_limit", problem, retryable=True, retry_after=0)
+        raise self._cut_short(reply)
 
-    async def _wait_to_retry(self, error: ModelError, attempt: int) -> None:
+    async def _stream(self) -> Reply:
+        """Make one request. If it breaks off, count what it is likely to be billed for."""
+        model, history = self._config.model, self._history
+        sent, self._heard = history.tokens, 0
+        try:
+            reply = await model.stream(history.epoch, self._options, self)
+        except ModelError as error:
+            if error.received or self._heard or error.code in _BEGUN:
+                received = max(error.received // 4, self._heard)
+                await self._totals.guess(model, sent, received, self._cached)
+            raise
+        except trio.Cancelled:
+            if self._heard:
+                await self._totals.guess(model, sent, self._heard, self._cached)
+            raise
+        usage = reply.usage
+        if usage["cacheReadTokens"] or usage["cacheWriteTokens"]:
+            self._cached = usage["totalTokens"] - usage["outputTokens"]
+        return reply
+
+    def _cut_short(self, reply: Reply) -> ModelError:
+        """Return the error for an answer at the output limit, and prepare a retry that differs."""
+        problem = (
+            "The answer hit the model's output limit. Ask for less at once, lower --effort, or "
+            "use --max-mode."
+        )
+        self._wasted = 0 if self._history.partial and not reply.cut_call else self._wasted + 1
+        error = ModelError("output_limit", problem, retryable=self._wasted < 2, retry_after=0)
+        error.advice = _GO_ON + _TOO_LONG
+        if self._wasted and not reply.cut_call:
+            error.advice = _OVERTHOUGHT
+            self._options = self._options._replace(effort="low")
+        return error
+
+    async def _wait_to_retry(self, error: ModelError, attempt: int, retries: int) -> None:
         """Announce a retry and wait for it, or raise if there is to be none."""
         config = self._config
-        delay = retry_delay(error, attempt, config.retries)
+        delay = retry_delay(error, attempt, retries)
         log.info("model request failed", extra={"code": error.code, "retryIn": delay})
         if delay is None:
+            if error.retryable and error.retry_after:
+                wait = f"It asks for a wait of {error.retry_after:g} s."
+                raise ModelError(error.code, f"{error} {wait}", retryable=True)
             raise error
         if error.code == "rate_limited":
             config.backoff.hold(config.model.provider, delay)
@@ -144,7 +190,7 @@ class TurnRunner:
                 "subtype": "retry",
                 **self._reporter.address,
                 "attempt": attempt,
-                "maxAttempts": config.retries,
+                "maxAttempts": retries,
                 "delaySeconds": round(delay, 3),
                 "error": error.failure(),
             }
@@ -153,6 +199,7 @@ class TurnRunner:
 
     async def text(self, fragment: str) -> None:
         if fragment:
+            self._heard += tokens_in(fragment) or 1
             self._answer.append(fragment)
             self._history.append_partial(fragment)
         if self._channel:
@@ -160,6 +207,7 @@ class TurnRunner:
             await self._reporter.drained()
 
     async def thinking(self, fragment: str) -> None:
+        self._heard += tokens_in(fragment) or 1
         if self._channel:
             self._reporter.assistant("thinking", fragment)
             await self._reporter.drained()

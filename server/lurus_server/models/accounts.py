@@ -20,13 +20,14 @@ URL_VARIABLE = "LURUS_BASE_URL"
 
 class Account(NamedTuple):
     provider: Provider
-    url: str
+    url: str  # empty for a cloud's usual host
     key: str | None
+    renews: bool  # whether a command or the cloud's library gives the key
 
 
 class _Key(NamedTuple):
-    value: str
-    source: Literal["environment", "stored"]
+    value: str  # empty if it is yet to be fetched
+    source: Literal["environment", "stored", "command", "cloud"]
     label: str
 
 
@@ -43,9 +44,10 @@ class Accounts:
         key, url = self._key(provider), self._url(provider)
         if not key and provider.needs_key:
             raise LurusError("not_logged_in", self._how_to_log_in(provider))
-        if not url:
-            raise _no_address(name)
-        return Account(provider, url, key and checked_key(key.value, key.label))
+        if not url and not _has_usual_host(provider):
+            raise _no_address(provider)
+        fixed = checked_key(key.value, key.label) if key and key.value else None
+        return Account(provider, url or "", fixed, renews=bool(key and not fixed))
 
     def keys(self) -> list[str]:
         keys = [_variable(KEY_VARIABLE), *self._stored().values()]
@@ -69,9 +71,10 @@ class Accounts:
         key = checked_key(request["apiKey"], "That") if "apiKey" in request else None
         old_url = provider.settings.get("baseUrl")
         url = request.get("baseUrl", "").strip() or old_url
-        if not (effective := url or self._url(provider)):
-            raise _no_address(name)
-        checked_address(effective)
+        if effective := url or self._url(provider):
+            checked_address(effective)
+        elif not _has_usual_host(provider):
+            raise _no_address(provider)
         moved = bool(old_url and url) and _origin(old_url) != _origin(url)
         kept = self._key(provider) if not moved else None
         if not key and not kept and _login_needs_key(provider):
@@ -133,8 +136,11 @@ class Accounts:
         for variable in (first, provider.settings.get("apiKeyEnv", "")):
             if value := _variable(variable):
                 return _Key(value, "environment", variable)
-        stored = self._stored().get(provider.name)
-        return _Key(stored, "stored", f"The stored key of {provider.name}") if stored else None
+        if provider.settings.get("apiKeyCommand"):
+            return _Key("", "command", "")
+        if stored := self._stored().get(provider.name):
+            return _Key(stored, "stored", f"The stored key of {provider.name}")
+        return _Key("", "cloud", "") if provider.cloud and provider.needs_key else None
 
     def _entry(self, provider: Provider) -> ProviderEntry:
         key, url = self._key(provider), self._url(provider)
@@ -179,9 +185,15 @@ def _full_name(provider: str, model: str) -> str:
     return model if model.partition("/")[0] == provider else f"{provider}/{model}"
 
 
-def _no_address(name: str) -> LurusError:
+def _has_usual_host(provider: Provider) -> bool:
+    return provider.cloud in ("bedrock", "vertex")
+
+
+def _no_address(provider: Provider) -> LurusError:
+    name = provider.name
+    form = "such as https://NAME.services.ai.azure.com" if provider.cloud else "ending in /v1"
     return LurusError(
         "usage",
-        f"The provider {name} has no address. Give one, ending in /v1, to `lurus login "
+        f"The provider {name} has no address. Give one, {form}, to `lurus login "
         f"{name} --base-url URL`, or in {URL_VARIABLE} if this provider is named at start.",
     )

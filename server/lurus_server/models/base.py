@@ -16,6 +16,10 @@ if TYPE_CHECKING:
 class ModelError(LurusError):
     """A failed request. `retry_after` is the wait that the provider asked for, in seconds."""
 
+    outage = False  # the provider is busy or down, which passes and costs nothing
+    advice = ""  # for the model, whose answer was at fault
+    received = 0  # characters of the answer that had come
+
     def __init__(
         self,
         code: ErrorCode,
@@ -36,6 +40,7 @@ class Options(NamedTuple):
     cache_key: str = ""  # stable for one conversation
     root: str = "/"  # the session's project, which a recording must not depend on
     mask: Callable[[str], str] = str  # hides that project's secrets in a recording
+    web_search: bool = False
 
 
 class Reply(NamedTuple):
@@ -44,6 +49,8 @@ class Reply(NamedTuple):
     content: list[AssistantBlock]
     stop: Literal["end", "length", "refusal"]
     usage: Usage
+    cost: float | None = None  # where `usage` alone does not tell it
+    cut_call: bool = False  # whether the answer stopped in a tool call, which was dropped
 
 
 class Listener(Protocol):

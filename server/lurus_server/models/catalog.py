@@ -6,27 +6,45 @@ from typing import TYPE_CHECKING
 
 from lurus_protocol.errors import LurusError
 from lurus_server.models.accounts import Account, Accounts
-from lurus_server.models.endpoint import Endpoint
+from lurus_server.models.endpoint import Endpoint, checked_address
 from lurus_server.models.prices import ListedModelInfo, ModelInfo, look_up
 from lurus_server.models.remote import RemoteModel
+from lurus_server.models.served import OllamaWindow, ServedWindow
 
 if TYPE_CHECKING:
+    from collections.abc import Awaitable, Callable
+
     import trio
 
     from lurus_protocol.requests import Login
     from lurus_protocol.results import ModelEntry, ProviderEntry
     from lurus_server.config.home import Home
-    from lurus_server.models.base import Listener, Model
+    from lurus_server.models.base import Model
+    from lurus_server.models.company.tokens import TokenSource
     from lurus_server.models.endpoint import Pools
     from lurus_server.models.prices import Question
+    from lurus_server.models.providers import Provider
     from lurus_server.models.recording.recorder import Recorder
+
+_CLOUD_PRICES = {"bedrock": "aws", "vertex": "google", "azure": "azure"}
 
 
 class Catalog:
     def __init__(
-        self, home: Home, nursery: trio.Nursery, *, start_model: str | None, record: str | None
+        self,
+        home: Home,
+        nursery: trio.Nursery,
+        *,
+        start_model: str | None,
+        record: str | None,
+        mask: Callable[[list[str]], None] = lambda secrets: None,
     ) -> None:
-        """Note the flags. LURUS_API_KEY and LURUS_BASE_URL serve only `start_model`'s provider."""
+        """Note the flags. LURUS_API_KEY and LURUS_BASE_URL serve only `start_model`'s provider.
+
+        `mask` is told each credential that is fetched.
+        """
+        self._mask = mask
+        self._tokens: dict[str, tuple[Account, TokenSource]] = {}
         self._home = home
         self._nursery = nursery
         self._accounts = Accounts(home, start_model and _split(start_model)[0])
@@ -69,7 +87,7 @@ class Catalog:
     async def list_models(self, name: str) -> list[ModelEntry]:
         """List a provider's chat models, under the names that `open` takes."""
         from lurus_server.models.entries import describe
-        from lurus_server.models.listing import list_models
+        from lurus_server.models.listing import offered
 
         if name == "local":
             return [
@@ -79,9 +97,13 @@ class Catalog:
         if name == "replay":
             raise LurusError("usage", "replay has no list: name a recording, as replay/FILE.")
         account = self._accounts.account(name)
-        endpoint = Endpoint(*account, self._pools)
-        listed = sorted((await list_models(endpoint)).items())
-        known = await look_up([_question(account, endpoint, model) for model, _ in listed])
+        endpoint = await self._reach(account, account.provider)()
+        listed = sorted((await offered(account.provider, endpoint)).items())
+        # Ollama's models share names with hosted ones, but not prices.
+        questions = [
+            _question(account, m if account.provider.api != "ollama" else "") for m, _ in listed
+        ]
+        known = await look_up(questions) if listed else []
         return [describe(account.provider, *a, b) for a, b in zip(listed, known, strict=True)]
 
     async def login(self, request: Login) -> None:
@@ -93,16 +115,61 @@ class Catalog:
         await self._accounts.logout(provider)
 
     def _open_remote(self, account: Account, model: str) -> Model:
-        provider, endpoint = account.provider, Endpoint(*account, self._pools)
+        provider, sent_name = account.provider, model
+        if provider.cloud:
+            from lurus_server.models.company.clouds import for_model
 
-        async def reach(listener: Listener) -> Endpoint:
-            return endpoint
-
+            provider, sent_name = for_model(provider, model)
+        reach = self._reach(account, provider)
         info = ModelInfo()
-        if provider.dialect != "ollama":  # whose models share names with hosted ones, not prices
-            question = _question(account, endpoint, model)
-            info = ListedModelInfo(question, self._home.cache, self._nursery)
-        return RemoteModel(provider, model, reach, info)
+        served: ServedWindow | None = None
+        if provider.api == "ollama":
+            served = OllamaWindow(model, reach, self._nursery)
+        elif provider.dialect != "ollama":
+            info = ListedModelInfo(_question(account, model), self._home.cache, self._nursery)
+            if not provider.cloud and provider.price_list in (None, "openrouter"):
+                served = ServedWindow(model, reach, self._nursery)
+        if "contextWindow" in provider.settings and provider.api != "ollama":
+            served = None
+        remote = RemoteModel(provider, sent_name, lambda listener: reach(), info, served)
+        remote.name = f"{provider.name}/{model}"
+        return remote
+
+    def _reach(self, account: Account, provider: Provider) -> Callable[[], Awaitable[Endpoint]]:
+        """Return a function that gives the endpoint. Faulty settings are refused at once."""
+        tokens = self._token_source(account) if account.renews else None
+        key, url = tokens or account.key, account.url
+        if provider.api == "ollama":
+            url = url.strip().rstrip("/").removesuffix("/v1")
+        if not provider.cloud:
+            endpoint = Endpoint(provider, url, key, self._pools)
+
+            async def fixed() -> Endpoint:
+                if tokens:
+                    await tokens.get()
+                return endpoint
+
+            return fixed
+
+        from lurus_server.models.company import clouds
+
+        if provider.cloud == "bedrock" or (tokens and "apiKeyCommand" not in provider.settings):
+            clouds.require_library(provider.cloud)
+
+        async def in_cloud() -> Endpoint:
+            token = await tokens.get() if tokens else None
+            return Endpoint(provider, clouds.address(provider, url, token), key, self._pools)
+
+        return in_cloud
+
+    def _token_source(self, account: Account) -> TokenSource:
+        """Return the source that all of a provider's models share."""
+        from lurus_server.models.company.tokens import TokenSource
+
+        name = account.provider.name
+        if name not in self._tokens or self._tokens[name][0] != account:
+            self._tokens[name] = account, TokenSource(account.provider, self._mask)
+        return self._tokens[name][1]
 
     def _open_own(self, name: str) -> Model:
         if _split(name)[0] == "local":
@@ -123,10 +190,11 @@ class Catalog:
         return RecordedModel(model, self._recorder)
 
 
-def _question(account: Account, endpoint: Endpoint, model: str) -> Question:
-    price_list = account.provider.price_list or ""
+def _question(account: Account, model: str) -> Question:
+    provider = account.provider
+    price_list = _CLOUD_PRICES.get(provider.cloud) or provider.price_list or ""
     # Ports on loopback come and go, and no price list has them.
-    by_address = not price_list and not endpoint.address.origin.loopback
+    by_address = not price_list and not checked_address(account.url).origin.loopback
     return model, price_list, account.url.partition("?")[0] if by_address else ""
 
 

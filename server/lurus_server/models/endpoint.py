@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import os
 import re
 from typing import TYPE_CHECKING
 
@@ -11,12 +12,13 @@ import trio
 from lurus_protocol import VERSION
 from lurus_protocol.errors import LurusError
 from lurus_server.models.base import ModelError
-from lurus_server.models.failures import MAX_ERROR_BYTES, Refusal, http_failure
+from lurus_server.models.failures import MAX_ERROR_BYTES, REMEDIES, Refusal, http_failure
 from lurus_server.models.http.address import Address, Origin, parse_address
 from lurus_server.models.http.connection import Broken
 from lurus_server.models.http.pool import Pool
 
 if TYPE_CHECKING:
+    from lurus_server.models.company.tokens import TokenSource
     from lurus_server.models.http.connection import HttpConnection
     from lurus_server.models.providers import Provider
 
@@ -24,16 +26,22 @@ MAX_KEY_CHARS = 8192
 _ERROR_BODY_SECONDS = 5
 _OUR_HEADERS = ("host", "content-length", "transfer-encoding", "connection", "accept-encoding")
 _SECRET_WORDS = ("auth", "key", "token", "secret", "cookie", "password", "credential")
+_VARIABLE = r"\$\{([A-Za-z_]\w*)(?::-([^}]*))?\}"
 
 Pools = dict[Origin, Pool]
 
 
 class Endpoint:
-    def __init__(self, provider: Provider, url: str, key: str | None, pools: Pools) -> None:
+    def __init__(
+        self, provider: Provider, url: str, key: str | TokenSource | None, pools: Pools
+    ) -> None:
         self.address = checked_address(url)
-        self._pools = pools
-        self._secrets = [*filter(None, [key]), *header_secrets(provider)]
-        self._headers = _headers(provider, key)
+        self._provider, self._pools = provider, pools
+        fixed = key if isinstance(key, str) else None
+        self._tokens = None if isinstance(key, str) else key
+        self._secrets = [*filter(None, [fixed]), *header_secrets(provider)]
+        self._own_headers = _own_headers(provider)
+        self._headers = self._lines(key_headers(provider, fixed) if fixed else {})
 
     @property
     def pool(self) -> Pool:
@@ -47,7 +55,38 @@ class Endpoint:
 
         The caller releases it.
         """
-        connection = await self.pool.request(self.address.target(path, query), self._headers, body)
+        target = self.address.target(path, query)
+        if not (tokens := self._tokens):
+            return await self._send(target, self._headers, body)
+        origin = self.address.origin
+        url = f"{'https' if origin.secure else 'http'}://{origin.host_header}{target}"
+        token, renewed = await tokens.get(), False
+        while True:
+            headers = self._lines(await tokens.headers(self._provider, token, url, body))
+            try:
+                return await self._send(target, headers, body)
+            except ModelError as error:
+                if error.code != "auth_failed":
+                    raise
+                error.message = error.message.replace(REMEDIES[error.code], tokens.remedy)
+                # It may have expired early, or been revoked.
+                if renewed or (fresh := await tokens.get(refused=token)) == token:
+                    raise self.without_secrets(error) from None
+                token, renewed = fresh, True
+
+    def _lines(self, credentials: dict[str, str]) -> str:
+        headers = {
+            "user-agent": f"lurus/{VERSION}",
+            "content-type": "application/json",
+            "accept-encoding": "identity",
+        }
+        if self._provider.api == "anthropic":
+            headers["anthropic-version"] = "2023-06-01"
+        headers |= credentials | self._own_headers
+        return "".join(f"{name}: {value}\r\n" for name, value in headers.items())
+
+    async def _send(self, target: str, headers: str, body: list[bytes] | None) -> HttpConnection:
+        connection = await self.pool.request(target, headers, body)
         response = connection.response
         if response.status < 300:
             return connection
@@ -63,12 +102,13 @@ class Endpoint:
 
     def without_secrets(self, error: ModelError) -> ModelError:
         """Removes credentials from an error, since servers quote the key that they refuse."""
-        for secret in self._secrets:
+        for secret in (*self._secrets, *(self._tokens.secrets if self._tokens else ())):
             # Keyless servers get stand-ins such as "x", which are part of any message.
             if len(secret) >= 6:
                 error.message = error.message.replace(secret, "[key]")
                 if isinstance(error, Refusal):
                     error.detail = error.detail.replace(secret, "[key]")
+                    error.advice = error.advice.replace(secret, "[key]")
         error.args = (error.message,)
         return error
 
@@ -102,31 +142,43 @@ def checked_key(key: str, source: str) -> str:
     return key
 
 
+def key_headers(provider: Provider, key: str) -> dict[str, str]:
+    bearer = {"authorization": f"Bearer {key}"}
+    # Anthropic's SDK has moved on from x-api-key, unlike some servers.
+    anthropic = {"x-api-key": key} if provider.api == "anthropic" else {}
+    if provider.cloud == "azure":
+        return {"api-key": key} | anthropic
+    return bearer if provider.cloud else bearer | anthropic
+
+
 def header_secrets(provider: Provider) -> list[str]:
-    return [
-        value.split()[-1]  # without a scheme such as Bearer
-        for name, value in provider.settings.get("headers", {}).items()
-        if value.strip() and any(word in name.lower() for word in _SECRET_WORDS)
-    ]
-
-
-def _headers(provider: Provider, key: str | None) -> str:
-    headers = {
-        "user-agent": f"lurus/{VERSION}",
-        "content-type": "application/json",
-        "accept-encoding": "identity",
-    }
-    if key:
-        headers["authorization"] = f"Bearer {key}"
-    if provider.api == "anthropic":  # whose SDK has moved on from x-api-key, unlike some servers
-        headers |= {"anthropic-version": "2023-06-01"} | ({"x-api-key": key} if key else {})
+    """Returns the values of the variables in a provider's headers, and of headers such as `key`."""
+    secrets = []
     for name, value in provider.settings.get("headers", {}).items():
-        well_formed = re.fullmatch(r"[\w.-]+", name, re.ASCII) and value.strip().isprintable()
+        if "${" in value:
+            secrets += [os.environ.get(found[1], "") for found in re.finditer(_VARIABLE, value)]
+        elif value.strip() and any(word in name.lower() for word in _SECRET_WORDS):
+            secrets.append(value.split()[-1])  # without a scheme such as Bearer
+    return [word for secret in secrets for word in {secret.strip(), *secret.split()[-1:]}]
+
+
+def _own_headers(provider: Provider) -> dict[str, str]:
+    def invalid(cause: str) -> LurusError:
+        problem = f"The header {name!r} of the provider {provider.name} cannot be sent: {cause}."
+        return LurusError("invalid_settings", f"{problem} Correct the user settings.")
+
+    def substitute(found: re.Match[str]) -> str:
+        if found[1] == "LURUS_API_KEY":
+            raise invalid("LURUS_API_KEY serves only as the key of the provider named at start")
+        if not (value := os.environ.get(found[1], "").strip() or found[2]) and found[2] is None:
+            raise invalid(f"the variable {found[1]} is not set")
+        return value
+
+    headers = {}
+    for name, given in provider.settings.get("headers", {}).items():
+        value = (re.sub(_VARIABLE, substitute, given) if "${" in given else given).strip()
+        well_formed = re.fullmatch(r"[\w.-]+", name, re.ASCII) and value.isprintable()
         if not well_formed or name.lower() in _OUR_HEADERS:
-            raise LurusError(
-                "invalid_settings",
-                f"The header {name!r} of the provider {provider.name} cannot be sent: it has odd "
-                "characters, or is one that lurus sets itself. Correct the user settings.",
-            )
-        headers[name.lower()] = value.strip()
-    return "".join(f"{name}: {value}\r\n" for name, value in headers.items())
+            raise invalid("it has odd characters, or is one that lurus sets itself")
+        headers[name.lower()] = value
+    return headers

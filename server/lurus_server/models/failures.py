@@ -20,21 +20,48 @@ _QUOTED_CHARS = 1000
 _BILLING = (
     "insufficient_quota", "credit_balance_exhausted", "credit balance is too low",
     "enforced_spend_limit_reached", "billing_error", "billing_hard_limit", "insufficient balance",
+    "budget has been exceeded", "budget_exceeded",  # LiteLLM
 )  # fmt: skip
 _OVERFLOW = (
     "context_length_exceeded", "exceeds the context window", "prompt is too long",
     "exceed context limit", "request_too_large", "maximum context length", "input token count",
     "too large for model with", "exceed_context_size_error", "exceeds the available context size",
     "prompt too long", "no user query found", "maximum prompt length",
+    "context window exceeded", "contextwindowexceeded",  # LiteLLM
+    "greater than the context length", "context the overflows",  # LM Studio
+    "reduce the length of the messages",  # Groq
+    "input is too long",  # Bedrock
+    "exceeded model token limit",  # Kimi
+    "is longer than the model", "`max_new_tokens` must be <=",  # Together
+    "exceeds the context length",  # Ollama
+    "too_many_prompt_tokens",  # Perplexity
+    "prompt exceeds max length", "model_context_window_exceeded",  # Z.ai
+    "maximum allowed input length",  # OpenRouter
+    "model_max_prompt_tokens_exceeded", "prompt token count of",  # GitHub Copilot
+    "context window exceeds limit",  # MiniMax
+    "range of input length should be",  # DashScope
+    "context length exceeded", "but the configured context size", "maximum model length",
 )  # fmt: skip
-_BAD_KEY = ("api key not valid", "api_key_invalid", "valid api key")  # Gemini says so with a 400
+# Gemini and xAI say so with a 400.
+_BAD_KEY = ("api key not valid", "api_key_invalid", "valid api key", "incorrect api key")
+_NO_MODEL = (
+    "model_not_found", "is not a valid model id", "invalid model name", "invalid_model",
+    "model identifier is invalid",
+)  # fmt: skip
+# The server parses the model's calls itself, and found one wrong: Groq, and Ollama.
+_BAD_CALL = ("tool_use_failed", "error parsing tool call")
+_WAIT = re.compile(
+    r"(?:retrydelay\W+|(?:try again|retry) (?:in|after) )((?:[\d.]{1,16} ?[a-z]+ ?){1,3})"
+)
+_SECONDS = {"ms": 0.001, "milliseconds": 0.001, "s": 1, "m": 60, "h": 3600}
 # An error inside a stream has no status of its own, only a name.
 _STATUS_BY_NAME = {
     "rate_limit": 429, "authentication_error": 401, "invalid_api_key": 401,
     "permission_error": 403, "not_found": 404, "invalid_request": 400, "invalid_prompt": 400,
-    "invalid_image": 400, "_policy": 400,
+    "invalid_image": 400, "_policy": 400, "overloaded": 529, "throttlingException": 429,
+    "validationException": 400, "serviceUnavailableException": 503,
 }  # fmt: skip
-_REMEDIES: dict[ErrorCode, str] = {
+REMEDIES: dict[ErrorCode, str] = {
     "auth_failed": "Check the key: LURUS_API_KEY if it is set, or else run `lurus login`.",
     "billing": "Check the account's credit and spending limits.",
     "rate_limited": "Try again later.",
@@ -61,7 +88,7 @@ def broken(cause: str) -> ModelError:
 
 def http_failure(status: int, headers: dict[str, str], body: str) -> ModelError:
     if 300 <= status < 400:
-        place = _plain(headers.get("location", "another address").partition("?")[0])
+        place = plain(headers.get("location", "another address").partition("?")[0])
         problem = (
             f"The provider redirects to {place} (HTTP {status}), and a key follows no redirect"
         )
@@ -74,7 +101,8 @@ def http_failure(status: int, headers: dict[str, str], body: str) -> ModelError:
     except ValueError:
         detail = ""
     error = _refusal(status, f"HTTP {status}", detail or body, body)
-    error.retry_after = _retry_after(headers)
+    if (wait := _retry_after(headers)) is not None:
+        error.retry_after = wait
     if error.code not in ("billing", "context_overflow"):
         wish = headers.get("x-should-retry", "")
         error.retryable = {"true": True, "false": False}.get(wish, error.retryable)
@@ -93,24 +121,37 @@ def stream_failure(error: Any) -> ModelError:
 def _refusal(status: int, label: str, detail: str, whole: str) -> Refusal:
     text = whole.lower()
     code = _code(status, text)
-    detail = _plain(detail)
-    if len(detail) > _QUOTED_CHARS:
-        # At a space, since part of a key would escape masking.
-        detail = detail[:_QUOTED_CHARS].rpartition(" ")[0] + " …"
+    detail = plain(detail)
     quoted = f": {detail.rstrip('.')}" if detail else ""
     error = Refusal(
         code,
-        f"The provider answered with {label}{quoted}. {_REMEDIES[code]}",
+        f"The provider answered with {label}{quoted}. {REMEDIES[code]}",
         retryable=code in ("rate_limited", "model_unavailable"),
     )
     # A gateway's error page speaks of images and signatures for its own reasons.
     error.detail, error.text = detail, "" if text.lstrip().startswith("<") else text
+    if error.mentions(_BAD_CALL):
+        error.message = f"The provider refused the model's tool call{quoted}. Try another model."
+        error.advice = f"Your tool call was refused and not run{quoted}. Correct it."
+        error.retryable, error.retry_after = True, 0
+    elif error.retryable:
+        error.outage = status in (429, 502, 503, 504, 529) or "overloaded" in text
+        error.retry_after = _stated_wait(error.text)
     return error
 
 
-def _plain(text: str) -> str:
-    """Returns `text` on one line, with nothing that a terminal would obey."""
-    return re.sub(r"[\x00-\x1f\x7f-\x9f]", "", " ".join(codec.clean(text).split()))
+def _stated_wait(text: str) -> float | None:
+    """Returns the wait that a message names: `retryDelay: "48s"`, "try again in 1m2.5s"."""
+    found = _WAIT.search(text)
+    parts = re.findall(r"(\d+(?:\.\d+)?) ?(milliseconds|ms|[smh])", found[1]) if found else []
+    return sum(float(number) * _SECONDS[unit] for number, unit in parts) if parts else None
+
+
+def plain(text: str) -> str:
+    """Returns `text` on one short line, with nothing that a terminal would obey."""
+    text = re.sub(r"[\x00-\x1f\x7f-\x9f]", "", " ".join(codec.clean(text).split()))
+    # At a space, since part of a key would escape masking.
+    return text[:_QUOTED_CHARS].rpartition(" ")[0] + " …" if len(text) > _QUOTED_CHARS else text
 
 
 def _code(status: int, text: str) -> ErrorCode:
@@ -122,7 +163,7 @@ def _code(status: int, text: str) -> ErrorCode:
         return "context_overflow"
     if status in (401, 403) or any(words in text for words in _BAD_KEY):
         return "auth_failed"
-    if status == 404 or "model_not_found" in text:
+    if status == 404 or any(words in text for words in _NO_MODEL):
         return "model_not_found"
     return "model_unavailable" if status in (408, 409) or status >= 500 else "model_rejected"
 

@@ -45,7 +45,7 @@ def gpt_version(model: str) -> tuple[int, int] | None:
 
     The o-series counts as 4.9: it reasons, and came before GPT-5.
     """
-    name = model.rpartition("/")[2]
+    name = model.rpartition("/")[2].rpartition("openai.")[2]  # Bedrock's names begin so
     if name[:1] == "o" and name[1:2].isdigit():
         return (4, 9)
     found = re.match(r"gpt-(\d)(?:\.(\d+))?", name) if name.startswith("gpt-") else None

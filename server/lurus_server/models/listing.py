@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 
     from lurus_protocol.common import Prices
     from lurus_server.models.endpoint import Endpoint
+    from lurus_server.models.providers import Provider
 
 LIST_SECONDS = 30
 MAX_PAGE_BYTES = 32 * 1024 * 1024
@@ -50,6 +51,24 @@ class Listed(NamedTuple):
     prices: Prices | None = None
     vision: bool | None = None
     thinks: bool | None = None
+
+
+async def offered(provider: Provider, endpoint: Endpoint) -> dict[str, Listed]:
+    """Return a provider's chat models. A wrong key is refused."""
+    if provider.cloud:  # where a model must be enabled or deployed, which its API does not tell
+        return {}
+    if provider.api == "ollama":
+        from lurus_server.models import ollama
+
+        return await ollama.list_models(endpoint)
+    if provider.dialect == "openrouter":  # which shows its list to anyone
+        try:
+            with understood(endpoint):
+                await fetch(endpoint, "/key")
+        except ModelError as error:
+            if error.code == "auth_failed":
+                raise
+    return await list_models(endpoint)
 
 
 async def list_models(endpoint: Endpoint) -> dict[str, Listed]:

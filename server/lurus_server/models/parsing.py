@@ -11,7 +11,7 @@ from lurus_protocol import codec
 from lurus_protocol.errors import no_usage
 from lurus_server.core.call_ids import mend_call_ids
 from lurus_server.models.base import ModelError, Reply
-from lurus_server.models.failures import broken
+from lurus_server.models.failures import broken, plain
 
 if TYPE_CHECKING:
     from lurus_protocol.common import Usage
@@ -66,10 +66,15 @@ class Draft:
 class Parser:
     """Reads one answer. A format supplies `handle`, and sets `finished` at its terminal marker."""
 
+    bare_json = False  # whether a stream that begins like a JSON document is in order
+
     def __init__(self) -> None:
         self.drafts: list[Draft] = []
         self.stop: Literal["end", "length", "refusal"] = "end"
         self.usage = no_usage()
+        self.cost: float | None = None  # the provider's own figure
+        self.searches = 0  # of the web, by the provider
+        self.notices: list[tuple[str, str]] = []  # code and message
         self.finished = False
         self.error: ModelError | None = None
         self.size = 0  # grows with real progress only
@@ -77,6 +82,17 @@ class Parser:
 
     def handle(self, event: Any) -> None:
         raise NotImplementedError
+
+    def read(self, data: bytes) -> None:
+        """Handles the events that `data` completes."""
+        self._read(self.frames(data or b"\n\n"))
+
+    def note_search(self, query: object) -> None:
+        self.notices.append(("web_search", f"The model searched the web: {plain(str(query))}"))
+
+    def note_source(self, citation: Any) -> None:
+        if url := citation.get("url"):
+            self.notices.append(("web_source", f"The answer cites {plain(str(url))}"))
 
     def handle_done(self) -> None:
         """Handles `data: [DONE]`."""
@@ -100,7 +116,7 @@ class Parser:
         A failure is left in `error`, so that the text before it can still be passed on.
         """
         try:
-            self._read(self._frames(data or b"\n\n"))
+            self.read(data)
             if not data and not self.finished:
                 self.handle_end()
             if not data and not self.finished:
@@ -120,7 +136,7 @@ class Parser:
             self.error = _too_long(f"{MAX_ANSWER_CHARS:,} characters")
         return [(kind, text) for kind, text in found if text and kind != "tool_call"]
 
-    def _frames(self, data: bytes) -> list[bytes]:
+    def frames(self, data: bytes) -> list[bytes]:
         # A raw CR cannot be part of JSON text, so it only ever belongs to a line's ending.
         data = data.replace(b"\r", b"")
         if self._rest.endswith(b"\n"):
@@ -176,7 +192,8 @@ class Parser:
                 block["opaque"] = _storable(draft.opaque)
             content.append(block)
         mend_call_ids((b for b in content if b["type"] == "tool_call"), set(used_ids))
-        return Reply(content, self.stop, self.usage)
+        cut_call = self.stop != "end" and any(d.kind == "tool_call" for d in self.drafts)
+        return Reply(content, self.stop, self.usage, self.cost, cut_call)
 
 
 def string(value: object) -> str:
@@ -188,6 +205,20 @@ def string(value: object) -> str:
 def count(value: object) -> int:
     """Reads a number of tokens. A wrong one counts as 0, rather than cost the answer."""
     return int(value) if isinstance(value, int | float) and 0 < value < 2**40 else 0
+
+
+def stated_cost(usage: Any) -> float | None:
+    """Reads the charge in dollars that a provider reports with its token counts."""
+    cost = usage.get("cost")
+    if isinstance(cost, dict):  # Perplexity
+        cost = cost.get("total_cost")
+    elif ticks := count(usage.get("cost_in_usd_ticks")):  # xAI
+        cost = ticks / 1e10
+    parts = [cost]
+    if usage.get("is_byok"):  # OpenRouter's fee, on top of what the user's own key is charged
+        parts.append((usage.get("cost_details") or {}).get("upstream_inference_cost"))
+    sound = all(type(part) in (int, float) and 0 <= part < 1e6 for part in parts)
+    return float(sum(parts)) if sound else None
 
 
 def usage_of(uncached: int, output: int, read: int, written: int) -> Usage:

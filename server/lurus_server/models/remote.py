@@ -1,12 +1,15 @@
-"""A model behind an HTTP API, in any of the three formats."""
+"""A model behind an HTTP API, in any of the formats."""
 
 from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
 from lurus_server.models import families
+from lurus_server.models.base import ModelError
 from lurus_server.models.failures import Refusal
 from lurus_server.models.formats import load_format
+from lurus_server.models.prices import flat_price, own_prices
+from lurus_server.models.providers import OLLAMA_WINDOW, can_search, quirks_of
 from lurus_server.models.streaming import exchange
 from lurus_server.models.transcript import merged
 
@@ -18,8 +21,10 @@ if TYPE_CHECKING:
     from lurus_server.models.base import Listener, Options, Reply
     from lurus_server.models.endpoint import Endpoint
     from lurus_server.models.families import Reasoning
+    from lurus_server.models.parsing import Parser
     from lurus_server.models.prices import ModelInfo
     from lurus_server.models.providers import Provider
+    from lurus_server.models.served import ServedWindow
     from lurus_server.models.transcript import Transcript
 
     Reach = Callable[[Listener], Awaitable[Endpoint]]
@@ -42,33 +47,47 @@ _REASONING_WORDS = ("reasoning", "thinking", "effort")
 class RemoteModel:
     small = False
 
-    def __init__(self, provider: Provider, model: str, reach: Reach, info: ModelInfo) -> None:
+    def __init__(
+        self,
+        provider: Provider,
+        model: str,
+        reach: Reach,
+        info: ModelInfo,
+        served: ServedWindow | None = None,
+    ) -> None:
         self.name = f"{provider.name}/{model}"
         self.provider = provider.name
         self._provider = provider
         self._model = model
         self._reach = reach
-        self._info = info
+        self._info, self._served = info, served
         self._format = load_format(provider.api)
+        self._quirks = quirks_of(provider, model)
         self._limit = provider.settings.get("maxOutputTokens") or families.output_limit(model)
         self._instead: dict[Setting, Reasoning] = {}  # of what the provider refused
         self._untried: set[Setting] = set()  # no request has succeeded with these yet
+        self._answered = False
 
     async def stream(self, epoch: Epoch, options: Options, listener: Listener) -> Reply:
-        self._info.prepare()
-        if options.max_mode:  # the only request that depends on the whole window
-            await self._info.wait()
+        await self._learn_window(options)
         endpoint = await self._reach(listener)
-        reasoning, transcript = self._reasoning(options, listener), self._transcript(epoch)
+        reasoning = self._reasoning(options, listener)
+        transcript = self._transcript(epoch, options, listener)
         extra = merged(reasoning.fields, self._provider.settings.get("extraBody", {}))
-        body = transcript.body(options, self._output_tokens(options.max_mode), extra)
-        parser = self._format.Decoder()
-        size = parser.size
+        if self._provider.api == "ollama":
+            extra = merged({"options": {"num_ctx": self._window}}, extra)
+        body = transcript.body(options, self._allowed_output(options), extra)
+        parser = self._parser()
+        size, path = parser.size, self._provider.path or self._format.PATH
         stall = self._provider.settings.get("stallSeconds", STALL_SECONDS)
         try:
-            await exchange(endpoint, self._format.PATH, body, parser, listener, stall)
+            await exchange(endpoint, path, body, parser, listener, stall)
         except Refusal as refusal:
-            if parser.size == size and self._adapt(refusal, epoch, reasoning, options, listener):
+            if refusal.code == "context_overflow" and self._served:
+                await self._served.wait()
+            elif refusal.advice:
+                pass
+            elif parser.size == size and self._adapt(refusal, epoch, reasoning, options, listener):
                 # The caller sends it again, so that it is announced and counted like any retry.
                 refusal.retryable, refusal.retry_after = True, refusal.retry_after or 0
             elif refusal.code == "model_rejected":  # whatever was left out was not the cause
@@ -77,23 +96,60 @@ class RemoteModel:
                     self._untried.remove(setting)
                     del self._instead[setting]
             raise
-        transcript.fuller = None
+        except ModelError as error:
+            # An address that has worked is no typing mistake.
+            error.outage = self._answered and error.code == "connection_failed"
+            raise
+        transcript.fuller, self._answered = None, True
         self._untried.discard(_setting(options))
-        return parser.reply(transcript.call_ids)
+        for notice in parser.notices:
+            listener.notice(*notice)
+        return await self._priced(parser.reply(transcript.call_ids), parser.searches)
+
+    async def _learn_window(self, options: Options) -> None:
+        self._info.prepare()
+        if options.max_mode:  # the only request that depends on the whole window
+            await self._info.wait()
+        if self._served and self._answered:  # so that a single request stays a single one
+            self._served.prepare()
+        elif self._served and (options.max_mode or self._provider.api == "ollama"):
+            await self._served.wait()
+
+    def _parser(self) -> Parser:
+        if self._provider.cloud == "bedrock" and self._provider.api == "anthropic":
+            from lurus_server.models.formats.bedrock_stream import Decoder
+
+            return Decoder()
+        return self._format.Decoder()
+
+    async def _priced(self, reply: Reply, searches: int) -> Reply:
+        if "prices" in self._provider.settings:  # which outrank the provider's own figure
+            return reply._replace(cost=None)
+        if searches and reply.cost is None:
+            return reply._replace(cost=await self._info.cost(reply.usage, searches))
+        return reply
 
     def context_window(self, options: Options) -> int:
         working = self._budget(False)
         return max(working, self._budget(True)) if options.max_mode else working
 
     async def cost(self, usage: Usage) -> float | None:
+        if prices := own_prices(self._provider.settings):
+            return flat_price(prices, usage)
+        # OpenRouter states each charge, so a cost limit can be kept without a listed price.
+        if self._provider.dialect == "openrouter" and not any(usage.values()):
+            return 0
         return await self._info.cost(usage)
 
     @property
     def _window(self) -> int:
         chosen = self._provider.settings.get("contextWindow")
+        served = self._served.tokens if self._served else None
+        if self._provider.api == "ollama":
+            return chosen or served or OLLAMA_WINDOW
         # Until the look-up ends, too small a guess would compact a history that fits.
-        guess = WORKING_WINDOW if families.output_limit(self._model) else UNKNOWN_WINDOW
-        return chosen or self._info.window or guess
+        guess = families.least_window(self._model) or UNKNOWN_WINDOW
+        return chosen or served or self._info.window or guess
 
     def _budget(self, max_mode: bool) -> int:
         window = self._window if max_mode else min(self._window, WORKING_WINDOW)
@@ -113,9 +169,25 @@ class RemoteModel:
             return min(self._limit or _UNKNOWN_OUTPUT, WORKING_OUTPUT, self._window // 4)
         return None
 
-    def _transcript(self, epoch: Epoch) -> Transcript:
-        if epoch.encoded is None:
-            epoch.encoded = self._format.Encoder(epoch, self._provider, self._model)
+    def _allowed_output(self, options: Options) -> int | None:
+        """Returns the limit to send. Hard thinking gets all that a full input leaves free."""
+        usual = self._output_tokens(options.max_mode)
+        if usual and self._limit and options.thinking and options.effort in ("high", "max"):
+            return max(usual, min(self._limit, self._window - self.context_window(options)))
+        return usual
+
+    def _transcript(self, epoch: Epoch, options: Options, listener: Listener) -> Transcript:
+        quirks = self._quirks
+        if options.web_search and can_search(self._provider):
+            quirks |= {"web_search"}
+        elif options.web_search:
+            cause = "only Anthropic's and OpenAI's own APIs and OpenRouter have a search tool"
+            listener.notice(
+                "setting_not_honoured", f"{self.name} cannot honour webSearch: {cause}."
+            )
+        if epoch.encoded is None or epoch.encoded.provider.quirks != quirks:
+            provider = self._provider._replace(quirks=quirks)
+            epoch.encoded = self._format.Encoder(epoch, provider, self._model)
         transcript: Transcript = epoch.encoded
         transcript.catch_up(epoch.messages)
         return transcript
@@ -142,6 +214,9 @@ class RemoteModel:
         # llama.cpp refuses an image with a 500, and OpenRouter with a 404.
         if refusal.code not in ("model_rejected", "model_unavailable", "model_not_found"):
             return False
+        if (quirks := _mended(self._quirks, refusal)) != self._quirks:
+            self._quirks = quirks
+            return True
         old: Transcript = epoch.encoded
         images, opaque = old.no_images_before, old.no_opaque_before
         if old.has_opaque and refusal.mentions(_STALE_OPAQUE):
@@ -160,13 +235,23 @@ class RemoteModel:
             opaque = len(epoch.messages)
         else:
             return False
-        epoch.encoded = new = self._format.Encoder(epoch, self._provider, self._model)
+        epoch.encoded = new = self._format.Encoder(epoch, old.provider, self._model)
         new.no_images_before, new.no_opaque_before, new.fuller = images, opaque, old.fuller or old
         return True
 
 
 def _setting(options: Options) -> Setting:
     return options.thinking, options.effort
+
+
+def _mended(quirks: frozenset[str], refusal: Refusal) -> frozenset[str]:
+    """Returns the quirks that a refusal asks for, where a gateway hides who serves a model."""
+    if refusal.mentions(("cache_control",)):
+        return quirks - {"cache_marks"}
+    if refusal.mentions(("reasoning_content",)):
+        wanted = refusal.mentions(("is missing", "missing `reasoning", "must be passed back"))
+        return quirks | {"reasoning_content"} if wanted else quirks - {"reasoning_content"}
+    return quirks
 
 
 def _instead(sent: Reasoning, refusal: Refusal) -> Reasoning:

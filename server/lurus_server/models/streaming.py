@@ -16,6 +16,9 @@ if TYPE_CHECKING:
     from lurus_server.models.http.connection import HttpConnection
     from lurus_server.models.parsing import Kind, Parser
 
+# A model may think in silence for long, while its server shows that it is alive.
+KEPT_ALIVE_STALLS = 6
+
 
 async def exchange(
     endpoint: Endpoint,
@@ -26,12 +29,13 @@ async def exchange(
     stall_seconds: float,
 ) -> None:
     """Sends a request and streams its answer until `parser` is finished, or raises ModelError."""
-    deadline = trio.current_time() + stall_seconds
+    progressed = trio.current_time()
+    deadline = progressed + stall_seconds
     connection = None
     try:
         with trio.fail_at(deadline):
             connection = await endpoint.request(path, body)
-            data = await _start(connection)
+            data = await (connection.read() if parser.bare_json else _start(connection))
         while True:
             size = parser.size
             await _pass_on(parser.feed(data), listener)
@@ -40,13 +44,16 @@ async def exchange(
             if parser.finished:
                 return
             # Only waits on the network are under the deadline: a slow client is no stalled model.
-            if parser.size > size:
-                deadline = trio.current_time() + stall_seconds
+            now = trio.current_time()
+            progressed = now if parser.size > size else progressed
+            deadline = min(now + stall_seconds, progressed + KEPT_ALIVE_STALLS * stall_seconds)
             with trio.fail_at(deadline):
                 data = await connection.read()
     except (ModelError, Broken, trio.TooSlowError) as error:
         await _pass_on(parser.flush(last=True), listener)
-        raise endpoint.without_secrets(_to_model_error(error, stall_seconds)) from None
+        failure = _to_model_error(error, deadline - progressed)
+        failure.received = sum(len(draft.text) for draft in parser.drafts)
+        raise endpoint.without_secrets(failure) from None
     finally:
         if connection:
             endpoint.pool.release(connection, answered=parser.finished)
@@ -56,7 +63,7 @@ def _to_model_error(error: Exception, stall_seconds: float) -> ModelError:
     if isinstance(error, trio.TooSlowError):
         return ModelError(
             "stream_stalled",
-            f"The model made no progress for {stall_seconds:g} s. If it needs longer, raise "
+            f"The model made no progress for {stall_seconds:.4g} s. If it needs longer, raise "
             "stallSeconds for its provider in the user settings.",
             retryable=True,
         )

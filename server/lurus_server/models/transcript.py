@@ -20,6 +20,8 @@ if TYPE_CHECKING:
     from lurus_server.models.base import Options
     from lurus_server.models.providers import Provider
 
+CACHED = {"cache_control": {"type": "ephemeral"}}
+_CACHE_MARK = b"," + codec.dumps(CACHED)[1:-1]
 _NO_IMAGE = "[An image is left out here: this model did not accept it.]"
 
 
@@ -103,6 +105,20 @@ class Items:
         if self.data:
             self.data += b","
         self.data += codec.dumps(item)
+
+
+def with_cache_marks(data: bytearray, marks: list[int]) -> list[bytes]:
+    """Returns `data` in pieces, with a mark for Claude's cache at each offset.
+
+    The last mark writes the cache. The one before reads what the last request wrote, which can
+    lie further back than the 20 blocks that a mark searches.
+    """
+    pieces, start = [], 0
+    with memoryview(data) as view:
+        for mark in marks:
+            pieces += [bytes(view[start:mark]), _CACHE_MARK]
+            start = mark
+        return [*pieces, bytes(view[start:])]
 
 
 def member(name: str, value: object) -> bytes:

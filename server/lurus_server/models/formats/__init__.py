@@ -1,4 +1,4 @@
-"""The three wire formats, of which only the one in use is imported.
+"""The wire formats, of which only the one in use is imported.
 
 Each format has an `Encoder`, which builds requests, and in its `_stream` module a `Decoder`, which
 reads events. They do no I/O.

@@ -8,7 +8,14 @@ from lurus_protocol import codec
 from lurus_server.models import families
 from lurus_server.models.families import Reasoning
 from lurus_server.models.formats.anthropic_stream import Decoder
-from lurus_server.models.transcript import Transcript, member, merged, opening
+from lurus_server.models.transcript import (
+    CACHED,
+    Transcript,
+    member,
+    merged,
+    opening,
+    with_cache_marks,
+)
 
 if TYPE_CHECKING:
     from lurus_server.core.conversation import (
@@ -24,8 +31,8 @@ if TYPE_CHECKING:
 __all__ = ["PATH", "Decoder", "Encoder", "reasoning"]
 
 PATH = "/messages"
-_CACHED = {"cache_control": {"type": "ephemeral"}}
-_CACHE_MARK = b"," + codec.dumps(_CACHED)[1:-1]
+# After ten searches the API would pause the answer.
+_WEB_SEARCH = {"type": "web_search_20250305", "name": "web_search", "max_uses": 8}
 _MIN_BUDGET = 1024
 _BUDGETS = {"low": 2048, "medium": 8192, "high": 16_000, "max": 64_000}
 
@@ -39,15 +46,16 @@ class Encoder(Transcript):
         super().__init__(epoch, provider, model)
         # Otherwise Anthropic holds back each argument until it is whole: a long one is a stall.
         own = provider.name == "anthropic" and families.claude(model)
-        tools = [
+        tools: list[Json] = [
             {"name": t["name"], "description": t["description"], "input_schema": t["parameters"]}
             | ({"eager_input_streaming": True} if own else {})
             for t in epoch.tools
         ]
-        system = [{"type": "text", "text": epoch.system, **_CACHED}] if epoch.system else []
+        self._has_tools = bool(tools)  # or else some servers refuse past calls; those become text
+        if "web_search" in provider.quirks:
+            tools.append(_WEB_SEARCH)
+        system = [{"type": "text", "text": epoch.system, **CACHED}] if epoch.system else []
         self._fixed = member("tools", tools) + member("system", system)
-        # Without tools, some servers refuse the blocks of past calls; those become text.
-        self._has_tools = bool(tools)
         self._data = bytearray()  # the messages, with the last one left open
         self._role = ""
         self._marks: list[int] = []  # inside the last block of each of the last two user messages
@@ -81,8 +89,13 @@ class Encoder(Transcript):
 
     def _block(self, block: AssistantBlock) -> Json | None:
         if block["type"] == "text":
-            return {"type": "text", "text": block["text"]} if block["text"].strip() else None
+            text: Json = {"type": "text", "text": block["text"], **block.get("opaque", {})}
+            return text if block["text"].strip() else None
         if block["type"] == "thinking":
+            if "block" in block["opaque"]:
+                return (
+                    dict(block["opaque"]["block"]) if "web_search" in self.provider.quirks else None
+                )
             if "data" in block["opaque"]:
                 return {"type": "redacted_thinking", "data": block["opaque"]["data"]}
             signature = block["opaque"].get("signature")
@@ -111,6 +124,11 @@ class Encoder(Transcript):
         block: Json = {"type": "tool_result", "tool_use_id": result["id"]}
         failed = result["status"] != "success"
         if images:
+            if failed:  # and a result that is marked as an error may hold only text
+                text, failed = (
+                    f"[The call ended with the status {result['status']}.]\n{text}",
+                    False,
+                )
             block["content"] = _parts([{"type": "text", "text": text}, *images])
         elif text.strip() or failed:
             block["content"] = text if text.strip() else result["status"]
@@ -119,14 +137,7 @@ class Encoder(Transcript):
     def body(self, options: Options, output_tokens: int | None, extra: Json) -> list[bytes]:
         fields = {"model": self.model, "stream": True, "max_tokens": output_tokens}
         pieces = [opening(merged(fields, extra)), self._fixed, b'"messages":[']
-        # One mark writes the cache. The other reads what the last request wrote, which can lie
-        # further back than the 20 blocks that a mark searches.
-        start = 0
-        with memoryview(self._data) as data:
-            for mark in self._marks:
-                pieces += [bytes(data[start:mark]), _CACHE_MARK]
-                start = mark
-            return [*pieces, bytes(data[start:]), b"]}]}"]
+        return [*pieces, *with_cache_marks(self._data, self._marks), b"]}]}"]
 
 
 def _parts(content: list[UserBlock]) -> list[Json]:

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import contextlib
 import json
 from typing import Any
 
-from lurus_server.models.failures import broken, stream_failure
-from lurus_server.models.parsing import Draft, Parser, count, string, usage_of
+from lurus_server.models.base import ModelError
+from lurus_server.models.failures import REMEDIES, broken, stream_failure
+from lurus_server.models.parsing import Draft, Parser, count, stated_cost, string, usage_of
 
 _COUNTERS = (
     "input_tokens", "output_tokens", "cache_read_input_tokens", "cache_creation_input_tokens",
@@ -22,20 +24,26 @@ class Decoder(Parser):
     def __init__(self) -> None:
         super().__init__()
         self._blocks: dict[int, Draft | None] = {}  # None for a kind that we do not know
+        self._searches: dict[int, tuple[Any, list[str]]] = {}  # open ones, with their input
         self._counts = dict.fromkeys(_COUNTERS, 0)
 
     def handle(self, event: Any) -> None:
         kind = event.get("type")
         if kind == "content_block_delta":
-            draft, delta = self._blocks[event["index"]], event["delta"]
-            if draft and (field := _DELTA_FIELDS.get(delta["type"])):
-                draft.add(delta[field])
-            elif draft and delta["type"] == "signature_delta" and delta["signature"]:
-                draft.opaque["signature"] = string(delta["signature"])
+            self._delta(event["index"], event["delta"])
         elif kind == "content_block_start":
-            self._blocks[event["index"]] = self._start(event["content_block"])
+            self._blocks[event["index"]] = self._start(block := event["content_block"])
+            if block["type"] == "server_tool_use" and block.get("name") == "web_search":
+                self._searches[event["index"]] = block, []
+        elif kind == "content_block_stop" and event.get("index") in self._searches:
+            block, pieces = self._searches.pop(event["index"])
+            with contextlib.suppress(ValueError):  # cut by the output limit
+                block["input"] = json.loads("".join(pieces))
+            self.note_search((block.get("input") or {}).get("query"))
         elif kind == "message_start":
             self._count(event["message"].get("usage"))
+            for block in event["message"].get("content") or ():
+                self._start(block)
         elif kind == "message_delta":
             self._count(event.get("usage"))
             self._stop(event["delta"].get("stop_reason"))
@@ -43,6 +51,20 @@ class Decoder(Parser):
             self.finished = True
         elif kind == "error" or event.get("error"):
             raise stream_failure(event.get("error") or event)
+
+    def _delta(self, index: int, delta: Any) -> None:
+        if not (draft := self._blocks[index]):
+            return
+        if index in self._searches:
+            self._searches[index][1].append(string(delta["partial_json"]))
+            self.size += len(delta["partial_json"])
+        elif field := _DELTA_FIELDS.get(delta["type"]):
+            draft.add(delta[field])
+        elif delta["type"] == "signature_delta" and delta["signature"]:
+            draft.opaque["signature"] = string(delta["signature"])
+        elif delta["type"] == "citations_delta" and draft.kind == "text":
+            draft.opaque.setdefault("citations", []).append(delta["citation"])
+            self.note_source(delta["citation"])
 
     def _start(self, block: Any) -> Draft | None:
         match block["type"]:
@@ -62,14 +84,23 @@ class Decoder(Parser):
                 draft.id, draft.name = string(block.get("id") or ""), string(block["name"])
                 if block.get("input"):  # a compatible server may send it whole
                     draft.add(json.dumps(block["input"]))
+            case "server_tool_use" | "web_search_tool_result" if (
+                block.get("name", "web_search") == "web_search" and len(block) > 1
+            ):
+                # Like thinking, a search goes back unchanged, and only to this model.
+                draft = self.begin("thinking")
+                draft.opaque["block"] = block
             case _:
                 return None
         return draft
 
     def _stop(self, reason: object) -> None:
         # After a pause, as after the output limit, the model is asked to go on.
-        if reason in ("max_tokens", "model_context_window_exceeded", "pause_turn"):
+        if reason in ("max_tokens", "pause_turn"):
             self.stop = "length"
+        elif reason == "model_context_window_exceeded":
+            problem = "The answer filled the model's context window."
+            raise ModelError("context_overflow", f"{problem} {REMEDIES['context_overflow']}")
         elif reason == "refusal":
             self.stop = "refusal"
         elif reason == "schema_enforcement_failed":
@@ -82,4 +113,7 @@ class Decoder(Parser):
         for name in _COUNTERS:
             if usage and usage.get(name) is not None:
                 self._counts[name] = count(usage[name])
+        if usage:
+            self.cost = stated_cost(usage)
+            self.searches = count((usage.get("server_tool_use") or {}).get("web_search_requests"))
         self.usage = usage_of(*self._counts.values())

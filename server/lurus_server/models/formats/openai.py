@@ -32,6 +32,8 @@ class Encoder(Transcript):
         super().__init__(epoch, provider, model)
         # Unless `strict` is false, optional arguments can become mandatory.
         tools = [{"type": "function", **tool, "strict": False} for tool in epoch.tools]
+        if "web_search" in provider.quirks:
+            tools.append({"type": "web_search"})
         self._fixed = member("instructions", epoch.system) + member("tools", tools)
         self._items = Items()
 

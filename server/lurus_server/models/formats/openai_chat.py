@@ -10,7 +10,16 @@ from lurus_server.core.conversation import calls_of, text_of
 from lurus_server.models import families
 from lurus_server.models.families import Reasoning
 from lurus_server.models.formats.openai_chat_stream import THINKING_FIELDS, Decoder
-from lurus_server.models.transcript import Items, Transcript, data_url, member, merged, opening
+from lurus_server.models.transcript import (
+    CACHED,
+    Items,
+    Transcript,
+    data_url,
+    member,
+    merged,
+    opening,
+    with_cache_marks,
+)
 
 if TYPE_CHECKING:
     from lurus_server.core.conversation import (
@@ -34,16 +43,31 @@ _FOREIGN_CALL = {"google": {"thought_signature": "skip_thought_signature_validat
 class Encoder(Transcript):
     def __init__(self, epoch: Epoch, provider: Provider, model: str) -> None:
         super().__init__(epoch, provider, model)
-        self._tools = member("tools", [{"type": "function", "function": t} for t in epoch.tools])
+        tools: list[Json] = [{"type": "function", "function": tool} for tool in epoch.tools]
+        if "web_search" in provider.quirks:
+            tools.append({"type": "openrouter:web_search"})
+        self._tools = member("tools", tools)
         self._messages = Items()
         self._last_role = ""
         self._open_calls = 0
         self._images: list[UserBlock] = []
-        if epoch.system:
+        # Claude caches only up to a mark, which a gateway passes on from a part of a message.
+        self._marked = "cache_marks" in provider.quirks
+        self._marks: list[int] = []  # in the last message before each of the last two answers
+        if epoch.system and self._marked:
+            part = {"type": "text", "text": epoch.system, **CACHED}
+            self._messages.add({"role": "system", "content": [part]})
+        elif epoch.system:
             self._add({"role": "system", "content": epoch.system})
 
     def _add(self, message: Json) -> None:
+        marked = self._marked and message["role"] != "assistant"
+        if marked and isinstance(text := message["content"], str):
+            message["content"] = [{"type": "text", "text": text if text.strip() else "(empty)"}]
         self._messages.add(message)
+        if marked:
+            earlier = self._marks if self._last_role == "assistant" else self._marks[:-1]
+            self._marks = [*earlier[-1:], len(self._messages.data) - len("}]}")]
         self._last_role = message["role"]
 
     def add_user(self, content: list[UserBlock]) -> None:
@@ -65,15 +89,14 @@ class Encoder(Transcript):
                 calls[0].setdefault("extra_content", _FOREIGN_CALL)
         elif not message["content"]:
             return
-        if self.provider.dialect == "deepseek":
+        # LiteLLM turns an empty text into words of its own, and a template may need a string.
+        if not message["content"] and self.provider.dialect != "local":
+            message["content"] = None
+        if "reasoning_content" in self.provider.quirks:
             message["reasoning_content"] = ""
         for block in content:
             if block["type"] == "thinking":
-                opaque = block["opaque"]
-                if "details" in opaque:
-                    message["reasoning_details"] = opaque["details"]
-                elif opaque.get("field") in THINKING_FIELDS:
-                    message[opaque["field"]] = block["text"]
+                message |= _thinking(block["text"], block["opaque"], text_of(content))
         self._open_calls = len(calls)
         self._add(message)
 
@@ -106,8 +129,26 @@ class Encoder(Transcript):
         fields[provider.settings.get("tokenLimitField", usual)] = output_tokens
         if provider.dialect == "openrouter" and families.claude(self.model):
             fields["cache_control"] = {"type": "ephemeral"}
+        if provider.dialect == "mistral":
+            fields["prompt_cache_key"] = options.cache_key
         start = opening(merged(fields, extra))
-        return [start, self._tools, b'"messages":[', bytes(self._messages.data), b"]}"]
+        messages = with_cache_marks(self._messages.data, self._marks)
+        return [start, self._tools, b'"messages":[', *messages, b"]}"]
+
+
+def _thinking(thought: str, opaque: Json, text: str) -> Json:
+    """Returns the fields that give thinking back, in the form in which it came."""
+    fields: Json = {
+        name: opaque[name] for name in ("thinking_blocks", "reasoning_opaque") if name in opaque
+    }
+    if "details" in opaque:
+        fields["reasoning_details"] = opaque["details"]
+    elif opaque.get("field") in THINKING_FIELDS:
+        fields[opaque["field"]] = thought
+    elif opaque.get("field") == "content":  # Mistral
+        fields["content"] = [{"type": "thinking", "thinking": [{"type": "text", "text": thought}]}]
+        fields["content"] += [{"type": "text", "text": text}] if text else []
+    return fields
 
 
 def _part(block: UserBlock) -> Json:
@@ -138,14 +179,25 @@ def reasoning(provider: Provider, model: str, options: Options, output: int | No
 
 
 def _efforts(provider: Provider, model: str) -> tuple[str, ...]:
+    for start, own in _MODEL_EFFORTS.items():
+        if model.startswith(start):
+            return own
     if provider.dialect in _DIALECT_EFFORTS:
         return _DIALECT_EFFORTS[provider.dialect]
     if (efforts := families.gpt_efforts(model)) is not None:
         return tuple(effort for effort in efforts if effort != "max")  # which needs Responses
-    always_thinks = "gemini-3" in model or "gemini-2.5-pro" in model
+    always_thinks = families.gemini_thinks(model) and "gemini-2.5-flash" not in model
     return families.USUAL_EFFORTS if always_thinks else ("none", *families.USUAL_EFFORTS)
 
 
+_MODEL_EFFORTS = {
+    "deepseek-flash": ("none", "low", "high", "max"),
+    "mistral-5": ("low", "high", "max"),
+    "mistral-large-4": families.USUAL_EFFORTS,
+    "mistral-large-latest": families.USUAL_EFFORTS,
+    "codestral": (),
+    "ministral": (),
+}
 _DIALECT_EFFORTS = {
     "openrouter": ("none", *families.USUAL_EFFORTS, "xhigh"),
     "deepseek": ("none", "high", "max"),

@@ -6,7 +6,7 @@ import json
 from typing import Any
 
 from lurus_server.models.failures import broken, stream_failure
-from lurus_server.models.parsing import Draft, Parser, count, string, usage_of
+from lurus_server.models.parsing import Draft, Parser, count, stated_cost, string, usage_of
 
 THINKING_FIELDS = ("reasoning_content", "reasoning", "reasoning_text")
 # Together says `eos`, TGI `eos_token` and `stop_sequence`; proxies pass on Anthropic's words.
@@ -14,6 +14,15 @@ _NORMAL_ENDS = (
     "stop", "tool_calls", "function_call", "eos", "eos_token", "stop_sequence", "end_turn",
     "tool_use",
 )  # fmt: skip
+_CACHED = (
+    "prompt_cache_hit_tokens",
+    "cached_tokens",
+    "num_cached_tokens",
+)  # DeepSeek, Kimi, Mistral
+_OLLAMA = (
+    "This server is Ollama, which at this address cuts a long prompt without an error. Set "
+    '"api": "ollama" for the provider, and lurus sets the context window itself.'
+)
 _OPEN, _CLOSE = "<think>", "</think>"
 
 
@@ -25,6 +34,8 @@ class Decoder(Parser):
         self._braces: dict[Draft, _Braces] = {}
         self._details: list[dict[str, Any]] = []
         self._detail_texts: dict[str, list[str]] = {}  # the pieces of the last detail, by key
+        self._signed: list[dict[str, Any]] = []
+        self._unsigned: list[str] = []  # the pieces of the thinking block that is arriving
         self._stopped = False
         # Some servers leave thinking in the text, as a <think> element at its start.
         self._plain = False
@@ -43,8 +54,10 @@ class Decoder(Parser):
                     self._delta(delta)
             if choice.get("finish_reason"):
                 self._finish(choice, event)
-        if event.get("usage"):
-            self._count(event["usage"])
+                if event.get("system_fingerprint") == "fp_ollama":
+                    self.notices.append(("may_truncate", _OLLAMA))
+        if usage := event.get("usage") or (event.get("x_groq") or {}).get("usage"):
+            self._count(usage)
         if event.get("error"):
             raise stream_failure(event["error"])
 
@@ -80,8 +93,7 @@ class Decoder(Parser):
                 self._thinking.add(delta[field])
                 self._thinking.opaque.setdefault("field", field)
                 break
-        for detail in delta.get("reasoning_details") or ():
-            self._detail(detail)
+        self._attached(delta)
         if content := delta.get("content"):
             self._content(content)
         if delta.get("refusal"):
@@ -90,12 +102,39 @@ class Decoder(Parser):
         for call in delta.get("tool_calls") or ():
             self._call(call)
 
+    def _attached(self, delta: Any) -> None:
+        """Collects what gateways add to the format: signatures, and the sources of a search."""
+        for detail in delta.get("reasoning_details") or ():
+            self._detail(detail)
+        for block in delta.get("thinking_blocks") or ():
+            self._thinking_block(block)
+        if delta.get("reasoning_opaque"):  # GitHub Copilot
+            self._thinking.opaque["reasoning_opaque"] = string(delta["reasoning_opaque"])
+        for annotation in delta.get("annotations") or ():
+            self.note_source(annotation.get("url_citation") or {})
+
+    def _thinking_block(self, block: Any) -> None:
+        """Collects LiteLLM's signed thinking. Some versions repeat the text with the signature."""
+        text = string(block.get("thinking") or "")
+        if block.get("data"):
+            self._signed.append({"type": "redacted_thinking", "data": string(block["data"])})
+        elif block.get("signature"):
+            before, self._unsigned = "".join(self._unsigned), []
+            whole = text if text == before else before + text
+            signature = string(block["signature"])
+            self._signed.append({"type": "thinking", "thinking": whole, "signature": signature})
+        else:
+            self._unsigned.append(text)
+        if self._signed:
+            self._thinking.opaque["thinking_blocks"] = self._signed
+
     def _content(self, content: Any) -> None:
         if isinstance(content, list):  # Mistral's parts
             for part in content:
                 self._text.add(part.get("text"))
                 for thought in part.get("thinking") or ():
                     self._thinking.add(thought.get("text"))
+                    self._thinking.opaque["field"] = "content"
         elif self._plain:
             self._text.add(content)
         elif self._after_tag:
@@ -160,8 +199,9 @@ class Decoder(Parser):
         fragment = json.dumps(arguments) if isinstance(arguments, dict | list) else arguments
         draft.add(fragment)
         self._braces[draft].unread.append(fragment or "")
-        if call.get("extra_content"):
-            draft.opaque["extra_content"] = call["extra_content"]
+        for field in ("extra_content", "provider_specific_fields"):  # Gemini's own, and LiteLLM's
+            if call.get(field):
+                draft.opaque[field] = call[field]
 
     def _starts_another(self, draft: Draft, call_id: str, name: str) -> bool:
         """Tells whether a fragment begins a new call.
@@ -177,8 +217,9 @@ class Decoder(Parser):
     def _count(self, usage: Any) -> None:
         given, output = count(usage.get("prompt_tokens")), count(usage.get("completion_tokens"))
         details = usage.get("prompt_tokens_details") or {}
-        read = count(details.get("cached_tokens") or usage.get("prompt_cache_hit_tokens"))
-        written = count(details.get("cache_write_tokens"))
+        read = count(details.get("cached_tokens")) or max(count(usage.get(n)) for n in _CACHED)
+        written = count(details.get("cache_write_tokens") or details.get("cache_creation_tokens"))
+        self.cost = stated_cost(usage)
         # Some servers count reasoning in the total alone.
         output = max(output, count(usage.get("total_tokens")) - given)
         self.usage = usage_of(given - read - written, output, read, written)

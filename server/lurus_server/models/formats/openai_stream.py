@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from lurus_server.models.failures import broken, stream_failure
-from lurus_server.models.parsing import Draft, Kind, Parser, count, string, usage_of
+from lurus_server.models.parsing import Draft, Kind, Parser, count, stated_cost, string, usage_of
 
 _ITEMS: dict[str, Kind] = {"message": "text", "reasoning": "thinking", "function_call": "tool_call"}
 _DELTAS: dict[str, Kind] = {
@@ -31,6 +31,8 @@ class Decoder(Parser):
             self._item(event["item"], event.get("output_index"), name.endswith("done"))
         elif name == "response.reasoning_summary_part.added" and event.get("summary_index"):
             self._draft("thinking", event.get("output_index"), event.get("item_id")).add("\n\n")
+        elif name == "response.output_text.annotation.added":
+            self.note_source(event.get("annotation") or {})
         elif name in ("response.completed", "response.incomplete"):
             self._finish(event["response"], name.endswith("incomplete"))
         elif name == "response.failed":
@@ -45,6 +47,12 @@ class Decoder(Parser):
         return draft
 
     def _item(self, item: Any, index: object, done: bool) -> None:
+        if item["type"] == "web_search_call" and done:
+            # Like reasoning, a search goes back unchanged, and only to this model.
+            self.begin("thinking").opaque["item"] = item
+            if query := (item.get("action") or {}).get("query"):
+                self.searches += 1
+                self.note_search(query)
         if not (kind := _ITEMS.get(item["type"])):
             return
         if not done:
@@ -87,4 +95,4 @@ class Decoder(Parser):
         )
         uncached = count(usage.get("input_tokens")) - read - written
         self.usage = usage_of(uncached, count(usage.get("output_tokens")), read, written)
-        self.finished = True
+        self.cost, self.finished = stated_cost(usage), True

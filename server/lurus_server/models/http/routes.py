@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
+import ipaddress
 import os
 from typing import TYPE_CHECKING, NamedTuple
 from urllib.parse import unquote, urlsplit
@@ -26,7 +28,7 @@ def proxy_for(origin: Origin) -> Proxy | None:
 
     proxies = request.getproxies_environment()
     url = proxies.get("https" if origin.secure else "http") or proxies.get("all")
-    if not url or request.proxy_bypass_environment(str(origin), proxies):  # type: ignore[attr-defined]
+    if not url or _exempt(origin, proxies.get("no", "")):
         return None
     url = url.strip() if "://" in url else f"http://{url.strip()}"
     try:
@@ -39,6 +41,19 @@ def proxy_for(origin: Origin) -> Proxy | None:
             "http://[USER:PASSWORD@]HOST:PORT; SOCKS is not supported. Correct it, or add "
             f"{origin.host} to NO_PROXY.",
         ) from None
+
+
+def _exempt(origin: Origin, no_proxy: str) -> bool:
+    """Tells whether NO_PROXY names a host: by itself, by its domain, or by its network."""
+    names = (origin.host, str(origin), f"[{origin.host}]")
+    for entry in no_proxy.lower().replace(",", " ").split():
+        domain = entry.lstrip("*.")
+        if entry == "*" or any(f".{name}".endswith(f".{domain}") for name in names):
+            return True
+        with contextlib.suppress(ValueError):
+            if ipaddress.ip_address(origin.host) in ipaddress.ip_network(entry, strict=False):
+                return True
+    return False
 
 
 def _authorization(url: str) -> str:
