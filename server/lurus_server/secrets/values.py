@@ -202,7 +202,7 @@ def _secrets_in(name: str, value: str) -> Iterator[tuple[str, str]]:
         if not value.startswith(("/", "./", "~/")) or looks_random(value):
             yield name, value
         if value.startswith(("Bearer ", "Basic ")):
-            yield name, value.partition(" ")[2]
+            yield "", value.partition(" ")[2]  # no name stands beside it
     elif looks_random(value) and (
         value.startswith(_KEY_PREFIXES) or not _upper(name).endswith(_PUBLIC_ENDINGS)
     ):
