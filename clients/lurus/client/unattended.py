@@ -27,4 +27,4 @@ def unattended(request: ApprovalRequest, mode: Mode | None) -> ApprovalResponse:
 
 def denied_error(denials: list[Denial]) -> LurusError:
     problem = f"Denied actions: {len(denials)}, and --fail-on-denied was given."
-    return LurusError("denied", f"{problem} Allow them by a rule or with --add-dir.")
+    return LurusError("denied", f"{problem} Allow them by a rule, --add-dir or --allow-host.")

@@ -154,13 +154,16 @@ def _sandbox(_connection: Connection, status: StatusReport) -> Iterator[Finding]
     if status["sandbox"] != "none":
         yield Finding("sandbox", "ok", f"Commands are confined by {status['sandbox']}.")
         return
+    if os.environ.get("LURUS_SANDBOX") == "external":
+        yield Finding("sandbox", "note", "LURUS_SANDBOX says that this machine is disposable.")
+        return
     if os.environ.get("LURUS_SANDBOX") == "off":
         remedy = "Unset LURUS_SANDBOX, which turns it off."
     elif sys.platform == "darwin":
         remedy = "Start lurus outside any other sandbox, so that sandbox-exec can work."
     else:
         remedy = (
-            "Use Linux 5.13 or later with `landlock` among its security modules (the boot "
+            "Use Linux 5.19 or later with `landlock` among its security modules (the boot "
             "parameter `lsm`). A container must allow the landlock system calls."
         )
     yield Finding("sandbox", "problem", "There is none, so commands run unconfined.", remedy)

@@ -93,9 +93,6 @@ class Chat:
             await conversation.open(**opening)
         except LurusError as error:
             self.leave(error)
-        if conversation.state and conversation.state["sandbox"] == "none":
-            warning = "No sandbox works here, so commands run unconfined. See `lurus doctor`."
-            conversation.transcript.note(warning, "yellow")
         conversation.activity = ""
         conversation.changed()
 

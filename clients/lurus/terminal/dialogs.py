@@ -130,7 +130,7 @@ def _command(request: ApprovalRequest) -> str | None:
 
 def _heading(request: ApprovalRequest) -> str:
     heading = request["summary"]
-    if _command(request) is not None:
+    if _command(request) is not None and request["category"] not in ("network", "credential"):
         outside = request["input"].get("unsandboxed")
         heading = "Run this command" + (" outside the sandbox" if outside else "")
     return f"{heading} (for a subagent)" if "parentToolUseId" in request else heading

@@ -2,6 +2,6 @@
 
 `network.Network` is one session's. The sandbox holds its commands to loopback, where `proxy`
 listens and `relay` carries their traffic on. A host is admitted by a rule, by `registries`, by
-`lock_files`, or by an answer to one of the `questions`. Nothing here is loaded before a session's
-first command or fetch.
+`lock_files`, or by an answer to one of the `questions`. `credentials` serves the `stand_in` for gh,
+ssh and signing. Nothing here is loaded before a session's first command or fetch.
 """

@@ -19,7 +19,7 @@ _NAMES = (
 )  # fmt: skip
 # Only fields that say where to download. npm's `funding` is an object with a quoted "url", and
 # Cargo's `registry+` names an index that it no longer fetches.
-_FIELD = r'(resolved|tarball|[ {]url|^url|registry|source|remote|conda|pypi|distributionUrl)"?'
+_FIELD = r'(resolved|tarball|(^ *|\{ )url|registry|source|remote|conda|pypi|distributionUrl)"?'
 _SOURCE = _FIELD + r'[ :=]+"?(git\+|sparse\+)?https?\\?://[^/" ]+'
 _SECONDS = 5
 

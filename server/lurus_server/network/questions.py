@@ -1,7 +1,7 @@
 """Asks the user about a host or a credential while the command that needs it waits.
 
-A question belongs to a tool call, and is withdrawn when that ends. A background job has no call of
-its own, so its question waits for the session's next one.
+A question belongs to a tool call, and is withdrawn when its command ends. A background job has no
+call of its own, so its question waits for the session's next one.
 """
 
 from __future__ import annotations
@@ -38,6 +38,7 @@ class Questions:
         self._judge, self._has_jobs = judge, has_jobs
         self._calls: list[_Call] = []
         self._call_began = trio.Event()
+        self._waiting = 0  # questions of jobs, for a call to begin
         self._refusals: dict[str, None] = {}
 
     @contextlib.asynccontextmanager
@@ -47,7 +48,12 @@ class Questions:
         self._calls.append(call)
         self._call_began.set()
         try:
+            while self._waiting:
+                await trio.lowlevel.checkpoint()
             yield
+            if call.turn.locked() and self._has_jobs():  # the question may be a job's
+                async with call.turn:
+                    pass
         finally:
             self._calls.remove(call)
             if not self._calls:
@@ -58,22 +64,23 @@ class Questions:
                     async with call.turn:
                         pass
 
-    def grant(self, access: Access) -> None:
-        """Allows something for the rest of the current call, as part of another answer."""
-        for call in self._calls[-1:]:
-            call.answers[access] = None
-
     def is_granted(self, access: Access) -> bool:
-        return any(call.answers.get(access, "") is None for call in self._calls)
+        """Tells whether a rule allows something, or an answer to a call that still runs."""
+        answered = any(call.answers.get(access, "") is None for call in self._calls)
+        return answered or self._judge(access).outcome == "allow"
 
     async def refusal(self, access: Access) -> str | None:
         """Returns why a command may not have something, or None if it may."""
         verdict = self._judge(access)
         if verdict.outcome == "allow":
             return None
-        if verdict.outcome == "ask" and self._has_jobs():
-            with trio.move_on_after(JOB_WAIT_SECONDS):
-                await self._call_began.wait()
+        if verdict.outcome == "ask" and not self._calls and self._has_jobs():
+            self._waiting += 1
+            try:
+                with trio.move_on_after(JOB_WAIT_SECONDS):
+                    await self._call_began.wait()
+            finally:
+                self._waiting -= 1
         reason: str | None = verdict.reason
         if self._calls:
             reason = await self._ask(self._calls[-1], access)

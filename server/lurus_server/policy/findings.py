@@ -91,7 +91,7 @@ def _reading(
     if place == "scratch" and shell:
         return "command", "is in the shared temporary folder"
     foreign_git = place == "protected" and not any(within(path, p) for p in places.projects)
-    if place not in ("outside", "scratch") and not foreign_git:
+    if places.disposable or (place not in ("outside", "scratch") and not foreign_git):
         return None, ""
     if not (places.nearby.holds(path) or places.made.has_entry(path)):
         return "outside", "is outside the project"
@@ -118,7 +118,7 @@ def _changing(
     if place == "temp":
         return None, ""
     scratch = place == "scratch" and not (use == "delete" and places.is_scratch_root(path))
-    is_free = scratch and (shell or not os.path.lexists(path))
+    is_free = places.disposable or (scratch and (shell or not os.path.lexists(path)))
     if place not in ("project", "made") and not is_free:
         return "dangerous", f"is outside the project (temporary files belong in {places.temp})"
     # A new `.env`, as from `cp .env.example .env`, has nothing to lose or to show.

@@ -67,7 +67,8 @@ def _folders(paths: Iterable[object]) -> tuple[str, ...]:
 
 
 class Places:
-    def __init__(self, workspace: Workspace) -> None:
+    def __init__(self, workspace: Workspace, *, disposable: bool = False) -> None:
+        self.disposable = disposable  # the whole machine may be read and changed
         self.cwd = str(workspace.cwd)
         self.root = str(workspace.root)
         self.home = str(workspace.user_home)

@@ -42,10 +42,15 @@ _STRICTNESS = (
 
 class Policy:
     def __init__(
-        self, workspace: Workspace, permissions: Sequence[Permissions], *, sandboxed: bool
+        self,
+        workspace: Workspace,
+        permissions: Sequence[Permissions],
+        *,
+        sandboxed: bool,
+        disposable: bool = False,
     ) -> None:
         self._workspace = workspace
-        self._places = Places(workspace)
+        self._places = Places(workspace, disposable=disposable)
         self._rules = Rulebook(self._places, permissions)
         self._sandboxed = sandboxed
         self._judged: tuple[Access, list[Finding]] | None = None  # the latest, for `running`
@@ -145,7 +150,7 @@ class Policy:
 
         watched = self._rules.watches
         findings = findings_of(access.target, self._places, watched, read_only=mode != "agent")
-        if access.kind == "unsandboxed":
+        if access.kind == "unsandboxed" and not self._places.disposable:
             findings.insert(0, Finding("dangerous", "The command would run outside the sandbox."))
         return _without_new_secrets(findings) or [Finding(None)]
 

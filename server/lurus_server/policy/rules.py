@@ -47,6 +47,8 @@ class Rule:
         glob, self.exact = _glob(_unquoted(pattern) if self.tool == "Bash" else pattern, "*")
         # `npm test *` covers a bare `npm test`, but not `npm testify`.
         self._globs = [glob, glob.removesuffix(" *")]
+        if self.tool == "Credential":  # `gh` covers `gh:github.com`
+            self._globs.append(f"{glob}:*")
 
     def names(self, tool: str) -> bool:
         if "*" in self.tool:

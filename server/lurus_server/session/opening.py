@@ -76,6 +76,17 @@ class SessionOpener:
         self.store = Store(home.sessions)
         self.unsaved = Store(home.data / "unsaved")  # holds a journal only while it is open
         self.backoff = Backoff()
+        self._warned = False
+
+    def warn_if_unconfined(self, reporter: Reporter) -> None:
+        """Say once that no sandbox works, unless the user turned it off."""
+        if not self._warned and (sandbox_choice(), sandbox_kind()) == ("auto", "none"):
+            self._warned = True
+            reporter.notice(
+                "no_sandbox",
+                "No sandbox works here, so commands run unconfined, with the network open. See "
+                "`lurus doctor`, or give --sandbox external if this machine is disposable.",
+            )
 
     def open_model(self, name: str | None) -> Model:
         model = self.catalog.open(name)
@@ -156,6 +167,7 @@ class _Opening:
             session.configure(settings, chosen)
             await context.checkpoints.recover()
             await self._attach_pull_request(session)
+            opener.warn_if_unconfined(self._reporter)
             session.announce(self._reporter, "init")
         except BaseException:
             if not self._resumed:
@@ -420,7 +432,8 @@ def _policy_loader(
     def load() -> Policy:
         from lurus_server.policy.policy import Policy
 
-        policy = Policy(workspace, rules, sandboxed=sandbox_kind() != "none")
+        sandboxed, disposable = sandbox_kind() != "none", sandbox_choice() == "external"
+        policy = Policy(workspace, rules, sandboxed=sandboxed, disposable=disposable)
         policy.remember([*allowed, *(f"Network({host})" for host in hosts)])
         return policy
 

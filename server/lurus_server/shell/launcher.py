@@ -84,7 +84,7 @@ class CommandLauncher:
                 add_git_settings(env, await git_settings.disarming_settings(self._workspace.cwd))
         sandbox = None
         if sandboxed and sandbox_kind() != "none":
-            sandbox = await self._prepare(env, read_only)
+            sandbox = await self._prepare(env, read_only, command=command)
         job = Job(Output(self._secrets, self._spills, self._workspace), sandbox)
         job.withheld = [] if variables else withheld_variables(env)
         await nursery.start(job.run, command, self._workspace.cwd, env, self._protected, approved)
@@ -104,7 +104,11 @@ class CommandLauncher:
             self._workspace.temp.mkdir(mode=0o700)
 
     async def _prepare(
-        self, env: dict[str, str], read_only: bool, readable: tuple[Path, ...] = ()
+        self,
+        env: dict[str, str],
+        read_only: bool,
+        readable: tuple[Path, ...] = (),
+        command: str = "",
     ) -> Sandbox:
         """Returns the sandbox for a child, and adds to `env` what it needs there."""
         key = read_only, readable
@@ -113,7 +117,7 @@ class CommandLauncher:
         sandbox, caches = self._sandboxes[key]
         caches.apply(env)
         if not read_only:
-            await self._network.prepare(env)
+            await self._network.prepare(env, command)
         return sandbox
 
     def _build(self, read_only: bool, readable: tuple[Path, ...]) -> tuple[Sandbox, Caches]:

@@ -72,7 +72,12 @@ class Shell:
 
         policy, jobs = self._load_policy(), self.jobs
         return Network(
-            self._workspace, self._nursery, policy, self._cache, lambda: bool(jobs.running())
+            self._workspace,
+            self._nursery,
+            policy,
+            self._secrets,
+            self._cache,
+            lambda: bool(jobs.running()),
         )
 
     @property
@@ -118,7 +123,8 @@ class Shell:
     ) -> CommandResult:
         """Run a command for up to `timeout` seconds. If `approved`, protected files may change."""
         async with self.reports.during_call():
-            job = await self._start(command, read_only, sandboxed, approved, variables)
+            async with self._asking(grants, trio.CancelScope()):
+                job = await self._start(command, read_only, sandboxed, approved, variables)
             note = await self._await(job, timeout, output, owner, grants)
         return self._result(job, note, failed=job.code != 0)
 
@@ -162,11 +168,13 @@ class Shell:
         sandboxed: bool = True,
         approved: bool = False,
         owner: str | None = None,
+        grants: Grants | None = None,
     ) -> CommandResult:
         if not self._has_room():
             running = ", ".join(str(each.number) for each in self.jobs.running())
             raise ToolError(f"At most {MAX_BACKGROUND} jobs can run. Stop one of: {running}.")
-        job = await self._start(command, read_only, sandboxed, approved)
+        async with self._asking(grants, trio.CancelScope()):
+            job = await self._start(command, read_only, sandboxed, approved)
         number = self.jobs.keep(job, command, owner)
         return CommandResult(f"Started background job {number}.", undone=self.take_undone())
 

@@ -55,6 +55,7 @@ class Bash(Tool):
             "read_only": call.mode != "agent",
             "sandboxed": sandboxed,
             "approved": approved,
+            "grants": call.grants,
         }
         limits["owner"] = call.reporter.address.get("parentToolUseId")
         if call.input.get("run_in_background"):
@@ -62,11 +63,7 @@ class Bash(Tool):
             note = " A job has no timeout: stop it with Job." * bool(call.input.get("timeout"))
             return _result(started._replace(text=started.text + note))
         timeout = _seconds(call.input.get("timeout") or DEFAULT_TIMEOUT_MS)
-        return _result(
-            await call.shell.run(
-                command, timeout=timeout, output=call.output, grants=call.grants, **limits
-            )
-        )
+        return _result(await call.shell.run(command, timeout=timeout, output=call.output, **limits))
 
 
 class JobTool(Tool):

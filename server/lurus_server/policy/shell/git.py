@@ -189,7 +189,7 @@ def _loses_work(call: Invocation, action: str, given: Arguments) -> bool:
 def _configure(call: Invocation, given: Arguments) -> None:
     changed = _changed_settings(given)
     if given.has("--global --system") and changed:
-        call.note("dangerous", "changes git's settings outside the project")
+        call.changes_machine("changes git's settings outside the project")
     elif files := given.values("-f --file"):
         call.use("write", files[-1])
     elif not all(map(_is_inert, changed)):

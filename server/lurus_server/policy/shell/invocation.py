@@ -66,6 +66,10 @@ class Invocation:
         reason = f"`{excerpt(shown)}` {problem}." if category else ""
         self.shell.findings.append(Finding(category, reason, self.part))
 
+    def changes_machine(self, problem: str) -> None:
+        """Records what endangers only this machine, which is routine if that is disposable."""
+        self.note("command" if self.shell.places.disposable else "dangerous", problem)
+
     def acts(self) -> None:
         self.note("command", "may change files or run programs")
 

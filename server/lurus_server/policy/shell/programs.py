@@ -35,7 +35,7 @@ def judge(call: Invocation) -> str:
     if FETCHED in call.words[0] or (
         call.shell.fetched and call.path(call.words[0]) in call.shell.fetched
     ):
-        call.note("dangerous", _RUNS_FETCHED)
+        call.changes_machine(_RUNS_FETCHED)
     # A project's own `./ls` may do anything.
     if os.path.dirname(call.words[0]) not in _SYSTEM_FOLDERS or call.part.variables:
         call.acts()
@@ -86,6 +86,8 @@ def _check_guarded(call: Invocation) -> None:
         if name not in table or call.part.words in (("crontab", "-l"), ("mount",)):
             continue
         category, problem, forms = table[name]
+        if call.shell.places.disposable and problem in tables.OF_THE_MACHINE:
+            continue
         if any(word.startswith(("--dry-run", "--help", "--version")) for word in call.arguments):
             continue
         # In `cargo test publish` the last word names a test; in `kubectl -n test delete`, not.
@@ -123,7 +125,7 @@ def _wrapper_options(call: Invocation, wrapper: tables.Wrapper, given: Arguments
     if not wrapper.inert or given.has("-S --split-string"):
         call.acts()
     if call.name in tables.RUNS_AS_OTHER_USER:
-        call.note("dangerous", "runs with another user's rights")
+        call.changes_machine("runs with another user's rights")
     if call.name in ("time", "strace", "ltrace"):
         for name in given.values("-o --output"):
             call.use("write", name)
@@ -173,7 +175,7 @@ def _script(call: Invocation) -> str:
     for name in split(call.arguments, wraps=True).operands[:1]:
         piped = name in ("-", "/dev/stdin") and FETCHED in (call.stdin or "")
         if piped or FETCHED in name or call.path(name) in call.shell.fetched:
-            call.note("dangerous", _RUNS_FETCHED)
+            call.changes_machine(_RUNS_FETCHED)
         if call.name in ("source", "."):
             call.use("read", name)
     return unlisted(call)
@@ -204,7 +206,7 @@ def _inline_code(call: Invocation, code: str) -> None:
     Only the plainest uses of a path can be seen. The sandbox is what confines code.
     """
     if code.strip() == FETCHED:
-        call.note("dangerous", _RUNS_FETCHED)
+        call.changes_machine(_RUNS_FETCHED)
     for function, name, mode in re.findall(_FILE_CALL, code):
         writes = mode or function.startswith(("write", "append", "rm", "unlink", "remove"))
         path = f"{call.shell.places.home}{name[1:]}" if name.startswith("~/") else name

@@ -164,6 +164,7 @@ _DESTROYS = "changes or destroys things beyond the project"
 _PRINTS = "prints credentials"
 _HOOKS = "installs git hooks"
 _OURS = "changes lurus's own settings"
+OF_THE_MACHINE = (_SYSTEM, _ESCAPES)
 # Each form lists words that must all be among the arguments; "" is any use. A `--dry-run` is free.
 GUARDED: dict[str, tuple[Category, str, tuple[str, ...]]] = _each({
     "su runuser chroot nsenter mount umount mkfs mkswap fdisk sfdisk parted wipefs shutdown reboot "
