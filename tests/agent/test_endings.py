@@ -189,11 +189,12 @@ def test_a_stricter_mode_holds_for_the_running_prompt(scratch, model):
 
 def test_verify_gets_the_users_variables_but_no_secret(scratch, model):
     env = {"TEST_DATABASE_URL": "postgres://localhost/test", "DEPLOY_TOKEN": "planted-value"}
-    env["PWD"] = str(scratch.project)
+    env |= {"PWD": str(scratch.project), "PASSED_TOKEN": "another-value"}
     model.play(Call("Bash", {"command": 'echo "[$TEST_DATABASE_URL]"'}))
     check = 'echo "[$TEST_DATABASE_URL] [$DEPLOY_TOKEN] [$LURUS_API_KEY]"'
-    events = scratch.daemon(env=env).prompt("Go", verify=check, approve="allow_once")
-    assert of_kind(events, "tool_use_end")[0]["output"] == "[]\n"
+    daemon = scratch.daemon("--pass-env", "PASSED_TOKEN", env=env)
+    events = daemon.prompt("Go", verify=check, approve="allow_once")
+    assert of_kind(events, "tool_use_end")[0]["output"].startswith("[]\n")
     assert of_kind(events, "system/verified")[0]["output"] == "[postgres://localhost/test] [] []\n"
     [notice] = of_kind(events, "system/notice")
     assert "without DEPLOY_TOKEN, which" in notice["message"]
@@ -209,6 +210,9 @@ def test_a_subagent_and_then_its_parent_hear_of_its_job(scratch, model):
 def test_what_is_taken_back_is_told_to_the_model_and_the_client(scratch, model):
     scratch.write("build.sh", "mkdir -p .git/hooks; echo x >.git/hooks/pre-commit")
     model.play(Call("Bash", {"command": "sh build.sh"}))
-    events = scratch.daemon().prompt("Go", approve="allow_once")
+    daemon = scratch.daemon()
+    daemon.send("prompt", text="Go")
+    daemon.answer(daemon.next("approval_request"), "allow_once")
+    events = daemon.until("done", approve="deny")
     assert "pre-commit" in model.requests[1].tool_results[0]
     assert ["pre-commit" in each["message"] for each in of_kind(events, "system/notice")] == [True]

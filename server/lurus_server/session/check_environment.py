@@ -3,9 +3,13 @@
 from __future__ import annotations
 
 import os
+from typing import TYPE_CHECKING
 
-from lurus_server.process.environment import child_environment
+from lurus_server.process.environment import child_environment, named_variables
 from lurus_server.secrets.values import holds_secret
+
+if TYPE_CHECKING:
+    from collections.abc import Sequence
 
 # Ours, and those that would point git at another checkout or run a script in every shell.
 _NEVER = ("LURUS_", "GIT_", "BASH_ENV", "BASH_FUNC_", "SHELLOPTS", "PWD", "OLDPWD")
@@ -13,9 +17,9 @@ _NEVER = ("LURUS_", "GIT_", "BASH_ENV", "BASH_FUNC_", "SHELLOPTS", "PWD", "OLDPW
 _AGENTS = ("SSH_AUTH_SOCK", "GPG_AGENT_INFO", "DBUS_SESSION_BUS_ADDRESS")
 
 
-def check_environment() -> tuple[dict[str, str], list[str]]:
+def check_environment(pass_env: Sequence[str]) -> tuple[dict[str, str], list[str]]:
     """Return what a check gets beyond any command's variables, and the secret ones it lacks."""
-    usual = child_environment("shell")
+    usual = child_environment("shell") | named_variables(pass_env)
     others = {
         name: value
         for name, value in os.environ.items()

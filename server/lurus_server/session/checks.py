@@ -83,12 +83,12 @@ class Checks:
             return None
         from lurus_server.session.check_environment import check_environment
 
-        variables, withheld = check_environment()
+        variables, withheld = check_environment(self._context.shell.pass_env)
         lacks = ""
         if withheld:
             lacks = f"The check runs without {', '.join(withheld)}, which may hold secrets."
             if not self._verify_failures:
-                remedy = "If it needs one, name it in LURUS_SHELL_PASS_ENV."
+                remedy = "If it needs one, pass it with --pass-env NAME."
                 self._reporter.notice("verify_environment", f"{lacks} {remedy}")
         await self._context.secrets.scanned()
         async with self._context.checkpoints.window():

@@ -63,6 +63,10 @@ class Shell:
         self._reports: ProtectedReports | None = None
 
     @property
+    def pass_env(self) -> Sequence[str]:
+        return self._options.pass_env
+
+    @property
     def has_jobs(self) -> bool:
         return bool(self.jobs.running())
 
