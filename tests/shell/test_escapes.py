@@ -15,6 +15,7 @@ from support.model_server import Call
         ("10%\r50%\r100%\ndone", "100%\ndone"),
         ("-\x1b[1G\x1b[0K|\x1b[1G\x1b[0Kadded 1\n", "added 1\n"),
         ("a\r\nb\r\r\n1\r2\r\nlast\r", "a\r\nb\r\r\n2\r\nlast\r"),
+        ("\x1b]a\x1b[Gb\x07", "b\x07"),
         ("\x1b] never ends\nbut this stays", "\x1b] never ends\nbut this stays"),
     ],
 )

@@ -31,7 +31,9 @@ class EscapeFilter:
             return text
         if found := _UNFINISHED.search(text, max(0, len(text) - _LONGEST_ESCAPE)):
             text, self._held = text[: found.start()], found[0]
-        return _ESCAPE.sub("", _TO_LINE_START.sub("\r", text))
+        if not _TO_LINE_START.search(text):
+            return _ESCAPE.sub("", text)
+        return _ESCAPE.sub(lambda code: "\r" if _TO_LINE_START.match(code[0]) else "", text)
 
     def flush(self) -> str:
         held, self._held = self._held, ""
