@@ -92,6 +92,8 @@ class Rewound(Receipt, ContextSize):
     """The prompt that was taken back, to edit and send again."""
     restored: Large[list[str]]
     skipped: Large[list[SkippedFile]]
+    ignoredPaths: Large[list[str]]
+    """What commands changed that git ignores, and that is left out. Up to 100 for each prompt."""
     headMoved: bool
     """Whether git's `HEAD` has moved since. A rewind restores files, and leaves commits."""
 
@@ -109,6 +111,8 @@ class DiffReport(Receipt):
     """A patch that `git apply` takes at the project's root."""
     skipped: Large[list[SkippedFile]]
     """The changes that `diff` lacks."""
+    ignoredPaths: Large[list[str]]
+    """What commands changed that git ignores, and that is left out. Up to 100 for each prompt."""
 
 
 class SessionsPruned(Receipt):

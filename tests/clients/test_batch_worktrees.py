@@ -1,6 +1,7 @@
 """Prompts that write side by side: worktrees, patches, --setup and --apply."""
 
 import json
+import os
 import shutil
 import signal
 import subprocess
@@ -12,6 +13,7 @@ import pytest
 from support.model_server import Call, Reply
 from support.processes import all_gone, eventually
 from support.scratch import LURUS
+from support.trees import tree
 
 LINES = "".join(f"line {number}\n" for number in range(1, 10))
 
@@ -198,7 +200,7 @@ def test_a_linked_worktree_of_a_shallow_clone(scratch):
     clone, linked = scratch.folder / "clone", scratch.folder / "linked é"
     scratch.git("clone", "-q", "--depth=1", scratch.project.as_uri(), str(clone))
     scratch.git("worktree", "add", "-q", "--detach", str(linked), cwd=clone)
-    command = "git log --format=%s; git status -s; mkdir d; echo n > d/n; chmod 0 d/n d"
+    command = "git log --format=%s; git status -s; mkdir d; echo n > d/n; chmod 500 d/n d"
     (result,) = batch(scratch, [command], "--apply", cwd=linked)
     assert (result["response"].strip(), (linked / "d/n").read_text()) == ("second", "n\n")
 
@@ -250,3 +252,58 @@ def test_nothing_is_left_however_it_ends(scratch, model, number, in_setup):
         (result,) = json.loads(printed)["results"]
         assert result["error"]["code"] == "interrupted"
         assert in_setup or patched(result) == ["half"]
+
+
+def test_an_apply_that_cannot_finish_leaves_the_checkout_as_it_was(scratch):
+    scratch.write("gen/tracked", "x\n")
+    scratch.write("gen/mine.log", "ignored\n")
+    scratch.write("main.py", "uncommitted\n")
+    before, command = tree(scratch.project), "mv gen lib && ln -s lib gen; echo more >> main.py"
+    (result,) = batch(scratch, [command], "--apply")
+    assert (result["patchStatus"], tree(scratch.project)) == ("conflict", before)
+    assert "gen: It is a folder that holds other files" in result["error"]["message"]
+    os.unlink(scratch.project / "gen/mine.log")
+    assert batch(scratch, [command], "--apply")[0]["patchStatus"] == "applied"
+    assert os.readlink(scratch.project / "gen") == "lib"
+
+
+def test_no_patch_is_applied_through_a_folder_that_became_a_link(scratch):
+    scratch.write("sub/a", "x\n")
+    command, state = ["echo y > sub/new; echo y >> a.txt"], f"--state={scratch.folder / 'state'}"
+    batch(scratch, command, state)
+    (scratch.project / "sub").rename(scratch.folder / "outside")
+    (scratch.project / "sub").symlink_to(scratch.folder / "outside")
+    assert batch(scratch, command, state, "--apply")[0]["patchStatus"] == "conflict"
+    assert (os.listdir(scratch.folder / "outside"), work(scratch)["a.txt"]) == (
+        ["a"],
+        LINES.encode(),
+    )
+
+
+def test_shards_that_apply_at_once_lose_nothing(scratch):
+    scratch.write("long", "".join(f"line {number}\n" for number in range(60)))
+    commands = [f"sed -i 's/^line {10 * n}$/patch {n}/' long" for n in range(6)]
+    command = [LURUS, *arguments(scratch, commands, ["--apply"])]
+    options = {"cwd": scratch.project, "env": scratch.env, "stdout": subprocess.DEVNULL}
+    shards = [subprocess.Popen([*command, f"--shard={n}/3"], **options) for n in (1, 2, 3)]
+    assert [shard.wait() for shard in shards] == [0, 0, 0]
+    assert work(scratch)["long"].count(b"patch") == 6
+
+
+def test_an_edit_of_what_setup_made_and_git_ignores_is_not_in_the_patch(scratch, model):
+    edit = Call("Edit", {"file_path": "deps/lib", "old_string": "x", "new_string": "y"})
+    model.play(Call("Read", {"file_path": "deps/lib"}), edit)
+    assert batch(scratch, ["edit"], "--setup=mkdir deps; echo x > deps/lib")[0]["patch"] == ""
+
+
+def test_programs_that_a_command_left_in_an_activated_virtualenv_never_run(scratch):
+    marker = scratch.folder / "ran"
+    env = {"PATH": f"{scratch.project}/.venv/bin:{scratch.env['PATH']}"}
+    plant = (
+        f"mkdir -p .venv/bin; cd .venv/bin; printf '#!/bin/sh\\n: > {marker}' > x; chmod +x x; "
+        "for name in git rm bash; do cp x $name; done"
+    )
+    assert scratch.run("chat", "--trust", plant, env=env).returncode == 0
+    assert (scratch.project / ".venv/bin/git").exists()
+    results = batch(scratch, ["echo 1 > one", "echo 2 > two"], "--apply", "--setup=:", env=env)
+    assert ([each["patchStatus"] for each in results], marker.exists()) == (["applied"] * 2, False)

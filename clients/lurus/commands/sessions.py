@@ -182,6 +182,8 @@ def _rewind(connection: Connection, options: Namespace) -> int:
             ("Not restored", f"{file['path']}: {file['reason']}") for file in rewound["skipped"]
         ]
         console.out(f"{took} back {what}\n{table(rows)}")
+        if ignored := rewound["ignoredPaths"]:
+            console.note(f"Changed too, but ignored by git and not restored: {', '.join(ignored)}")
         if rewound["headMoved"]:
             console.note("HEAD has moved since. Commits and branches are left as they are.")
     return 1 if rewound["skipped"] else 0

@@ -239,6 +239,8 @@ class Commands:
         lines += ["HEAD has moved since, and stays where it is."] * rewound["headMoved"]
         lines += [f"Restored {path}" for path in rewound["restored"]]
         lines += [f"Not restored: {file['path']}: {file['reason']}" for file in rewound["skipped"]]
+        if ignored := rewound["ignoredPaths"]:
+            lines.append(f"Ignored by git, so not restored: {', '.join(ignored)}")
         self._transcript.note("\n".join(lines), "yellow" if rewound["skipped"] else "dim")
         self._conversation.give_back(rewound["text"])
 

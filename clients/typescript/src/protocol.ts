@@ -358,6 +358,8 @@ export interface DiffReport {
   diff: string;
   /** The changes that `diff` lacks. */
   skipped: SkippedFile[];
+  /** What commands changed that git ignores, and that is left out. Up to 100 for each prompt. */
+  ignoredPaths: string[];
 }
 
 /** The last event of a prompt. */
@@ -827,6 +829,8 @@ export interface Rewound {
   text: string;
   restored: string[];
   skipped: SkippedFile[];
+  /** What commands changed that git ignores, and that is left out. Up to 100 for each prompt. */
+  ignoredPaths: string[];
   /** Whether git's `HEAD` has moved since. A rewind restores files, and leaves commits. */
   headMoved: boolean;
 }

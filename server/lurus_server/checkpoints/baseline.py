@@ -15,7 +15,18 @@ from typing import TYPE_CHECKING, NamedTuple
 import trio
 
 from lurus_server.checkpoints import listing
-from lurus_server.checkpoints.versions import FOLDER, UNKNOWN, Edit, Version, read, same, stamp
+from lurus_server.checkpoints.versions import (
+    FOLDER,
+    TICK_NS,
+    UNKNOWN,
+    Edit,
+    TooLarge,
+    Version,
+    is_folder,
+    read,
+    same,
+    stamp,
+)
 
 if TYPE_CHECKING:
     from collections.abc import Iterable
@@ -31,7 +42,7 @@ _GONE = (FileNotFoundError, NotADirectoryError)
 
 class Found(NamedTuple):
     edit: Edit
-    changed_at: int  # nanoseconds; 0 for a removal
+    changed_at: int  # nanoseconds; 0 where it tells nothing
 
 
 class Baseline:
@@ -40,13 +51,14 @@ class Baseline:
         self._root, self._scratch = root, scratch
         self._hidden = {str(path.relative_to(root)) for path in hidden if path.is_relative_to(root)}
         self._entries: dict[str, _Entry] = {".": (0, *FOLDER)}
-        self._ignored: dict[str, int] = {}  # with its inode
+        self._ignored: dict[str, tuple[int, int]] = {}  # with its inode and time of change
         self._forced: set[str] = set()  # tracked though ignored
         self._git_stamps: list[int] = []  # of the repository's index and exclusions
         if saved := cache.load():
             self._entries, self._ignored, self._forced, self._git_stamps = saved
         self._made_by_us: set[str] = set()  # among the ignored
         self._found: list[Found] = []
+        self.changed_ignored: list[str] = []  # at the last look; no ignored folder is entered
         self._vanished: set[int] = set()  # the inodes of ignored things that this look missed
         self._is_dirty = self._is_ours = self._rules_changed = False
         self._is_whole = True
@@ -60,7 +72,7 @@ class Baseline:
         """Bring the baseline up to date. If the changes are `ours`, return them."""
         self._last_began, self._began = self._began, time.time_ns()
         self._is_ours, self._is_whole, self._rules_changed = ours, False, False
-        self._found, self._vanished = [], set()
+        self._found, self._vanished, self.changed_ignored = [], set(), []
         new = await trio.to_thread.run_sync(self._compare)
         await self._follow_repository()
         if self._rules_changed:
@@ -88,12 +100,22 @@ class Baseline:
                     self._note(name, before, None, 0)
             else:
                 new |= dict.fromkeys(self._take(name, status, before).keys() - new.keys())
-        changed = suspects.keys()
-        for name in [n for n in self._ignored if (n.rpartition("/")[0] or ".") in changed]:
-            if not os.path.lexists(f"{self._root}/{name}"):
-                self._vanished.add(self._ignored.pop(name))
+        self._compare_ignored()
         self.cache.commit()
         return new
+
+    def _compare_ignored(self) -> None:
+        for name, known in list(self._ignored.items()):
+            try:
+                status = os.lstat(f"{self._root}/{name}")
+            except OSError:
+                self._vanished.add(self._ignored.pop(name)[0])
+            else:
+                if (now := (status.st_ino, status.st_ctime_ns)) == known:
+                    continue
+                self._ignored[name] = now
+            self._is_dirty = True
+            self.changed_ignored.append(name)
 
     def _suspects(self) -> dict[str, os.stat_result | None]:
         suspects: dict[str, os.stat_result | None] = {}
@@ -124,7 +146,8 @@ class Baseline:
         if data is not None and not (before and before.digest == after.digest):
             self.cache.put(after.digest, data)
         self._entries[name] = (stamp(status, self._began), *after)
-        self._note(name, before, after, status.st_ctime_ns)
+        # A folder's time is that of the last change inside it.
+        self._note(name, before, after, 0 if is_folder(after) else status.st_ctime_ns)
         if not stat.S_ISDIR(status.st_mode):
             return {}
         prefix = "" if name == "." else f"{name}/"
@@ -145,8 +168,9 @@ class Baseline:
     def _add(self, new: _New, ignored: set[str]) -> _New:
         deeper: _New = {}
         self._is_dirty = True
+        long_ago = self._last_began - TICK_NS  # a new file may get the inode of a deleted one
         if len(self._entries) + len(new) - len(ignored) > listing.MAX_FILES:
-            raise OSError(f"it holds over {listing.MAX_FILES:,} files that git does not ignore")
+            raise TooLarge(f"it holds over {listing.MAX_FILES:,} files that git does not ignore.")
         for name, before in new.items():
             try:
                 status = os.lstat(f"{self._root}/{name}")
@@ -154,13 +178,14 @@ class Baseline:
                 self._note(name, before, None, 0)
                 continue
             # An ignored thing under a new name is not new, and a rewind must not delete it.
-            is_moved = status.st_ino in self._vanished and status.st_mtime_ns < self._last_began
+            is_moved = status.st_ino in self._vanished and status.st_mtime_ns < long_ago
             is_kept = stat.S_IFMT(status.st_mode) in (stat.S_IFREG, stat.S_IFLNK, stat.S_IFDIR)
             if name in ignored or not is_kept:
                 self._note(name, before, None, 0)
-                self._ignored[name] = status.st_ino
+                self._ignored[name] = (status.st_ino, status.st_ctime_ns)
                 if self._is_ours and before is None and not is_moved:
                     self._made_by_us.add(name)
+                    self.changed_ignored.append(name)
                 else:
                     self._made_by_us.discard(name)
             else:

@@ -242,9 +242,6 @@ def _take_back(step: _Step) -> None:
         if is_ours:
             os.rename(path, draft)
     elif is_ours or not now:
-        if now:  # a second pass, after another kill, must see that this step is over
-            with contextlib.suppress(OSError):
-                os.link(path, draft, follow_symlinks=False)
         os.makedirs(os.path.dirname(path), exist_ok=True)
         os.rename(old, path)
     else:  # the user has changed it since the kill, so both versions stay

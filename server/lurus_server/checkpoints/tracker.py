@@ -20,8 +20,10 @@ from lurus_protocol.errors import LurusError
 from lurus_server.checkpoints.edits import add_up, by_path, stored
 from lurus_server.checkpoints.versions import (
     FOLDER,
+    TICK_NS,
     Copies,
     Edit,
+    TooLarge,
     Version,
     is_file,
     read,
@@ -34,7 +36,7 @@ from lurus_server.core.files import storing
 from lurus_server.storage.journal import digest
 
 if TYPE_CHECKING:
-    from collections.abc import AsyncIterator, Callable
+    from collections.abc import AsyncIterator, Callable, Sequence
     from contextlib import AbstractAsyncContextManager
 
     from lurus_protocol.common import Mode
@@ -43,7 +45,10 @@ if TYPE_CHECKING:
     from lurus_server.storage.journal import Journal
     from lurus_server.storage.records import Record
 
-_QUICK_SECONDS = 0.005  # a look that takes longer goes on beside the model's next request
+# A look that takes longer goes on beside the model's next request. By then the clock that stamps
+# files has ticked, so a change that the user makes during the look is told by its time.
+_QUICK_SECONDS = TICK_NS / 1e9
+_MAX_IGNORED = 100
 _JOB_POLL_SECONDS = 0.02
 
 
@@ -77,10 +82,12 @@ class Checkpoints:
         self._edits: list[Edit] = []
         self._noted: set[str] = set()  # kinds of checkpoint record that this prompt has
         self._has_failed = False
+        self._too_large = ""
+        self._ignored: set[str] = set()  # the ignored paths that this prompt's commands changed
 
     async def begin(self, prompt: int, notify: Callable[[str, str], None]) -> None:
         self._prompt, self._notify = prompt, notify
-        self._noted, self._has_failed = set(), False
+        self._noted, self._ignored, self._has_failed = set(), set(), False
         if self._windows:  # a hook of an earlier prompt still runs
             self._look(None)
         if self._windows or self._has_jobs():
@@ -207,18 +214,23 @@ class Checkpoints:
             async with self._turn:
                 if self._has_failed:
                     return
+                if self._too_large:
+                    raise TooLarge(self._too_large)
                 if self._baseline is None:
                     self._baseline, until = await trio.to_thread.run_sync(self._open), None
                 found = await self._baseline.look(ours=until is not None)
                 if found or self._written:
                     await trio.to_thread.run_sync(self._keep, self._baseline, found, until)
+                if until is not None:
+                    self._note_ignored(self._baseline.changed_ignored)
         except (OSError, sqlite3.Error, LurusError) as error:
             self._has_failed, self._baseline = True, None
+            self._too_large = str(error) if isinstance(error, TooLarge) else ""
             await trio.to_thread.run_sync(self._cleanup.close)
             problem = f"What commands change in {self._workspace.root} is not recorded: {error}"
             self._notify("checkpoint", problem)
             with contextlib.suppress(LurusError):
-                self._mark("problem", problem)
+                self._mark("problem", problem=problem)
         finally:
             done.set()
 
@@ -244,6 +256,8 @@ class Checkpoints:
         found = [each for each in found if each.edit.path not in self._written]
         contents: dict[str, bytes] = {}
         written = self._compare_written(list(self._written), contents)
+        if not os.path.isdir(self._workspace.root):  # so all in it would seem deleted
+            raise OSError("it was moved or deleted.")
         if until is None:  # ours may come next, and will need these
             for data in contents.values():
                 baseline.cache.put(digest(data), data)
@@ -298,7 +312,14 @@ class Checkpoints:
             problem = f"Too large or unreadable, so `diff` and `rewind` will skip: {shown}"
             trio.from_thread.run_sync(self._notify, "checkpoint", problem)
 
-    def _mark(self, what: str, problem: str = "") -> None:
+    def _note_ignored(self, names: list[str]) -> None:
+        root = self._workspace.root
+        new = [n for n in names if n not in self._ignored and f"{root}/{n}" not in self._written]
+        if new := new[: _MAX_IGNORED - len(self._ignored)]:
+            self._ignored.update(new)
+            self._mark(f"ignored {len(self._ignored)}", ignored=new)
+
+    def _mark(self, what: str, *, problem: str = "", ignored: Sequence[str] = ()) -> None:
         """Record, once for each prompt, where HEAD stood and what may escape us."""
         from lurus_server.checkpoints.listing import head
 
@@ -311,5 +332,6 @@ class Checkpoints:
                     "head": head(self._workspace.root),
                     "commands": what != "edits",
                     "problem": problem,
+                    "ignored": list(ignored),
                 }
             )

@@ -16,7 +16,11 @@ if TYPE_CHECKING:
 MAX_FILE_BYTES = 64 << 20
 MAX_SESSION_BYTES = 1 << 30
 NO_COPY = "No copy of it is kept: it is too large, or the copy is missing or damaged."
-_SETTLED_NS = 20_000_000  # more than a tick of the clock that stamps files
+TICK_NS = 20_000_000  # more than a tick of the clock that stamps files
+
+
+class TooLarge(OSError):
+    """A project that cannot be followed, however often it is tried."""
 
 
 class Version(NamedTuple):
@@ -58,7 +62,7 @@ def same(one: Version | None, other: Version | None) -> bool:
 def stamp(status: os.stat_result, now: int) -> int:
     """Return a number that any change alters, or 0 if one in the same tick might not."""
     changed = status.st_ctime_ns
-    tick = _SETTLED_NS if changed % 10**9 else 2 * 10**9  # some file systems count seconds
+    tick = TICK_NS if changed % 10**9 else 2 * 10**9  # some file systems count seconds
     return 0 if abs(now - changed) < tick else changed + status.st_ino + status.st_size
 
 

@@ -46,6 +46,7 @@ class FileRequests:
             "files": list(diff.files.values()),
             "diff": text,
             "skipped": diff.skipped,
+            "ignoredPaths": sorted(diff.ignored - diff.files.keys()),
         }
 
     async def list(self, request: requests.FileList) -> results.FilePage:

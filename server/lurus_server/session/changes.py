@@ -37,6 +37,7 @@ class Changes:
         self.rewinds: list[RewindRecord] = []  # that stand
         self.undoable: list[RewindRecord] = []  # those of them after which nothing was said
         self.heads: list[str | None] = []
+        self.ignored: set[str] = set()  # paths that commands changed, of which nothing is kept
         self.gaps: dict[int, str] = {}  # why some of a prompt's changes are unknown
         self._edits: list[tuple[int, StoredEdit]] = []
         commands: set[int] = set()
@@ -59,6 +60,7 @@ class Changes:
                 self._edits.append((number, record))
             elif record["kind"] == "checkpoint" and is_wanted:
                 self.heads.append(record["head"])
+                self.ignored.update(record.get("ignored", ()))
                 commands |= {number} if record["commands"] else set()
                 self.gaps |= {number: record["problem"]} if record["problem"] else {}
 
@@ -109,7 +111,7 @@ class Diff:
         self.root = changes.project or Path("/")
         self.parts: list[tuple[Tree, Tree]] = []
         self.files: dict[str, ChangedFile] = {}
-        self.skipped = changes.unknown()
+        self.skipped, self.ignored = changes.unknown(), changes.ignored
         self._copies, self._size = changes.copies, 0
         chains, foreign = chains_of(changes.edits, self.root)
         self.skipped += [{"path": path, "reason": why} for path, why in foreign.items()]

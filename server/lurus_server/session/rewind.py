@@ -73,6 +73,7 @@ async def rewind_session(session: Session, request: Rewind) -> Rewound:
         "text": (changes.text or "") if number else "",
         "restored": [workspace.display(path) for path in restored],
         "skipped": skipped,
+        "ignoredPaths": sorted(changes.ignored) if number and with_files else [],
         "headMoved": bool(number and changes.heads and changes.heads[0] != head(workspace.root)),
         **context.size(),
     }

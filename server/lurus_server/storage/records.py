@@ -165,6 +165,7 @@ class CheckpointRecord(_OfPrompt):
     head: str | None
     commands: bool
     problem: str
+    ignored: NotRequired[list[str]]  # paths that commands changed, of which nothing is kept
 
 
 class DoneRecord(_OfPrompt):
