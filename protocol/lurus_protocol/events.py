@@ -307,6 +307,8 @@ class Outcome(Open):
     turns: int
     usage: Usage
     costUsd: float | None
+    costEstimated: NotRequired[bool]
+    """True if `costUsd` includes an estimate for a request that broke off."""
     deniedActions: Large[list[Denial]]
     changedFiles: Large[list[str]]
     """The files that the editing tools changed, relative to the session's folder if inside it."""

@@ -191,6 +191,8 @@ class SessionOptions(RunOptions, total=False):
     passEnv: list[Annotated[str, Field(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")]]
     """Variables of the daemon's that commands get too."""
     requireSandbox: bool
+    webSearch: bool
+    """Offer the provider's own tool for searching the web, where it has one."""
     approvals: Approvals
     """`sandboxed` runs edits and confined commands unasked. Default: the user's, or `ask`."""
     fromPr: Count

@@ -71,6 +71,7 @@ class SessionArguments(UpdateArguments, total=False):
     allow_hosts: Sequence[str]
     pass_env: Sequence[str]
     require_sandbox: bool
+    web_search: bool
     resume: str
     resume_latest: bool
     fork: str

@@ -35,6 +35,7 @@ _REPEATED_FLAGS = (
     "allow_host",
     "sandbox",
     "require_sandbox",
+    "web_search",
 )
 _WELCOME = """\
 Welcome to lurus. First, choose a provider; `lurus login` changes it later.

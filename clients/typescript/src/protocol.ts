@@ -373,6 +373,7 @@ export interface Done {
   turns: number;
   usage: Usage;
   costUsd: number | null;
+  costEstimated?: boolean;
   deniedActions: Denial[];
   changedFiles: string[];
   structuredOutput: unknown;
@@ -934,6 +935,7 @@ export interface SessionStart {
   allowHosts?: string[];
   passEnv?: string[];
   requireSandbox?: boolean;
+  webSearch?: boolean;
   approvals?: "ask" | "sandboxed";
   fromPr?: number;
   base?: string;

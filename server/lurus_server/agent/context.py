@@ -52,7 +52,7 @@ class ModelConfig(NamedTuple):
     options: Options
     open_model: Callable[[str], Model]
     backoff: Backoff
-    retries: int
+    retries: int | None  # if the user chose a number
     noticed: set[tuple[str, str]]  # the model's notices that the session has had
 
     @property

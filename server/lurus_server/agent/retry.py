@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import random
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import trio
 
 if TYPE_CHECKING:
     from lurus_server.models.base import ModelError
 
-DEFAULT_RETRIES: Any = None
 USUAL_RETRIES = 5
 OUTAGE_RETRIES = 12  # whose waits add up to over five minutes
 STALL_RETRIES = 1  # each is paid for, and takes minutes to fail

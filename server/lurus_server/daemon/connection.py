@@ -253,6 +253,6 @@ def _new_registry(flags: Namespace, client: PipeClient, nursery: trio.Nursery) -
     start_logging(flags.log_level, secrets.mask)
     home, defaults = Home(), default_options(flags)
     model = resolve_settings([home.settings.read()], defaults["settings"])[0].get("model")
-    catalog = Catalog(home, nursery, start_model=model, record=flags.record)
+    catalog = Catalog(home, nursery, start_model=model, record=flags.record, mask=secrets.add)
     opener = SessionOpener(home, client, catalog, secrets, McpPool(nursery, home))
     return SessionRegistry(opener, nursery, defaults, first_session_options(flags))

@@ -45,6 +45,7 @@ def default_options(given: Namespace) -> SessionOptions:
         "requireSandbox": bool(given.require_sandbox),
         "unattended": bool(given.unattended),
         "passEnv": given.pass_env or [],
+        "webSearch": bool(given.web_search),
         "canAnswer": bool(given.can_answer),
     }
     if given.approvals:

@@ -14,7 +14,7 @@ from lurus_protocol import codec
 from lurus_protocol.errors import LurusError
 from lurus_server.agent.approvals import ApprovalSwitch
 from lurus_server.agent.context import AgentContext, ModelConfig, ModeSwitch
-from lurus_server.agent.retry import DEFAULT_RETRIES, Backoff
+from lurus_server.agent.retry import Backoff
 from lurus_server.agent.toolbox import Toolbox
 from lurus_server.agent.totals import PromptTotals
 from lurus_server.checkpoints.tracker import Checkpoints
@@ -358,10 +358,15 @@ class _Opening:
             totals=PromptTotals(),
             model_config=ModelConfig(
                 model=opener.open_model(settings["model"]),
-                options=Options(cache_key=id_, root=str(workspace.root), mask=secrets.mask),
+                options=Options(
+                    cache_key=id_,
+                    root=str(workspace.root),
+                    mask=secrets.mask,
+                    web_search=self._options.get("webSearch", False),
+                ),
                 open_model=opener.open_model,
                 backoff=opener.backoff,
-                retries=user.get("maxRetries", DEFAULT_RETRIES),
+                retries=user.get("maxRetries"),
                 noticed=set(),
             ),
             history=history,

@@ -165,7 +165,7 @@ class PromptRun:
         text, value = self._runner.answer, None
         if schema := self._checks.schema:
             text, value = (schema.text, schema.value) if answered else ("", None)
-        return {
+        outcome: Outcome = {
             "status": "error" if failure else "success" if answered else "cancelled",
             "text": text,
             "turns": self._runner.turns,
@@ -176,3 +176,6 @@ class PromptRun:
             "structuredOutput": value,
             "error": failure.failure() if failure else None,
         }
+        if self._context.totals.estimated:
+            outcome["costEstimated"] = True
+        return outcome
