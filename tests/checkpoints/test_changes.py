@@ -61,7 +61,7 @@ def test_hooks_jobs_subagents_and_the_check_count_but_the_user_does_not(scratch,
     steps = iter(
         [
             write("w", "w\n"),
-            Call("Agent", {"prompt": "Do it.", "description": "d", "subagent_type": "general"}),
+            Call("Agent", {"prompt": "Do it."}),
             bash("touch sub"),
             "done",
             bash("sleep 0.2; touch job", run_in_background=True),

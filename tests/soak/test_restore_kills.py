@@ -1,70 +1,106 @@
-"""SIGKILL while a rewind, its undoing or a patch changes files: afterwards, all or nothing."""
+"""SIGKILL while a rewind, its undoing or `--apply` changes files: afterwards, all or nothing."""
 
 import collections
+import contextlib
+import json
 import os
 import random
+import subprocess
 import time
 
+import psutil
+import pytest
+
 from support.model_server import Call
+from support.scratch import LURUS
 from support.trees import tree
 
 COMMAND = (
     "sed -i s/old/new/ f* one; rm -r gone; mkdir -p made/in; echo x > made/in/x; chmod +x f0; "
     "mv gen lib; ln -s lib gen; rm file; mkdir file; echo x > file/x; echo more >> two"
 )
+pytestmark = pytest.mark.timeout(3600)
 
 
-def wait_for_restore(log_folder, answered):
-    while not answered() and not any(n.startswith("restore-") for n in os.listdir(log_folder)):
-        time.sleep(0.0002)
-
-
-def test_kills_during_rewind_and_apply(scratch, model, size):
-    rng, root, logs = random.Random(1), scratch.project, scratch.state / "scratch"
+@pytest.fixture
+def before(scratch, model):
     for name in [*(f"f{n}" for n in range(30)), "gone/a", "gone/in/b", "gen/c", "file", "one"]:
         scratch.write(name, f"old {name}\n")
-    os.link(scratch.write("two", "two\n"), root / "twin")
-    before = tree(root)
+    os.link(scratch.write("two", "two\n"), scratch.folder / "twin")
     model.play(Call("Bash", {"command": COMMAND}), "Done.")
-    daemon = scratch.daemon()
+    return tree(scratch.project)
+
+
+class Killer:
+    """Aims at the restore itself, whose length it learns from how the kills fall."""
+
+    def __init__(self, scratch):
+        self.outcomes = collections.Counter()
+        self._scratch, self._rng, self._seconds = scratch, random.Random(1), 0.05
+
+    def _is_restoring(self):
+        return any(n.startswith("restore-") for n in os.listdir(self._scratch.state / "scratch"))
+
+    def kill(self, processes, is_over):
+        while not is_over() and not self._is_restoring():
+            time.sleep(0.0005)
+        time.sleep(self._rng.uniform(0, self._seconds))
+        for process in processes:
+            with contextlib.suppress(psutil.NoSuchProcess):
+                process.kill()
+        self._was_restoring = self._is_restoring()
+        self._seconds *= 1.03 if self._was_restoring else 0.8
+
+    def judge(self, start, goal):
+        now = tree(self._scratch.project)
+        assert now in (start, goal)
+        self.outcomes["inside" if self._was_restoring else "after", now == goal] += 1
+        return now == goal
+
+
+def test_kills_during_rewind_and_undo(scratch, before, size):
+    root, killer, daemon = scratch.project, Killer(scratch), scratch.daemon()
     id_ = daemon.prompt("Go.", approve="allow_once")[-1]["sessionId"]
-    after, patch = tree(root), daemon.request("diff")["diff"]
-    began = time.monotonic()
-    daemon.request("rewind", promptNumber=1)
-    seconds, outcomes = time.monotonic() - began, collections.Counter()
-
-    for _ in range(size(6, 500)):
-        if tree(root) == after:
-            kind, fields = "rewind", {"promptNumber": 1}
-        elif outcomes.total() % 4 == 3:
-            kind, fields = "rewind", {"undo": True}
-        else:
-            kind, fields = "patch_apply", {"patch": patch, "sessionId": id_}
-        start, goal = (after, before) if "promptNumber" in fields else (before, after)
-        daemon.send(kind, **fields)
-        wait_for_restore(logs, lambda daemon=daemon: not daemon._lines.empty())
-        time.sleep(rng.uniform(0, seconds * 0.7))
-        daemon.process.kill()
-        daemon.wait()
+    after = tree(root)
+    daemon.request("diff")
+    for number in range(size(4, 250)):
+        fields = {"undo": True} if number % 2 else {"promptNumber": 1}
+        start, goal = (before, after) if number % 2 else (after, before)
+        request = daemon.send("rewind", **fields)
+        killer.kill([daemon.process], lambda daemon=daemon: not daemon._lines.empty())
         daemon.close()
-        was_answered = any(event.get("request") == kind for event in daemon.events[-1:])
-        was_midway = tree(root) not in (before, after)
-
+        was_answered = daemon.events[-1].get("id") == request
         daemon = scratch.daemon("--resume", id_)
         daemon.next("system/init")
-        now = tree(root)
-        assert now == goal or (now == start and not was_answered), (kind, fields.keys())
-        outcomes[kind, "midway" if was_midway else "outside", now == goal] += 1
-        if now != goal:  # the same request finishes it
-            began = time.monotonic()
-            answer = daemon.request(kind, **fields)
-            seconds = (seconds + time.monotonic() - began) / 2
-            assert tree(root) == goal or answer.get("code") == "not_found", answer
-        daemon.events.clear()
-        if tree(root) == after and kind == "patch_apply":
-            assert daemon.request("rewind", promptNumber=1)["skipped"] == []
-            assert tree(root) == before
-            daemon.request("rewind", undo=True)
-            daemon.events.clear()
-    assert (root / "two").samefile(root / "twin")
-    print(dict(outcomes))
+        assert killer.judge(start, goal) or not was_answered
+        is_rewound = not daemon.request("session_history")["events"]
+        if is_rewound == bool(number % 2):  # the same request finishes it
+            assert daemon.request("rewind", **fields)["skipped"] == []
+        assert tree(root) == goal
+    assert (root / "two").samefile(scratch.folder / "twin")
+    print("rewind (where the kill fell, whether it was done):", dict(killer.outcomes))
+
+
+def test_kills_during_apply(scratch, before, size):
+    root, killer, state = scratch.project, Killer(scratch), scratch.folder / "state"
+    prompts = scratch.write(scratch.folder / "prompts.txt", "Go.")
+    flags = ["batch", str(prompts), "--trust", f"--state={state}", "-o", "json"]
+    scratch.run(*flags, "--jobs=2")
+    unapplied, clean = state.read_bytes(), scratch.folder / "clean"
+    subprocess.run(["cp", "-a", root, clean], check=True)
+    assert scratch.run(*flags, "--apply").returncode == 0
+    after, watcher = tree(root), scratch.daemon("--no-session")
+    for number in range(size(2, 250)):
+        subprocess.run(f"rm -r ./*; cp -a {clean}/* .", shell=True, cwd=root, check=True)
+        state.write_bytes(unapplied)
+        command = [LURUS, *flags, "--apply"]
+        with psutil.Popen(command, cwd=root, env=scratch.env, stdout=-3, stderr=-3) as batch:
+            while not (daemons := batch.children()):
+                time.sleep(0.005)
+            killer.kill([*daemons, batch], lambda batch=batch: batch.poll() is not None)
+        claimed = json.loads(state.read_bytes().splitlines()[-1])["result"]["patchStatus"]
+        watcher.request("session_close", sessionId=watcher.request("session_start")["sessionId"])
+        assert killer.judge(before, after) or claimed != "applied"
+        if number % 10 == 0:
+            assert (scratch.run(*flags, "--apply").returncode, tree(root)) == (0, after)
+    print("apply (where the kill fell, whether it was done):", dict(killer.outcomes))

@@ -54,8 +54,10 @@ class Baseline:
         self._ignored: dict[str, tuple[int, int]] = {}  # with its inode and time of change
         self._forced: set[str] = set()  # tracked though ignored
         self._git_stamps: list[int] = []  # of the repository's index and exclusions
+        self._inodes: dict[str, int] = {}  # of the files that have other names
         if saved := cache.load():
-            self._entries, self._ignored, self._forced, self._git_stamps = saved
+            self._entries, self._ignored, self._forced, self._git_stamps, self._inodes = saved
+        self.linked: set[str] = set()  # those of them that the last look found written in place
         self._made_by_us: set[str] = set()  # among the ignored
         self._found: list[Found] = []
         self.changed_ignored: list[str] = []  # at the last look; no ignored folder is entered
@@ -65,14 +67,14 @@ class Baseline:
         self._began = self._last_began = 0
 
     def close(self) -> None:
-        saved = (self._entries, self._ignored, self._forced, self._git_stamps)
+        saved = (self._entries, self._ignored, self._forced, self._git_stamps, self._inodes)
         self.cache.close(saved if self._is_dirty and self._is_whole else None)
 
     async def look(self, *, ours: bool) -> list[Found]:
         """Bring the baseline up to date. If the changes are `ours`, return them."""
         self._last_began, self._began = self._began, time.time_ns()
         self._is_ours, self._is_whole, self._rules_changed = ours, False, False
-        self._found, self._vanished, self.changed_ignored = [], set(), []
+        self._found, self._vanished, self.changed_ignored, self.linked = [], set(), [], set()
         new = await trio.to_thread.run_sync(self._compare)
         await self._follow_repository()
         if self._rules_changed:
@@ -146,6 +148,10 @@ class Baseline:
         if data is not None and not (before and before.digest == after.digest):
             self.cache.put(after.digest, data)
         self._entries[name] = (stamp(status, self._began), *after)
+        if self._inodes.pop(name, None) == status.st_ino:
+            self.linked.add(path)
+        if status.st_nlink > 1 and stat.S_ISREG(status.st_mode):
+            self._inodes[name] = status.st_ino
         # A folder's time is that of the last change inside it.
         self._note(name, before, after, 0 if is_folder(after) else status.st_ctime_ns)
         if not stat.S_ISDIR(status.st_mode):

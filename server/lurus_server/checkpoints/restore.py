@@ -13,7 +13,6 @@ import json
 import os
 import shutil
 import stat
-from collections import Counter
 from typing import TYPE_CHECKING, NamedTuple
 
 import trio
@@ -100,8 +99,7 @@ def restore(
 ) -> None:
     """Make edits that have no `obstacles`, then call `commit`. On any failure nothing changes.
 
-    A file's other names (hard links) change with it if it is among `linked`, or if the edits want
-    the same of all of them. Any other such name keeps its content.
+    The `linked` files are written in place, so that their other names (hard links) change too.
     """
     edits = _with_folders(edits)
     steps, subject = _steps(edits, linked), str(log)
@@ -118,8 +116,14 @@ def restore(
             _move(step, before.pop(step.path, None))
         flush(_folders(steps))
         subject = str(log)
-        commit()
-        os.replace(log, log.with_suffix(".done"))
+        # In this order, so that a kill never takes back what `commit` has recorded.
+        done = log.replace(log.with_suffix(".done"))
+        try:
+            flush([log.parent])
+            commit()
+        except BaseException:
+            done.replace(log)
+            raise
     except BaseException as error:
         with storing(log):
             _recover(log)
@@ -143,8 +147,6 @@ def _steps(edits: list[Edit], linked: Container[str]) -> list[_Step]:
     """Order the steps: removals from the inside out, then the rest from the outside in."""
     token, changing = os.urandom(6).hex(), {edit.path for edit in edits}
     removals, others = [], []
-    files = {e.path: now for e in edits if (now := status_of(e.path)) and stat.S_ISREG(now.st_mode)}
-    names = Counter((files[e.path].st_ino, e.after) for e in edits if e.path in files)
     for number, (path, before, after) in enumerate(edits):
         folder = os.path.dirname(path)
         while folder in changing:
@@ -153,9 +155,8 @@ def _steps(edits: list[Edit], linked: Container[str]) -> list[_Step]:
         if before and (not after or is_folder(before) or is_folder(after)):
             removals.append(_Step(path, f"{spare}r", None, False))
         if after:
-            in_place = False
-            if (now := files.get(path)) and now.st_nlink > 1 and _is_plain(after):
-                in_place = path in linked or names[now.st_ino, after] == now.st_nlink
+            now = status_of(path) if path in linked and _is_plain(after) else None
+            in_place = bool(now and stat.S_ISREG(now.st_mode) and now.st_nlink > 1)
             others.append(_Step(path, spare, after, in_place))
     return [*reversed(removals), *others]
 

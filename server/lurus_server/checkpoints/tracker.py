@@ -36,7 +36,7 @@ from lurus_server.core.files import storing
 from lurus_server.storage.journal import digest
 
 if TYPE_CHECKING:
-    from collections.abc import AsyncIterator, Callable, Sequence
+    from collections.abc import AsyncIterator, Callable, Iterable, Sequence
     from contextlib import AbstractAsyncContextManager
 
     from lurus_protocol.common import Mode
@@ -71,7 +71,7 @@ class Checkpoints:
         self._cleanup = contextlib.ExitStack()
         self._written: dict[str, tuple[int, Version | None]] = {}  # with a stamp
         self._writing: list[str] = []
-        self._linked: set[str] = set()  # written files that have other names
+        self._linked: dict[str, int] = {}  # the inodes of written files that have other names
         self._turn = trio.Lock()  # of a look or an editing tool
         self._looked = trio.Event()
         self._looked.set()
@@ -136,9 +136,10 @@ class Checkpoints:
         if self._prompt is None:
             yield
             return
-        if not self._windows and self._looked.is_set():
+        if not self._windows:
             self._look(None)
-        await self._looked.wait()
+        while not self._looked.is_set():  # another call may have started one meanwhile
+            await self._looked.wait()
         self._mark("commands")
         self._windows += 1
         try:
@@ -175,7 +176,7 @@ class Checkpoints:
         self._mark("edits")
         mode = status.st_mode if (status := status_of(str(path))) else 0
         if status and status.st_nlink > 1:
-            self._linked.add(str(path))
+            self._linked[str(path)] = status.st_ino
         old, new = (None if d is None else Version(digest(d), mode) for d in (before, after))
         missing = [folder for folder in path.parents if not os.path.lexists(folder)]
         edits = [Edit(str(folder), None, FOLDER) for folder in reversed(missing)]
@@ -265,7 +266,9 @@ class Checkpoints:
             return
         now = time.time_ns()  # a time beyond it comes from a file server's clock
         ours = [edit for edit, when in (*found, *written) if not until < when <= now]
-        self._record(sorted(ours), lambda name: contents.get(name, baseline.cache.get(name)))
+        self._record(
+            sorted(ours), lambda name: contents.get(name, baseline.cache.get(name)), baseline.linked
+        )
 
     def _confirm(self, paths: list[str]) -> None:
         contents: dict[str, bytes] = {}
@@ -284,6 +287,8 @@ class Checkpoints:
                 continue
             if status and known and known == stamp(status, now):
                 continue
+            if not status or self._linked.get(path) != status.st_ino:
+                self._linked.pop(path, None)
             after, data = read(path, status) if status else (None, None)
             self._written[path] = (stamp(status, now) if status else 0, after)
             if not same(before, after):
@@ -291,7 +296,12 @@ class Checkpoints:
                 contents |= {after.digest: data} if after and data is not None else {}
         return changes
 
-    def _record(self, edits: list[Edit], content: Callable[[str], bytes | None]) -> None:
+    def _record(
+        self,
+        edits: list[Edit],
+        content: Callable[[str], bytes | None],
+        in_place: Iterable[str] = (),
+    ) -> None:
         if not edits or self._prompt is None:
             return
         self._edits += edits
@@ -303,8 +313,9 @@ class Checkpoints:
                     if data is None or not self.copies.put(data):
                         lacking.append(self._workspace.display(Path(edit.path)))
         root, prompt = self._workspace.root, self._prompt
+        linked = {*self._linked, *in_place}
         records: list[Record] = [
-            {"kind": "edit", "prompt": prompt, **stored(edit, root, self._linked)} for edit in edits
+            {"kind": "edit", "prompt": prompt, **stored(edit, root, linked)} for edit in edits
         ]
         self._journal.append(*records)
         if lacking:

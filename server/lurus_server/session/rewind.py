@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import trio
 
 from lurus_protocol.errors import LurusError
-from lurus_server.checkpoints.edits import add_up, loaded, stored
+from lurus_server.checkpoints.edits import add_up, stored
 from lurus_server.checkpoints.listing import head
 from lurus_server.checkpoints.restore import locked, obstacles, restore
 from lurus_server.checkpoints.versions import NO_COPY, Edit, flush, is_file, look, same
@@ -42,8 +42,9 @@ async def rewind_session(session: Session, request: Rewind) -> Rewound:
         if not is_dry:
             _keep_present(edits, changes.copies)
             journal.flush()
-            marked = (loaded(each, workspace.root) for each in past if each.get("linked"))
-            linked = {edit.path for edit in marked if edit}
+            # A name that was linked to another file meanwhile must not overwrite that one.
+            replaced = [each for each in past if not each.get("linked")]
+            linked = {edit.path for edit in edits} - chains_of(replaced, workspace.root)[0].keys()
             record["edits"] = [stored(edit, workspace.root, linked) for edit in edits]
             restore(edits, changes.copies.get, log, linked, lambda: journal.append(record))
             journal.flush()
