@@ -300,6 +300,18 @@ class ClientToolRequest(_OfTool):
     input: Large[Json]
 
 
+class BufferRequest(Address):
+    """Asks for a file's unsaved text. It is open until answered, or its call or prompt ends."""
+
+    type: Literal["buffer_request"]
+    requestId: str
+    toolUseId: str | None
+    path: str
+    """Absolute, with links resolved."""
+    save: bool
+    """The file is about to be edited: save it first, if it has unsaved text."""
+
+
 class Outcome(Open):
     status: Literal["success", "error", "cancelled"]
     text: Large[str]
@@ -332,5 +344,5 @@ Event = (
     | TurnComplete | Compacted | Verified | Accepted | UserMessage | Assistant | ToolUseBegin
     | ToolInput | ToolOutput | ToolUseEnd | ApprovalRequest | ApprovalResolved | QuestionRequest
     | ClientToolRequest | Done | Error | Todos
-    | JobChanged
+    | JobChanged | BufferRequest
 )  # fmt: skip

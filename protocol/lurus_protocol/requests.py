@@ -132,6 +132,13 @@ class ClientToolResponse(_Signal):
     isError: NotRequired[bool]
 
 
+class BufferResponse(_Signal):
+    type: Literal["buffer_response"]
+    requestId: Id
+    text: NotRequired[str]
+    """The whole buffer, only if it is unsaved. After a `save`, this makes the edit fail."""
+
+
 class Shutdown(_Signal):
     type: Literal["shutdown"]
 
@@ -201,6 +208,8 @@ class SessionOptions(RunOptions, total=False):
     """No person sees approval requests, so the model is offered nothing that needs one."""
     canAnswer: bool
     """The client answers `question_request`, so the model may ask."""
+    buffers: bool
+    """The client answers `buffer_request`, so the file tools respect unsaved text."""
     tools: list[ClientTool]
     mcpServers: dict[Name, McpServer]
 
@@ -405,7 +414,7 @@ class McpLogout(_OfMcpServer):
     type: Literal["mcp_logout"]
 
 
-Response = ApprovalResponse | QuestionResponse | ClientToolResponse
+Response = ApprovalResponse | QuestionResponse | ClientToolResponse | BufferResponse
 
 FileRequest = Diff | SessionPrune | FileList | CheckoutCopy | PatchApply
 

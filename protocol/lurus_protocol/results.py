@@ -31,7 +31,7 @@ class _Page(Receipt):
 
 class Acknowledged(Receipt):
     request: Literal[
-        "checkout_copy",
+        "checkout_copy", "buffer_response",
         "cancel", "steer", "approval_response", "question_response", "client_tool_response",
         "shutdown", "settings_update", "tools_update", "session_close", "session_delete",
         "login", "logout", "mcp_add", "mcp_remove", "mcp_login", "mcp_logout", "job_stop",

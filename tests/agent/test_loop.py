@@ -79,6 +79,7 @@ async def test_an_agent_reads_waits_out_a_failure_and_answers(tmp_path, autojump
         ),
         shell=SimpleNamespace(jobs=BackgroundJobs(secrets.mask)),
         client=events,
+        has_buffers=False,
         checkpoints=SimpleNamespace(before_write=None, around=lambda *_: contextlib.nullcontext()),
         read_result=None,
         mode_switch=ModeSwitch("agent"),

@@ -29,6 +29,7 @@ if TYPE_CHECKING:
 
 _SIGNALS = {
     "cancel", "steer", "shutdown", "approval_response", "question_response", "client_tool_response",
+    "buffer_response",
 }  # fmt: skip
 # After one of these the daemon cannot say which request it refused, so that one would never end.
 _UNREAD_LINE = {"invalid_json", "invalid_utf8", "line_too_long", "invalid_id", "duplicate_id"}

@@ -30,11 +30,23 @@ export interface Callbacks {
     request: wire.QuestionRequest,
     context: { signal: AbortSignal },
   ) => Awaitable<string | undefined>;
+  /**
+   * Makes the file tools respect unsaved text. If `request.save` is set, save the file first.
+   * Return its whole text if it is (still) unsaved, and else undefined.
+   */
+  onBuffer?: (
+    request: wire.BufferRequest,
+    context: { signal: AbortSignal },
+  ) => Awaitable<string | undefined>;
 }
 
 type Awaitable<T> = T | PromiseLike<T>;
 type Mode = wire.Settings["mode"];
-type Asking = wire.ApprovalRequest | wire.QuestionRequest | wire.ClientToolRequest;
+type Asking =
+  | wire.ApprovalRequest
+  | wire.QuestionRequest
+  | wire.ClientToolRequest
+  | wire.BufferRequest;
 
 /** Answers what the daemon asks of one session. */
 export class Responder {
@@ -55,6 +67,7 @@ export class Responder {
       case "approval_request":
       case "question_request":
       case "client_tool_request":
+      case "buffer_request":
         void this.#answer(event, mode);
         break;
       case "approval_resolved":
@@ -103,7 +116,8 @@ export class Responder {
   }
 
   async #decide(request: Asking, mode: Mode, signal: AbortSignal): Promise<object> {
-    const { onApproval, onQuestion } = this.#callbacks;
+    const { onApproval, onBuffer, onQuestion } = this.#callbacks;
+    if (request.type === "buffer_request") return { text: await onBuffer?.(request, { signal }) };
     if (request.type === "question_request") {
       return { answer: (await onQuestion?.(request, { signal })) ?? "" };
     }
@@ -136,6 +150,7 @@ const RESPONSES = {
   approval_request: "approval_response",
   question_request: "question_response",
   client_tool_request: "client_tool_response",
+  buffer_request: "buffer_response",
 } as const;
 
 /** Whether the request was resolved, or the daemon gone, before we were done with it. */
@@ -147,6 +162,8 @@ function isLate(error: unknown): boolean {
 function refusal(request: Asking, error: unknown): object {
   if (request.type === "approval_request") return { decision: "deny" };
   if (request.type === "question_request") return { answer: "" };
+  // Any text stops the edit, which must not go ahead after a save that failed.
+  if (request.type === "buffer_request") return request.save ? { text: "" } : {};
   return { output: error instanceof Error ? error.message : String(error), isError: true };
 }
 

@@ -16,6 +16,7 @@ export interface Requests {
   approval_response: ApprovalResponse;
   question_response: QuestionResponse;
   client_tool_response: ClientToolResponse;
+  buffer_response: BufferResponse;
   shutdown: Shutdown;
   value_read: ValueRead;
   session_start: SessionStart;
@@ -45,6 +46,7 @@ export interface Requests {
 
 export interface Results {
   checkout_copy: Acknowledged;
+  buffer_response: Acknowledged;
   cancel: Acknowledged;
   steer: Acknowledged;
   approval_response: Acknowledged;
@@ -93,6 +95,7 @@ export type Request =
   | ApprovalResponse
   | QuestionResponse
   | ClientToolResponse
+  | BufferResponse
   | Shutdown
   | ValueRead
   | SessionStart
@@ -147,6 +150,7 @@ export type Output =
   | ErrorEvent
   | Todos
   | JobChanged
+  | BufferRequest
   | Acknowledged
   | ValuePage
   | SessionStarted
@@ -178,7 +182,7 @@ export interface Accepted {
 export interface Acknowledged {
   type: "result";
   id: string;
-  request: "checkout_copy" | "cancel" | "steer" | "approval_response" | "question_response" | "client_tool_response" | "shutdown" | "settings_update" | "tools_update" | "session_close" | "session_delete" | "login" | "logout" | "mcp_add" | "mcp_remove" | "mcp_login" | "mcp_logout" | "job_stop";
+  request: "checkout_copy" | "buffer_response" | "cancel" | "steer" | "approval_response" | "question_response" | "client_tool_response" | "shutdown" | "settings_update" | "tools_update" | "session_close" | "session_delete" | "login" | "logout" | "mcp_add" | "mcp_remove" | "mcp_login" | "mcp_logout" | "job_stop";
 }
 
 export interface ApprovalRequest {
@@ -229,6 +233,28 @@ export interface Assistant {
   sessionId: string | null;
   parentToolUseId?: string;
   text: string;
+}
+
+/** Asks for a file's unsaved text. It is open until answered, or its call or prompt ends. */
+export interface BufferRequest {
+  type: "buffer_request";
+  id: string | null;
+  sessionId: string | null;
+  parentToolUseId?: string;
+  requestId: string;
+  toolUseId: string | null;
+  /** Absolute, with links resolved. */
+  path: string;
+  /** The file is about to be edited: save it first, if it has unsaved text. */
+  save: boolean;
+}
+
+export interface BufferResponse {
+  type: "buffer_response";
+  id?: string;
+  requestId: string;
+  /** The whole buffer, only if it is unsaved. After a `save`, this makes the edit fail. */
+  text?: string;
 }
 
 /** Ends the session's running and queued prompts. */
@@ -434,7 +460,7 @@ export interface HistoryPage {
   id: string;
   nextCursor: string | null;
   request: "session_history";
-  events: (Ready | Init | SettingsChanged | SettingsSaved | Notice | Progress | McpStatus | Retry | McpLoginStarted | TurnComplete | Compacted | Verified | Accepted | UserMessage | Assistant | ToolUseBegin | ToolInput | ToolOutput | ToolUseEnd | ApprovalRequest | ApprovalResolved | QuestionRequest | ClientToolRequest | Done | ErrorEvent | Todos | JobChanged)[];
+  events: (Ready | Init | SettingsChanged | SettingsSaved | Notice | Progress | McpStatus | Retry | McpLoginStarted | TurnComplete | Compacted | Verified | Accepted | UserMessage | Assistant | ToolUseBegin | ToolInput | ToolOutput | ToolUseEnd | ApprovalRequest | ApprovalResolved | QuestionRequest | ClientToolRequest | Done | ErrorEvent | Todos | JobChanged | BufferRequest)[];
 }
 
 export interface ImageAttachment {
@@ -941,6 +967,7 @@ export interface SessionStart {
   base?: string;
   unattended?: boolean;
   canAnswer?: boolean;
+  buffers?: boolean;
   tools?: ClientTool[];
   mcpServers?: Record<string, McpServer>;
 }

@@ -5,7 +5,7 @@ import type * as wire from "./protocol.js";
 import { PromptRun, type Run } from "./run.js";
 
 export interface SessionOptions
-  extends Omit<Fields<"session_start">, "tools" | "canAnswer">,
+  extends Omit<Fields<"session_start">, "tools" | "canAnswer" | "buffers">,
     Callbacks {
   tools?: readonly Tool[];
   /** Gets the session's events that belong to no prompt, such as notices and MCP status. */
@@ -114,13 +114,14 @@ export class Session {
 
   /** @internal */
   async start(): Promise<void> {
-    const { onApproval, onEvent: _, onQuestion, tools = [], ...fields } = this.#options;
+    const { onApproval, onBuffer, onEvent: _, onQuestion, tools = [], ...fields } = this.#options;
     this.#responder.tools = tools;
     const request = {
       unattended: onApproval === undefined,
       ...fields,
       tools: specs(tools),
       canAnswer: onQuestion !== undefined,
+      buffers: onBuffer !== undefined,
     };
     try {
       await this.#connection.request("session_start", request, (event) => this.take(event));

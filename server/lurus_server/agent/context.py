@@ -81,6 +81,7 @@ class AgentContext(NamedTuple):
     hooks: Hooks
     shell: Shell
     client: Client
+    has_buffers: bool  # the client may hold unsaved text
     checkpoints: Checkpoints
     read_result: Callable[[str], Awaitable[ToolResultBlock | None]]  # from the journal, by its id
     # The prompt's.

@@ -17,6 +17,7 @@ from lurus_server.core.errors import ToolError, to_lurus_error
 from lurus_server.core.logs import log
 from lurus_server.core.text import MAX_OUTPUT_CHARS, clip, one_line
 from lurus_server.tools.base import Call, Part
+from lurus_server.tools.buffers import Buffers
 from lurus_server.tools.files import Files
 
 if TYPE_CHECKING:
@@ -138,7 +139,11 @@ class Gate:
         await context.secrets.scanned()
         seen = context.history.seen_files
         before_write = context.checkpoints.before_write
-        files = Files(context.workspace, context.secrets, context.policy, seen, before_write)
+        editor = context.client if context.has_buffers else None
+        buffers = Buffers(editor, context.reporter.address, call_id)
+        files = Files(
+            context.workspace, context.secrets, context.policy, seen, before_write, buffers
+        )
         mode = context.mode
         grant = await self._permission.obtain(tool, input_, call_id, files)
         if mode == "agent" and context.mode != mode:  # the user switched while it waited
@@ -160,6 +165,9 @@ class Gate:
         async with contextlib.AsyncExitStack() as running:
             for part in call.parts or [Part(tool, call.input, granted=call.granted)]:
                 access = part.tool.access(part.input)
+                if access.kind == "write":
+                    path = context.workspace.resolve(access.target)
+                    await buffers.save(path, files.name(path))
                 running.enter_context(context.policy.running(access, part.granted))
                 if access.kind == "write" and part.granted == "protected":
                     await running.enter_async_context(context.shell.reports.files.approving())
@@ -174,6 +182,8 @@ class Gate:
         edit = _joined([self._note_change(change) for change in result.changes])
         self.report_undone(result.undone, name, call_id)
         text = self._context.mask(result.text)
+        if grant.amended and edit:
+            text += f"\nThe user changed your edit. Only this was applied:\n{edit['diff']}"
         notes = await self._after(name, call, text, failed=result.failed)
         text = "\n\n".join(filter(None, [text, *result.undone, *grant.notes, *notes]))
         status: ToolStatus = "error" if result.failed else "success"

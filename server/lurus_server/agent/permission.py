@@ -63,6 +63,7 @@ class Grant(NamedTuple):
     approved: Change | None
     notes: list[str]  # for the model, beside the result
     parts: tuple[Part, ...] = ()
+    amended: bool = False  # the user changed an edit, so the model is owed its diff
 
 
 class _Case(NamedTuple):
@@ -106,6 +107,7 @@ class Permission:
             given = await self._obtain(each, fields, call_id, files)
             parts.append(Part(each, given.input, given.approved, given.category))
             grant.notes.extend(given.notes)
+            grant = grant._replace(amended=grant.amended or given.amended)
         return grant._replace(notes=list(dict.fromkeys(grant.notes)), parts=tuple(parts))
 
     async def _rehearse(self, cases: list[_Case], files: Files) -> None:
@@ -119,6 +121,7 @@ class Permission:
     async def _obtain(self, tool: Tool, input_: Json, call_id: str | None, files: Files) -> Grant:
         notes: list[str] = []
         agreed: Category | None = None  # under which the client allowed the input that it wrote
+        amended = False
         for _ in range(MAX_REWRITES):
             case = self._case(tool, input_, call_id)
             hook = await self._guard("PreToolUse", case)
@@ -127,12 +130,12 @@ class Permission:
             notes.append(hook.context)
             verdict = self._judge(case, hook)
             if verdict.outcome == "allow" or verdict.category == agreed:
-                return Grant(case.input, verdict.category, None, notes)
+                return Grant(case.input, verdict.category, None, notes, amended=amended)
 
             hook = await self._guard("PermissionRequest", case)
             if _hook_allows(hook, verdict):
                 if hook.updated_input in (None, case.input):
-                    return Grant(case.input, verdict.category, None, notes)
+                    return Grant(case.input, verdict.category, None, notes, amended=amended)
                 input_, agreed = hook.updated_input or {}, verdict.category
                 continue
 
@@ -142,9 +145,11 @@ class Permission:
             if response.get("message"):
                 notes.append(f"The user adds: {response['message']}")
             if "input" not in response or response["input"] == map_text(case.input, case.mask):
-                return Grant(case.input, verdict.category, change, notes)
+                return Grant(case.input, verdict.category, change, notes, amended=amended)
             input_, agreed = response["input"], verdict.category
-            notes.append(f"The user changed the call's input to {one_line(repr(input_), 2000)}.")
+            amended = writes
+            told = "" if writes else f" to {one_line(repr(input_), 2000)}"
+            notes.append(f"The user changed the call's input{told}.")
         raise case.denied("rule", f"Its input was rewritten {MAX_REWRITES} times.")
 
     async def settle(

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Protocol
 
 if TYPE_CHECKING:
     from collections.abc import Mapping
+    from pathlib import Path
 
     from lurus_protocol.common import Json
     from lurus_protocol.events import Address, Approval
@@ -40,3 +41,8 @@ class Client(Sink, Protocol):
         self, address: Address, call_id: str, name: str, input_: Json
     ) -> ClientToolResponse | None:
         """Have the client run one of its tools. Return None if it has gone."""
+
+    async def unsaved_text(
+        self, address: Address, call_id: str | None, path: Path, *, save: bool
+    ) -> str | None:
+        """Return the text of a file that is unsaved in the client, after it has tried to `save`."""

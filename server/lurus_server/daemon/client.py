@@ -13,6 +13,7 @@ from lurus_server.core.waiting import step_aside
 
 if TYPE_CHECKING:
     from collections.abc import Mapping
+    from pathlib import Path
 
     from lurus_protocol.common import Json
     from lurus_protocol.events import Address, Approval, Resolver
@@ -113,7 +114,15 @@ class PipeClient:
         )
         return response
 
-    def _of_tool(self, type_: str, address: Address, call_id: str) -> Json:
+    async def unsaved_text(
+        self, address: Address, call_id: str | None, path: Path, *, save: bool
+    ) -> str | None:
+        event = self._of_tool("buffer_request", address, call_id)
+        event |= {"path": str(path), "save": save}
+        response = await self._ask(event, "buffer_response", math.inf)
+        return response.get("text") if response else None
+
+    def _of_tool(self, type_: str, address: Address, call_id: str | None) -> Json:
         id_ = f"q{next(self._numbers)}"
         return {"type": type_, **address, "requestId": id_, "toolUseId": call_id}
 

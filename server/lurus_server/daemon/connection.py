@@ -46,7 +46,7 @@ _FLAGS_SESSION = ""  # stands for the session that the flags name, whose id is k
 
 _NEVER_WAIT = (
     "cancel", "steer", "shutdown", "value_read",
-    "approval_response", "question_response", "client_tool_response",
+    "approval_response", "question_response", "client_tool_response", "buffer_response",
 )  # fmt: skip
 _OF_A_SESSION = (
     "prompt", "settings_update", "tools_update", "compact", "rewind", "diff",
@@ -203,7 +203,12 @@ class Connection:
                 self._steer(request)
             case "shutdown":
                 self._on_shutdown()
-            case "approval_response" | "question_response" | "client_tool_response":
+            case (
+                "approval_response"
+                | "question_response"
+                | "client_tool_response"
+                | "buffer_response"
+            ):
                 self._client.respond(request)
         return acknowledged(request) if "id" in request else None
 

@@ -352,6 +352,7 @@ class _Opening:
             hooks=hooks,
             shell=shell,
             client=opener.client,
+            has_buffers=self._options.get("buffers", False),
             checkpoints=checkpoints,
             read_result=functools.partial(_read_result, journal.path),
             mode_switch=ModeSwitch(settings["mode"]),

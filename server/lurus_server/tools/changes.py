@@ -165,7 +165,7 @@ def load(files: Files, path: Path) -> Original | None:
             status = os.fstat(file.fileno())
             if status.st_size > MAX_FILE_BYTES:
                 raise ToolError(f"{name} is over {MAX_FILE_BYTES >> 20} MiB. Use a command.")
-            data = file.read()
+            data = files.buffers.content(path, file.read())
     except FileNotFoundError:
         return None
     # A rename would replace the file regardless, and root may write anything.

@@ -49,6 +49,7 @@ class EditingTool(FileTool):
 
         files.learn_secrets()
         path = files.workspace.resolve(input_["file_path"])
+        await files.buffers.fetch(path)
         return (await trio.to_thread.run_sync(plan, files, path, Part(self, input_))).change
 
     async def run(self, call: Call) -> ToolResult:

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from lurus_server.core.workspace import Workspace
     from lurus_server.policy.policy import Policy
     from lurus_server.secrets.masking import Secrets
+    from lurus_server.tools.buffers import Buffers
 
 SMALL_FILE_BYTES = 256 * 1024
 BOM = "\ufeff"
@@ -37,6 +38,7 @@ class Files(NamedTuple):
     policy: Policy
     seen: dict[Path, int]  # the `version` of each file as this agent's model last knew it
     before_write: Callable[[Path, bytes | None, bytes | None], None]
+    buffers: Buffers
 
     def learn_secrets(self) -> None:
         """Look for new secrets now, for a tool that masks its output before cutting it."""

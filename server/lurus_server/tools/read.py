@@ -15,6 +15,7 @@ from lurus_server.core.errors import ToolError
 from lurus_server.core.text import printable
 from lurus_server.policy.access import Access
 from lurus_server.tools.base import Call, FileTool, ToolResult, tool_spec
+from lurus_server.tools.buffers import UNSAVED_NOTE
 from lurus_server.tools.files import (
     BOM,
     SMALL_FILE_BYTES,
@@ -76,7 +77,11 @@ class Read(FileTool):
         if stat.S_ISDIR(status.st_mode):
             return await trio.to_thread.run_sync(self._folder, path, call, first, limit)
         files.learn_secrets()
-        return await self._file(files, path, first, limit)
+        await files.buffers.fetch(path)
+        result = await self._file(files, path, first, limit)
+        if path in files.buffers:
+            return result._replace(text=f"{result.text}\n{UNSAVED_NOTE}")
+        return result
 
     def _folder(self, path: Path, call: Call, first: int, limit: int) -> ToolResult:
         visible = call.files.visible(path, call.granted)
@@ -96,6 +101,8 @@ class Read(FileTool):
         name = files.name(path)
         with files.open(path) as file:
             status = os.fstat(file.fileno())
+            if path in files.buffers:  # its first lines show how the saved file ends them
+                file = io.BytesIO(files.buffers.content(path, file.read(SMALL_FILE_BYTES)))
             head = file.read(SMALL_FILE_BYTES + 1) or b""
             if document := await self._document(files, path, file, head, first, limit):
                 result = document
