@@ -58,7 +58,7 @@ def sandbox_hint(output: str, sandbox: Sandbox, *, failed: bool, attended: bool)
 def variable_hint(command: str, failure: str, withheld: Iterable[str]) -> str:
     """Name the withheld variables that a command reads, or that its failure speaks of."""
     words = {*re.findall(r"\$\{?(\w+)", command), *re.findall(r"\b[A-Z][A-Z\d_]{3,}", failure)}
-    words -= set(re.findall(r"(\w+)=", command))
+    words -= set(re.findall(r"\b(\w+)=", command))
     if not (names := [name for name in withheld if name in words][:_NAMED_VARIABLES]):
         return ""
     return (
