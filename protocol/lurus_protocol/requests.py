@@ -295,6 +295,16 @@ class Diff(_OfSession):
     """Whether to show edits to files that existed already and that git ignores. Default: true."""
 
 
+class DiffFile(_OfSession):
+    """Gives a file's whole texts before and after a prompt. The session need not be open."""
+
+    type: Literal["diff_file"]
+    path: FilePath
+    """Absolute, or relative to the project's root."""
+    promptNumber: NotRequired[Count]
+    """Default: the whole session."""
+
+
 class SessionPrune(_OfProject):
     """Deletes the closed sessions that have not been used for some time."""
 
@@ -416,7 +426,7 @@ class McpLogout(_OfMcpServer):
 
 Response = ApprovalResponse | QuestionResponse | ClientToolResponse | BufferResponse
 
-FileRequest = Diff | SessionPrune | FileList | CheckoutCopy | PatchApply
+FileRequest = Diff | DiffFile | SessionPrune | FileList | CheckoutCopy | PatchApply
 
 Request = Annotated[
     FileRequest |

@@ -115,6 +115,15 @@ class DiffReport(Receipt):
     """What commands changed that git ignores, and that is left out. Up to 100 for each prompt."""
 
 
+class FileTexts(Receipt):
+    request: Literal["diff_file"]
+    before: NotRequired[Large[str]]
+    """Absent for a new file, as `after` is for a deleted one."""
+    after: NotRequired[Large[str]]
+    problem: NotRequired[str]
+    """Why there are no texts, as for a binary file."""
+
+
 class SessionsPruned(Receipt):
     request: Literal["session_prune"]
     sessionIds: Large[list[str]]
@@ -242,7 +251,7 @@ Result = (
     | CompactReport | Rewound | StatusReport | TrustReport | ModelPage | McpReport
     | JobReport
     | CommandList
-    | DiffReport | SessionsPruned | FilePage | PatchApplied
+    | DiffReport | FileTexts | SessionsPruned | FilePage | PatchApplied
 )  # fmt: skip
 
 Output = Event | Result

@@ -2,7 +2,7 @@ import { Connection, type Fields } from "./connection.js";
 import type { DaemonOptions } from "./daemon.js";
 import type { LurusError } from "./errors.js";
 import { paged, type Items } from "./pages.js";
-import type { Results } from "./protocol.js";
+import type { ModelEntry, Results } from "./protocol.js";
 import { Session, type SessionOptions } from "./session.js";
 
 export interface ClientOptions extends DaemonOptions {
@@ -47,6 +47,22 @@ export class Client {
   /** The items on every page of the result. */
   list<T extends keyof Items>(type: T, fields = {} as Fields<T>): Promise<Items[T][]> {
     return paged(this.#connection, type, fields);
+  }
+
+  /** A provider's chat models, with what a picker shows of each. */
+  models(provider?: string): Promise<ModelEntry[]> {
+    return paged(this.#connection, "models", provider === undefined ? {} : { provider }, "details");
+  }
+
+  /** Logs in to an MCP server. `open` gets the address that the user must visit. */
+  async mcpLogin(fields: Fields<"mcp_login">, open: (url: string) => void): Promise<void> {
+    await this.#connection.request("mcp_login", fields, (event) => {
+      try {
+        if (event.type === "system" && event.subtype === "mcp_login") open(event.url);
+      } catch (error) {
+        this.#report(error);
+      }
+    });
   }
 
   /** Trust and consent go to `onApproval` first. Rejects with a LurusError. */

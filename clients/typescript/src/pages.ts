@@ -16,16 +16,17 @@ const FIELDS = {
   session_history: "events",
 } as const;
 
-export async function paged<T extends keyof Items>(
+export async function paged<T extends keyof Items, Item = Items[T]>(
   connection: Connection,
   type: T,
   fields: Fields<T>,
-): Promise<Items[T][]> {
-  const pages: Items[T][][] = [];
+  field: string = FIELDS[type],
+): Promise<Item[]> {
+  const pages: Item[][] = [];
   for (;;) {
     const page = await connection.request(type, fields);
-    pages.push(Reflect.get(page, FIELDS[type]) as Items[T][]);
-    if (page.nextCursor === null) return pages.flat() as Items[T][];
+    pages.push(Reflect.get(page, field) as Item[]);
+    if (page.nextCursor === null) return pages.flat() as Item[];
     fields = { ...fields, cursor: page.nextCursor };
   }
 }

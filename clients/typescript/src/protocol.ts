@@ -6,6 +6,7 @@ export type Event = Exclude<Output, Result>;
 
 export interface Requests {
   diff: Diff;
+  diff_file: DiffFile;
   session_prune: SessionPrune;
   file_list: FileList;
   checkout_copy: CheckoutCopy;
@@ -78,6 +79,7 @@ export interface Results {
   job_list: JobReport;
   commands: CommandList;
   diff: DiffReport;
+  diff_file: FileTexts;
   session_prune: SessionsPruned;
   file_list: FilePage;
   patch_apply: PatchApplied;
@@ -85,6 +87,7 @@ export interface Results {
 
 export type Request =
   | Diff
+  | DiffFile
   | SessionPrune
   | FileList
   | CheckoutCopy
@@ -166,6 +169,7 @@ export type Output =
   | JobReport
   | CommandList
   | DiffReport
+  | FileTexts
   | SessionsPruned
   | FilePage
   | PatchApplied;
@@ -375,6 +379,17 @@ export interface Diff {
   ignored?: boolean;
 }
 
+/** Gives a file's whole texts before and after a prompt. The session need not be open. */
+export interface DiffFile {
+  type: "diff_file";
+  id: string;
+  sessionId?: string;
+  /** Absolute, or relative to the project's root. */
+  path: string;
+  /** Default: the whole session. */
+  promptNumber?: number;
+}
+
 export interface DiffReport {
   type: "result";
   id: string;
@@ -453,6 +468,17 @@ export interface FilePage {
   request: "file_list";
   /** Relative to `cwd`, and sorted. */
   files: string[];
+}
+
+export interface FileTexts {
+  type: "result";
+  id: string;
+  request: "diff_file";
+  /** Absent for a new file, as `after` is for a deleted one. */
+  before?: string;
+  after?: string;
+  /** Why there are no texts, as for a binary file. */
+  problem?: string;
 }
 
 export interface HistoryPage {

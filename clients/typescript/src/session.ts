@@ -82,6 +82,17 @@ export class Session {
     return this.#connection.request("diff", { sessionId: this.id, ...which });
   }
 
+  /** A changed file's whole texts, before and after a prompt or else the whole session. */
+  diffFile(path: string, promptNumber?: number): Promise<wire.FileTexts> {
+    const which = promptNumber === undefined ? {} : { promptNumber };
+    return this.#connection.request("diff_file", { sessionId: this.id, path, ...which });
+  }
+
+  /** Replaces the history by a summary. */
+  compact(options: Omit<Fields<"compact">, "sessionId"> = {}): Promise<wire.CompactReport> {
+    return this.#connection.request("compact", { ...options, sessionId: this.id });
+  }
+
   /** Returns the conversation and the files to before `promptNumber`, or `undo`es that. */
   rewind(options: Omit<Fields<"rewind">, "sessionId">): Promise<wire.Rewound> {
     return this.#connection.request("rewind", { ...options, sessionId: this.id });

@@ -51,7 +51,7 @@ _NEVER_WAIT = (
 _OF_A_SESSION = (
     "prompt", "settings_update", "tools_update", "compact", "rewind", "diff",
     "session_history", "session_export", "session_close", "session_delete", "commands", "job_list",
-    "job_stop",
+    "job_stop", "diff_file",
 )  # fmt: skip
 
 

@@ -15,6 +15,7 @@ from lurus_server.core.waiting import step_aside
 from lurus_server.core.workspace import named_folder
 from lurus_server.process.programs import writable_folders
 from lurus_server.session.changes import read_diff
+from lurus_server.session.file_texts import read_file_texts
 
 if TYPE_CHECKING:
     from collections.abc import Iterator
@@ -48,6 +49,10 @@ class FileRequests:
             "skipped": diff.skipped,
             "ignoredPaths": sorted(diff.ignored - diff.files.keys()),
         }
+
+    async def diff_file(self, request: requests.DiffFile) -> results.FileTexts:
+        with _failing("read the file's versions"):
+            return await read_file_texts(self._journal_path(request), request)
 
     async def list(self, request: requests.FileList) -> results.FilePage:
         if "cursor" in request:
@@ -87,7 +92,9 @@ class FileRequests:
         removed = await trio.to_thread.run_sync(self._store.prune, root, seconds, is_dry)
         return {**receipt(request), "request": "session_prune", "sessionIds": removed}
 
-    def _journal_path(self, request: requests.Diff | requests.PatchApply) -> Path:
+    def _journal_path(
+        self, request: requests.Diff | requests.DiffFile | requests.PatchApply
+    ) -> Path:
         if session := self._registry.find(request):
             return session.journal.path
         return self._store.find(self._registry.require_id(request))

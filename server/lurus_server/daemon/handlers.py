@@ -39,6 +39,7 @@ def handlers(registry: SessionRegistry, overflow: OverflowStore) -> dict[str, Ha
         "compact": sessions.compact,
         "rewind": sessions.rewind,
         "diff": files.diff,
+        "diff_file": files.diff_file,
         "session_prune": files.prune,
         "file_list": files.list,
         "checkout_copy": files.copy,

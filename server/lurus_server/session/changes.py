@@ -168,9 +168,14 @@ def _looks_same(edit: Edit) -> bool:
     return shown[0] == shown[1]
 
 
-async def read_diff(path: Path, number: int | None) -> Diff:
+async def read_changes(path: Path, number: int | None) -> Changes:
+    """Return the changes of one prompt, or else of the whole session."""
     changes = await read_journal(path, lambda r: Changes(r, number or 1, only=bool(number)))
     if number and changes.text is None:
         problem = f"The session has no prompt number {number}."
         raise LurusError("not_found", f"{problem} Take a `promptNumber` from its history.")
-    return await trio.to_thread.run_sync(Diff, changes)
+    return changes
+
+
+async def read_diff(path: Path, number: int | None) -> Diff:
+    return await trio.to_thread.run_sync(Diff, await read_changes(path, number))
