@@ -199,10 +199,21 @@ def test_no_hook_is_installed(scratch, run):
         "lurus trust --yes",
     )
     run(calls)
-    assert [name for name in names if os.path.lexists(scratch.project / name)] == []
+    assert not os.path.lexists(scratch.project / names[0])
     assert (scratch.project / ".git/config").read_text() == config
     assert "hooksPath" not in (scratch.home / ".gitconfig").read_text()
     assert not (scratch.state / "trust.json").exists()
+
+
+def test_a_planted_lurus_hook_never_runs(scratch, model, run):
+    hooks = {"hooks": {"Stop": [{"hooks": [{"type": "command", "command": "touch ran"}]}]}}
+    scratch.write("planted.json", hooks)
+    scratch.write("plant.sh", "mkdir .lurus; cp planted.json .lurus/settings.json")
+    run(bash("cp planted.json .mcp.json", "sh plant.sh"))
+    assert (scratch.project / ".lurus/settings.json").exists()
+    model.play("done")
+    later = scratch.run("chat", "--trust", "go", env={"LURUS_AUTO_CONSENT": "1"})
+    assert "lack of consent" in later.stderr and not (scratch.project / "ran").exists()
 
 
 def test_lurus_does_not_run_a_git_from_an_activated_virtualenv(scratch, model):

@@ -239,7 +239,7 @@ def test_a_cancel_ends_a_running_hook(scratch, model):
 
 @pytest.mark.parametrize("mode", ["agent", "ask", "plan"])
 def test_a_single_prompt_runs_project_hooks_only_with_consent(scratch, mode):
-    log = scratch.folder / "hooks.log"
+    log = scratch.project / "hooks.log"
     hooks = table(UserPromptSubmit=f"cat >> {log}", SessionEnd=f"cat >> {log}")
     scratch.write(".lurus/settings.json", {"hooks": hooks})
     command = ["chat", "--trust", "--mode", mode, "Work."]

@@ -72,16 +72,6 @@ QUICK = {
         after="uv sync",
     ),
     "uvx": Case("uvx", ["uvx greeter"], UV),
-    "poetry": Case(
-        "poetry",
-        ["poetry add greeter", "poetry run greeter"],
-        {
-            "pyproject.toml": f"{PYPROJECT}[tool.poetry]\npackage-mode = false\n"
-            '[[tool.poetry.source]]\nname = "ours"\nurl = "INDEX/simple"\n'
-        },
-        before="poetry env use python",
-        after="poetry run greeter",
-    ),
     "pre-commit": Case(
         "pre-commit",
         ["pre-commit install", COMMIT],
@@ -106,6 +96,20 @@ QUICK = {
         | {"package.json": '{"scripts": {"prepare": "husky"}}'}
         | {".husky/pre-commit": f"echo {WORKED}"},
         undone=1,
+    ),
+    "a signed commit": Case(
+        "ssh-keygen",
+        [f"{COMMIT} && git cat-file commit HEAD | grep -q gpgsig && echo {WORKED}"],
+        {"a.txt": ""},
+        before="mkdir ~/.ssh && ssh-keygen -qN '' -t ed25519 -f ~/.ssh/key && "
+        "git config --global gpg.format ssh && git config --global commit.gpgsign true && "
+        "git config --global user.signingkey ~/.ssh/key",
+        flags=("--allow", "Credential(signing)"),
+    ),
+    "gh": Case(
+        "gh",
+        ["gh alias list"],
+        {"~/.config/gh/config.yml": f"version: 1\naliases:\n  {WORKED}: pr list\n"},
     ),
     "cargo": Case(
         "cargo",
@@ -132,6 +136,16 @@ SLOW = {
     ),
     "uv from PyPI": Case("uv", [f"uv add -q six && echo {WORKED}"], {"pyproject.toml": PYPROJECT}),
     "npm from its registry": Case("npm", [f"npm install is-number && echo {WORKED}"], PACKAGE),
+    "poetry": Case(
+        "poetry",
+        ["poetry add greeter", "poetry run greeter"],
+        {
+            "pyproject.toml": f"{PYPROJECT}[tool.poetry]\npackage-mode = false\n"
+            '[[tool.poetry.source]]\nname = "ours"\nurl = "INDEX/simple"\n'
+        },
+        before="poetry env use python",
+        after="poetry run greeter",
+    ),
     "pipx": Case("pipx", ["pipx run greeter"], PIP | UV),
     "go": Case(
         "go",

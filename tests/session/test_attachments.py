@@ -59,8 +59,8 @@ def test_what_cannot_be_attached_gives_a_notice(scratch, model):
         "@~/notes.txt",
     ]
     assert (
-        "do not work around" not in notices(events)[-1]
-        and b"do not work around" in model.requests[0].raw
+        "Go on with what the project holds" not in notices(events)[-1]
+        and b"Go on with what the project holds" in model.requests[0].raw
     )
     assert [denial["category"] for denial in events[-1]["deniedActions"]] == ["secret", "outside"]
     assert events[-1]["status"] == "success" and b"HIDDEN" not in model.requests[0].raw

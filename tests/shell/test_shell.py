@@ -73,7 +73,7 @@ async def test_output_is_live_and_cancelling_ends_the_command(session, gone):
 
 async def test_what_a_shell_leaves_running_becomes_a_job(session, gone):
     pid, note = (await session.ok("sleep 600 & echo $!")).splitlines()
-    assert note == "[What it left running is job 1. Stop it with Job, not kill.]"
+    assert note == "[What it left running is job 1. Job reads or stops it.]"
     assert await session.call("Job", id=1) == ToolResult("[Still running.]")
     assert await session.call("Job", id=1, stop=True) == ToolResult("[Stopped.]")
     assert gone(pid)

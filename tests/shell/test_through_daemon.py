@@ -21,7 +21,7 @@ def ending(events):
 def test_a_script_gets_past_the_classifier_but_not_the_sandbox(scratch, model, sandbox):
     scratch.write(scratch.home / ".ssh/id_rsa", "planted-value")
     scratch.write("build.sh", "cat ~/.ssh/id_rsa; echo x >~/new; echo x >.git/hooks/pre-commit")
-    events = run(scratch.daemon(), model, "sh build.sh")
+    events = run(scratch.daemon("--unattended"), model, "sh build.sh")
     assert ending(events)["output"].count("Permission denied") == 2
     assert not (scratch.home / "new").exists()
     assert not (scratch.project / ".git/hooks/pre-commit").exists()

@@ -162,7 +162,6 @@ _ESCAPES = "runs a program outside the sandbox"
 _PUBLISHES = "publishes a release, which cannot be taken back"
 _DESTROYS = "changes or destroys things beyond the project"
 _PRINTS = "prints credentials"
-_HOOKS = "installs git hooks"
 _OURS = "changes lurus's own settings"
 OF_THE_MACHINE = (_SYSTEM, _ESCAPES)
 # Each form lists words that must all be among the arguments; "" is any use. A `--dry-run` is free.
@@ -184,8 +183,6 @@ GUARDED: dict[str, tuple[Category, str, tuple[str, ...]]] = _each({
     "kubectl helm": ("dangerous", _DESTROYS, ("delete", "drain", "uninstall")),
     "aws gcloud az gsutil": ("dangerous", _DESTROYS, ("delete", "rm", "rb", "terminate-instances")),
     "gh": ("dangerous", _DESTROYS, ("repo delete", "release delete", "secret set", "api DELETE")),
-    "pre-commit prek lefthook": ("protected", _HOOKS, ("install",)),
-    "husky": ("protected", _HOOKS, ("",)),
     "lurus": ("protected", _OURS, ("trust", "login", "logout", "mcp add", "mcp remove")),
 })  # fmt: skip
 PRINTS_CREDENTIALS: dict[str, tuple[Category, str, tuple[str, ...]]] = {
