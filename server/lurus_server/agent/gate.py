@@ -9,6 +9,7 @@ import trio
 
 from lurus_protocol import codec
 from lurus_protocol.errors import LurusError
+from lurus_server.agent import tracing
 from lurus_server.agent.grants import CallGrants
 from lurus_server.agent.history import UNKNOWN_OUTCOME
 from lurus_server.agent.permission import Denied, Permission
@@ -62,7 +63,11 @@ class Gate:
 
     async def serve(self, call: ToolCallBlock, tools: Mapping[str, Tool]) -> ToolResultBlock:
         """Announce one of the model's calls, run it if it may, and save and report its result."""
-        call = unwrapped(call)
+        with tracing.tracer.call(self._context, call := unwrapped(call)) as note:
+            note(result := await self._serve(call, tools))
+        return result
+
+    async def _serve(self, call: ToolCallBlock, tools: Mapping[str, Tool]) -> ToolResultBlock:
         offered = self._context.toolbox.for_model(tools, self._context.model_config.model)
         tools = {**tools, **offered}  # after a change of model, history still invites Edit
         self._reporter.tool_begin(call)

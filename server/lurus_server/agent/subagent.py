@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from lurus_protocol.errors import LurusError
+from lurus_server.agent import tracing
 from lurus_server.agent.clearing import clear_and_offer
 from lurus_server.agent.context import ModeSwitch
 from lurus_server.agent.gate import Gate
@@ -63,7 +64,8 @@ async def run_subagent(parent: AgentContext, name: str, task: str, call_id: str)
         runner = TurnRunner(context, "subagent_text", definition.max_turns or DEFAULT_MAX_TURNS)
         started = await context.run_hooks("SubagentStart", name, **identity)
         history.add({"role": "user", "content": text_blocks(started.context, task)}, "prompt")
-        return ToolResult(await run_agent(runner, Gate(context), prepare, accept))
+        with tracing.tracer.agent(context, name):
+            return ToolResult(await run_agent(runner, Gate(context), prepare, accept))
     except (LurusError, ExceptionGroup) as error:
         if (failure := to_lurus_error(error)).code in _FATAL:
             raise failure from None

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import trio
 
 from lurus_protocol.errors import LurusError
+from lurus_server.agent import tracing
 from lurus_server.agent.endings import joined
 from lurus_server.agent.history import tokens_in
 from lurus_server.agent.retry import allowed_retries, retry_delay
@@ -139,7 +140,8 @@ class TurnRunner:
         model, history = self._config.model, self._history
         sent, self._heard = history.tokens, 0
         try:
-            reply = await model.stream(history.epoch, self._options, self)
+            with tracing.tracer.request(self.context) as note:
+                note(reply := await model.stream(history.epoch, self._options, self))
         except ModelError as error:
             if error.received or self._heard or error.code in _BEGUN:
                 received = max(error.received // 4, self._heard)

@@ -35,6 +35,6 @@ class _Stderr(logging.Handler):
 
 
 def start_logging(level: str | None, mask: Callable[[str], str]) -> None:
-    logging.getLogger().addHandler(_Stderr(mask))
+    logging.getLogger().handlers[:] = [_Stderr(mask)]
     logging.captureWarnings(True)
     log.setLevel((level or "warning").upper())

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import signal
 import threading
@@ -21,6 +22,11 @@ if TYPE_CHECKING:
 
 EXIT_SECONDS = 1.8
 _WATCH_SECONDS = 0.25
+_TRACING_VARIABLES = (
+    "OTEL_EXPORTER_OTLP_ENDPOINT",
+    "OTEL_EXPORTER_OTLP_TRACES_ENDPOINT",
+    "OTEL_TRACES_EXPORTER",
+)
 
 
 def run(
@@ -33,7 +39,7 @@ def run(
             *arguments, rest = os.fsdecode(late.read()).split("\0")
         if rest or not arguments:  # the client is gone
             return 1
-    with Pipe(stdin, stdout) as pipe:
+    with _telemetry(), Pipe(stdin, stdout) as pipe:
         lifetime = _Lifetime(pipe, parent)
         try:
             trio.run(lifetime.live, arguments, stop_signals)
@@ -41,6 +47,14 @@ def run(
             to_lurus_error(error)
             return 1
     return lifetime.exit_code
+
+
+def _telemetry() -> contextlib.AbstractContextManager[None]:
+    if not any(map(os.environ.get, _TRACING_VARIABLES)):
+        return contextlib.nullcontext()
+    from lurus_server.daemon.telemetry import telemetry
+
+    return telemetry()
 
 
 class _Lifetime:

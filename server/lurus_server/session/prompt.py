@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 import trio
 
 from lurus_protocol.errors import LurusError
+from lurus_server.agent import tracing
 from lurus_server.agent.clearing import clear_and_offer
 from lurus_server.agent.gate import Gate
 from lurus_server.agent.loop import run_agent
@@ -52,6 +53,10 @@ class PromptRun:
         self._changed_files: list[str] = []
 
     async def run(self) -> None:
+        with tracing.tracer.agent(self._context, "lurus") as note:
+            note(await self._run())
+
+    async def _run(self) -> Outcome:
         self._context.history.prompt = self._number
         answered, failure = False, None
         jobs = self._context.shell.jobs
@@ -65,7 +70,7 @@ class PromptRun:
         self._changed_files = await self._context.checkpoints.finish()
         jobs.announce_running(self._context.reporter)
         jobs.reporter = between_prompts
-        self._conclude(answered, failure)
+        return self._conclude(answered, failure)
 
     async def _delegate(self, name: str, task: str, call_id: str) -> ToolResult:
         from lurus_server.agent.subagent import run_subagent
@@ -145,7 +150,7 @@ class PromptRun:
             self._context.history.add({"role": "user", "content": text_blocks(objection)})
         return not objection and not self._prompt.steers
 
-    def _conclude(self, answered: bool, failure: LurusError | None) -> None:
+    def _conclude(self, answered: bool, failure: LurusError | None) -> Outcome:
         history = self._context.history
         self._gate.report_undone(self._context.shell.take_undone(), "Bash", None)
         outcome = self._outcome(answered, failure)
@@ -160,6 +165,7 @@ class PromptRun:
             "prompt ended", extra={"id": self._prompt.request["id"], "status": outcome["status"]}
         )
         self._prompt.finish(outcome)
+        return outcome
 
     def _outcome(self, answered: bool, failure: LurusError | None) -> Outcome:
         text, value = self._runner.answer, None
