@@ -155,7 +155,9 @@ def _responses(request):
     for item, following in zip(request.history, [*kinds[1:], None], strict=True):
         if item.get("type") == "reasoning":
             rule = "a reasoning item lacks its following item"
-            require(following in ("reasoning", "assistant", "function_call"), rule)
+            require(
+                following in ("reasoning", "assistant", "function_call", "web_search_call"), rule
+            )
 
 
 def _anthropic(request):
@@ -170,6 +172,10 @@ def _anthropic(request):
         require(message["content"], "a message is empty")
         blocks = [] if isinstance(message["content"], str) else message["content"]
         require(all(block.get("text", "x").strip() for block in blocks), "a text block is blank")
+        for block in blocks:
+            if block.get("is_error") and isinstance(block["content"], list):
+                kinds = {part["type"] for part in block["content"]}
+                require(kinds == {"text"}, "a result with is_error holds more than text")
         calls = {block["id"] for block in previous if block["type"] == "tool_use"}
         results = {block.get("tool_use_id") for block in blocks[: len(calls)]}
         require(calls == results, "results must open the message after their calls")

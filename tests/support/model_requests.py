@@ -5,7 +5,13 @@ import json
 from functools import cached_property
 from typing import Any, NamedTuple
 
-APIS = {"/chat/completions": "openai-chat", "/responses": "openai", "/messages": "anthropic"}
+APIS = {
+    "/chat/completions": "openai-chat",
+    "/responses": "openai",
+    "/messages": "anthropic",
+    ":streamRawPredict": "anthropic",
+    "/invoke-with-response-stream": "anthropic",
+}
 
 
 class Part(NamedTuple):
@@ -51,7 +57,8 @@ class Request:
 
     @property
     def tools(self):
-        return [tool.get("function", tool)["name"] for tool in self.body.get("tools", [])]
+        tools = self.body.get("tools", [])
+        return [tool.get("function", tool).get("name") or tool["type"] for tool in tools]
 
     @property
     def user_texts(self):

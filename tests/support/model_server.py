@@ -165,7 +165,7 @@ class _Handler(BaseHTTPRequestHandler):
         self.model.listings.append({name.lower(): value for name, value in self.headers.items()})
         models = self.model.models
         models = models(self.path) if callable(models) else models
-        if not self.path.partition("?")[0].endswith("/models"):
+        if not self.path.partition("?")[0].endswith(("/models", "/key")):
             self._refuse(HttpError(404, "no such path"))
         elif isinstance(models, HttpError):
             self._refuse(models)
