@@ -3,13 +3,10 @@
 Every address here is on loopback, and the libraries' searches for a metadata service are off.
 """
 
-import base64
 import contextlib
 import json
 import os
-import struct
 import threading
-import zlib
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import anthropic
@@ -21,6 +18,7 @@ from botocore.credentials import Credentials
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import rsa
 
+from fuzz.servers import aws_events, aws_frame
 from support.daemon import of_kind
 from support.model_server import Call, HttpError, Raw, Reply
 from support.model_streams import STREAMS
@@ -62,8 +60,10 @@ def same_as_the_sdk(model, *headers):
     """The last request is the SDK's, and the one before is ours."""
     ours, theirs = model.requests[-2:]
     assert ours.path == theirs.path
-    for field in ("model", "stream", "anthropic_version"):
+    for field in ("model", "stream"):
         assert ours.body.get(field) == theirs.body.get(field)
+    # The SDK asks for a later version of the API than the one that lurus speaks.
+    assert ("anthropic_version" in ours.body) == ("anthropic_version" in theirs.body)
     for name in headers:
         assert ours.headers.get(name) == theirs.headers.get(name)
 
@@ -129,23 +129,10 @@ def test_a_gateway_with_a_clouds_name_is_used_as_it_is(scratch, model, root):
     assert model.requests[0].path == "/v1/chat/completions"
 
 
-def aws_frame(payload, **headers):
-    head = b""
-    for name, value in headers.items():
-        name = f":{name}-type"
-        head += bytes([len(name)]) + name.encode() + struct.pack(">BH", 7, len(value))
-        head += value.encode()
-    body = json.dumps(payload).encode()
-    data = struct.pack(">II", len(head) + len(body) + 16, len(head))
-    data += struct.pack(">I", zlib.crc32(data)) + head + body
-    return data + struct.pack(">I", zlib.crc32(data))
-
-
 def aws_stream(reply):
     def answer(request):
         events = [e for e in STREAMS["anthropic"](reply, request) if isinstance(e, dict)]
-        parts = [{"bytes": base64.b64encode(json.dumps(e).encode()).decode()} for e in events]
-        data = b"".join(aws_frame(part, message="event", event="chunk") for part in parts)
+        data = aws_events(events)
         return Raw(data[start : start + 97] for start in range(0, len(data), 97))
 
     return answer
