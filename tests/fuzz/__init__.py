@@ -15,6 +15,7 @@ import zlib
 TARGETS = (
     "protocol",
     "streams",
+    "servers",
     "journals",
     "batch",
     "policy",
