@@ -60,6 +60,8 @@ class SessionState(Open):
     contextTokens: NotRequired[int]
     """The conversation's size, as in `system/turn_complete`. Absent until there is one."""
     contextWindow: NotRequired[int]
+    title: NotRequired[str]
+    """Absent until the first prompt or a rename."""
 
 
 class Init(_System, SessionState):
@@ -176,6 +178,21 @@ class Accepted(Address):
 
     type: Literal["accepted"]
     promptNumber: int
+    title: NotRequired[str]
+    """The session's title, if that is new: from its first prompt, or another process's rename."""
+
+
+class AttachmentEntry(Open):
+    """One of a prompt's `attachments`, without its content."""
+
+    type: Literal["file", "text", "image"]
+    path: NotRequired[str]
+    startLine: NotRequired[int]
+    endLine: NotRequired[int]
+    name: NotRequired[str]
+    mediaType: NotRequired[str]
+    size: NotRequired[int]
+    """Of a text or an image, in bytes."""
 
 
 class UserMessage(Address):
@@ -185,6 +202,7 @@ class UserMessage(Address):
     promptNumber: int
     text: Large[str]
     steer: bool
+    attachments: NotRequired[Large[list[AttachmentEntry]]]
 
 
 Voice = Literal["text", "thinking", "draft", "subagent_text"]

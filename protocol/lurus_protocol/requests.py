@@ -99,6 +99,8 @@ class Cancel(_Signal):
 
     type: Literal["cancel"]
     sessionId: NotRequired[Id]
+    promptId: NotRequired[Id]
+    """End only the prompt with this `id`. One that is still queued leaves no trace."""
 
 
 class Steer(_Signal):
@@ -182,6 +184,8 @@ class SessionOptions(RunOptions, total=False):
     """Resume the project's most recently used session, as `--continue` does."""
     fork: Id
     """Start a new session from a copy of this one."""
+    forkBefore: Count
+    """With `fork`: leave out the prompt with this `promptNumber`, and all later ones."""
     settings: Settings
     persist: bool
     """Whether a new session saves `settings` as the user's defaults. Default: true."""
@@ -242,7 +246,16 @@ class SessionList(_OfProject):
 
     type: Literal["session_list"]
     allProjects: NotRequired[bool]
+    query: NotRequired[Annotated[str, Field(max_length=1000)]]
+    """Words that must all stand in the title, the user's messages or the answers, in any case."""
     cursor: NotRequired[Id]
+
+
+class SessionRename(_OfSession):
+    """Gives a session a title. The session may be closed, or open in any process."""
+
+    type: Literal["session_rename"]
+    title: Annotated[str, Field(pattern=r"\S", max_length=200)]
 
 
 class SessionHistory(_OfSession):
@@ -434,7 +447,7 @@ Request = Annotated[
     | ToolsUpdate | SessionList | SessionHistory | SessionExport | SessionClose | SessionDelete
     | Compact | Rewind | Login | Logout | Status | Trust | Models | McpAdd | McpRemove | McpList
     | McpLogin | McpLogout
-    | JobList | JobStop
+    | JobList | JobStop | SessionRename
     | Commands,
     Field(discriminator="type"),
 ]  # fmt: skip

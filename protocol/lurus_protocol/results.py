@@ -57,6 +57,14 @@ class SessionEntry(Open):
     createdAt: float
     """When the session was created, in seconds since 1970, like `updatedAt`."""
     updatedAt: float
+    match: NotRequired[str]
+    """The passage in which a `query` was found, unless the title holds all its words."""
+
+
+class SessionRenamed(Receipt):
+    request: Literal["session_rename"]
+    title: str
+    """The title as it is stored: on one line."""
 
 
 class SessionPage(_Page):
@@ -249,7 +257,7 @@ class McpReport(Receipt):
 Result = (
     Acknowledged | ValuePage | SessionStarted | SessionPage | HistoryPage | SessionExported
     | CompactReport | Rewound | StatusReport | TrustReport | ModelPage | McpReport
-    | JobReport
+    | JobReport | SessionRenamed
     | CommandList
     | DiffReport | FileTexts | SessionsPruned | FilePage | PatchApplied
 )  # fmt: skip

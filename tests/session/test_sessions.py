@@ -149,7 +149,7 @@ def test_a_session_has_one_writer(scratch):
 @pytest.mark.parametrize(
     ("damage", "code"),
     [
-        (lambda text: text.replace('"version":2', '"version":3'), "storage_too_new"),
+        (lambda text: text.replace('"version":3', '"version":99'), "storage_too_new"),
         (lambda text: text.replace('"role":"user"', '"role":7'), "storage_corrupt"),
         (lambda text: "", "storage_corrupt"),
     ],
@@ -198,6 +198,7 @@ def test_history_replays_the_live_events_in_pages(scratch, model):
     live = daemon.prompt("one", approve="allow_once") + daemon.prompt("two")
     replayed = pages(daemon, "session_history", "events")
     assert said(replayed) == said(live)
+    del of_kind(live, "accepted")[0]["title"]  # a rename would outdate it
     for name in (
         "accepted",
         "assistant/thinking",

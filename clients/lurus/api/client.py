@@ -75,10 +75,16 @@ class Client:
             started = await self.connection.request(request, handle)
         return Session(self, started["sessionId"], callbacks)
 
-    async def sessions(self, cwd: Path = ".", *, all_projects: bool = False) -> list[SessionEntry]:
+    async def sessions(
+        self, cwd: Path = ".", *, all_projects: bool = False, query: str = ""
+    ) -> list[SessionEntry]:
         """List the saved sessions of the project around `cwd`, most recently used first."""
-        request = {"type": "session_list", **fields_of({"cwd": cwd, "all_projects": all_projects})}
-        return await self.connection.paged(request, "sessions")
+        fields = fields_of({"cwd": cwd, "all_projects": all_projects, "query": query})
+        return await self.connection.paged({"type": "session_list", **fields}, "sessions")
+
+    async def rename(self, session_id: str, title: str) -> None:
+        """Give a session a title, whether it is open or not."""
+        await self.request("session_rename", session_id=session_id, title=title)
 
     async def prune(
         self, older_than_days: float, cwd: Path = ".", *, all_projects: bool = False

@@ -75,6 +75,7 @@ class SessionArguments(UpdateArguments, total=False):
     resume: str
     resume_latest: bool
     fork: str
+    fork_before: int
     from_pr: int
     base: str
     mcp_servers: Mapping[str, McpServer]

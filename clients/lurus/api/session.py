@@ -18,7 +18,7 @@ from lurus_protocol.errors import LurusError
 if TYPE_CHECKING:
     from lurus.api.client import Client
     from lurus.api.tools import Tool
-    from lurus_protocol.events import Done, Event, SessionState
+    from lurus_protocol.events import Done, Event, JobEntry, SessionState
     from lurus_protocol.results import CommandEntry, DiffReport, Rewound
 
 
@@ -35,7 +35,7 @@ class Session:
 
     @property
     def state(self) -> SessionState:
-        """The session's folder, model, mode, other settings, tools and sandbox."""
+        """The session's title, folder, model, mode, other settings, tools and sandbox."""
         if state := self._connection.core.sessions.get(self.id):
             return state
         raise LurusError("session_not_found", "The session is closed. Start one with `resume`.")
@@ -142,6 +142,17 @@ class Session:
     async def undo_rewind(self, *, dry_run: bool = False, force: bool = False) -> Rewound:
         rewound: Rewound = await self._request("rewind", undo=True, dryRun=dry_run, force=force)
         return rewound
+
+    async def rename(self, title: str) -> None:
+        await self.client.rename(self.id, title)
+
+    async def jobs(self) -> list[JobEntry]:
+        """List the running background jobs, and the latest that have ended."""
+        jobs: list[JobEntry] = (await self._request("job_list"))["jobs"]
+        return jobs
+
+    async def stop_job(self, job: int) -> None:
+        await self._request("job_stop", job=job)
 
     async def history(self) -> list[Event]:
         return await self.client.history(self.id)

@@ -191,8 +191,12 @@ class Core:
         if kind == "system" and message["subtype"] in ("init", "settings_changed"):
             self._started = True
             self.sessions[message["sessionId"]] = message
+        elif kind == "accepted":
+            self._learn_title(message["sessionId"], message)
         elif kind == "result":
             self._started = True
+            if exchange and message["request"] == "session_rename":
+                self._learn_title(exchange.session_id or next(iter(self.sessions), None), message)
             if exchange and message["request"] in ("session_close", "session_delete"):
                 self.sessions.pop(exchange.session_id, None)
         elif kind == "error" and message["id"] is None:
@@ -200,6 +204,10 @@ class Core:
                 raise error_of(message)
             if not self._started:  # a failed start, after which the daemon exits
                 self.cause = self.cause or error_of(message)
+
+    def _learn_title(self, session_id: str | None, message: Any) -> None:
+        if "title" in message and (state := self.sessions.get(session_id)):
+            self.sessions[session_id] = {**state, "title": message["title"]}
 
     def _end(self, error: LurusError) -> None:
         self.ended = error

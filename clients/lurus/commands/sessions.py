@@ -1,4 +1,4 @@
-"""`lurus sessions`: lists, shows, forks, exports, diffs, rewinds, prunes and deletes sessions."""
+"""`lurus sessions`: lists, searches, shows and changes saved sessions."""
 
 from __future__ import annotations
 
@@ -14,6 +14,7 @@ from lurus.shared import console
 from lurus.shared.options import add_actions, command_parser, with_action
 from lurus.shared.progress import ProgressDisplay, describe_call
 from lurus_protocol.flags import SESSION_FLAGS, Parser, count, daemon_arguments
+from lurus_protocol.names import attachment_name
 
 if TYPE_CHECKING:
     from argparse import Namespace
@@ -26,6 +27,8 @@ if TYPE_CHECKING:
 _EXAMPLES = """
     lurus sessions
     lurus sessions list --all --json
+    lurus sessions list --query "login timeout"
+    lurus sessions rename ID "Login fix"
     lurus sessions show ID
     lurus sessions export ID > session.md
     lurus sessions diff ID 3
@@ -48,14 +51,18 @@ def _parser() -> Parser:
     listing = add("list", _list, "list this project's sessions, latest first (the default)")
     listing.add_argument("--all", action="store_true", help="of every project")
     listing.add_argument("--limit", type=count, metavar="N", help="only the latest N")
+    listing.add_argument("--query", default="", metavar="WORDS", help="only those that hold them")
+    rename = add("rename", _rename, "give a session a title")
     show = add("show", _show, "print a session's prompts, answers and tool calls", "history")
     fork = add("fork", _fork, "copy a session, and print the copy's id")
     export = add("export", _export, "print a session as Markdown, or its journal")
     export.add_argument("--format", choices=("markdown", "jsonl"), default="markdown")
     rewind = add("rewind", _rewind, "return a session and its files to before a prompt")
     diff = add("diff", _diff, "print what a session, or one prompt of it, did to files")
-    for action in (show, fork, export, rewind, diff):
+    for action in (show, fork, export, rewind, diff, rename):
         action.add_argument("id", metavar="ID")
+    rename.add_argument("title", metavar="TITLE")
+    fork.add_argument("--before", type=count, metavar="N", help="leave out prompt N and later")
     target = rewind.add_mutually_exclusive_group(required=True)
     for each in (target, diff):
         each.add_argument("number", nargs="?", type=count, metavar="N", help="a prompt of `show`")
@@ -69,7 +76,7 @@ def _parser() -> Parser:
     prune.add_argument("--all", action="store_true", help="of every project")
     for action in (rewind, prune):
         action.add_argument("--dry-run", action="store_true", help="only say what would change")
-    for action in (listing, show, fork, rewind, diff, prune):
+    for action in (listing, show, fork, rewind, diff, prune, rename):
         add_json_flag(action)
     add("delete", _delete, "delete sessions for good").add_argument("ids", nargs="+", metavar="ID")
     return parser
@@ -82,20 +89,33 @@ def _days(text: str) -> float:
 
 
 def _list(connection: Connection, options: Namespace) -> int:
-    entries = connection.paged({"type": "session_list", "allProjects": options.all}, "sessions")
+    request = {"type": "session_list", "allProjects": options.all, "query": options.query}
+    entries = connection.paged(request, "sessions")
     sessions: list[SessionEntry] = list(itertools.islice(entries, options.limit))
     if options.json:
         console.out_json({"sessions": sessions})
     elif sessions:
         console.out(table([_row(entry, with_folder=options.all) for entry in sessions]))
     else:
-        console.note("No sessions." if options.all else "No sessions in this project. Try --all.")
+        none = "No sessions hold those words" if options.query else "No sessions"
+        console.note(f"{none}." if options.all else f"{none} in this project. Try --all.")
     return 0
 
 
 def _row(entry: SessionEntry, *, with_folder: bool) -> list[str]:
     used = time.strftime("%Y-%m-%d %H:%M", time.localtime(entry["updatedAt"]))
-    return [entry["sessionId"], used, *([entry["cwd"]] if with_folder else []), entry["title"]]
+    title = entry["title"] + (f"  ({entry['match']})" if "match" in entry else "")
+    return [entry["sessionId"], used, *([entry["cwd"]] if with_folder else []), title]
+
+
+def _rename(connection: Connection, options: Namespace) -> int:
+    request = {"type": "session_rename", "sessionId": options.id, "title": options.title}
+    renamed = connection.request(request)
+    if options.json:
+        print_result(renamed)
+    else:
+        console.out(f"Renamed {options.id} to: {renamed['title']}")
+    return 0
 
 
 def _show(connection: Connection, options: Namespace) -> int:
@@ -119,6 +139,8 @@ def _transcript(events: Iterable[Event]) -> Iterator[str]:
         elif event["type"] == "user_message":
             label = "steering" if event["steer"] else event["promptNumber"]
             yield f"\n\n[{label}] {event['text']}"
+            for attachment in event.get("attachments", ()):
+                yield f"\n(attached: {attachment_name(attachment)})"
         elif event["type"] == "tool_use_begin":
             names[event["toolUseId"]] = event["name"]
         elif event["type"] == "tool_input":
@@ -129,7 +151,8 @@ def _transcript(events: Iterable[Event]) -> Iterator[str]:
 
 
 def _fork(connection: Connection, options: Namespace) -> int:
-    session_id = _open(connection, fork=options.id)
+    before = {"forkBefore": options.before} if options.before else {}
+    session_id = _open(connection, fork=options.id, **before)
     if options.json:
         console.out_json({"sessionId": session_id})
     else:
@@ -214,7 +237,7 @@ def _delete(connection: Connection, options: Namespace) -> int:
     return 0
 
 
-def _open(connection: Connection, **which: str) -> str:
+def _open(connection: Connection, **which: object) -> str:
     session_id: str = connection.request({"type": "session_start", **which})["sessionId"]
     display = ProgressDisplay(activity=False)
     for event in connection.core.unclaimed:

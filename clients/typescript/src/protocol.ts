@@ -42,6 +42,7 @@ export interface Requests {
   mcp_logout: McpLogout;
   job_list: JobList;
   job_stop: JobStop;
+  session_rename: SessionRename;
   commands: Commands;
 }
 
@@ -77,6 +78,7 @@ export interface Results {
   models: ModelPage;
   mcp_list: McpReport;
   job_list: JobReport;
+  session_rename: SessionRenamed;
   commands: CommandList;
   diff: DiffReport;
   diff_file: FileTexts;
@@ -123,6 +125,7 @@ export type Request =
   | McpLogout
   | JobList
   | JobStop
+  | SessionRename
   | Commands;
 
 export type Output =
@@ -167,6 +170,7 @@ export type Output =
   | ModelPage
   | McpReport
   | JobReport
+  | SessionRenamed
   | CommandList
   | DiffReport
   | FileTexts
@@ -181,6 +185,8 @@ export interface Accepted {
   sessionId: string | null;
   parentToolUseId?: string;
   promptNumber: number;
+  /** The session's title, if that is new: from its first prompt, or another process's rename. */
+  title?: string;
 }
 
 export interface Acknowledged {
@@ -239,6 +245,18 @@ export interface Assistant {
   text: string;
 }
 
+/** One of a prompt's `attachments`, without its content. */
+export interface AttachmentEntry {
+  type: "file" | "text" | "image";
+  path?: string;
+  startLine?: number;
+  endLine?: number;
+  name?: string;
+  mediaType?: string;
+  /** Of a text or an image, in bytes. */
+  size?: number;
+}
+
 /** Asks for a file's unsaved text. It is open until answered, or its call or prompt ends. */
 export interface BufferRequest {
   type: "buffer_request";
@@ -266,6 +284,8 @@ export interface Cancel {
   type: "cancel";
   id?: string;
   sessionId?: string;
+  /** End only the prompt with this `id`. One that is still queued leaves no trace. */
+  promptId?: string;
 }
 
 export interface ChangedFile {
@@ -514,6 +534,7 @@ export interface Init {
   sandbox: "landlock" | "sandbox-exec" | "none";
   contextTokens?: number;
   contextWindow?: number;
+  title?: string;
 }
 
 /** A background job began or ended. Between prompts, its `id` is null. */
@@ -914,6 +935,8 @@ export interface SessionEntry {
   /** When the session was created, in seconds since 1970, like `updatedAt`. */
   createdAt: number;
   updatedAt: number;
+  /** The passage in which a `query` was found, unless the title holds all its words. */
+  match?: string;
 }
 
 export interface SessionExport {
@@ -945,6 +968,8 @@ export interface SessionList {
   id: string;
   cwd?: string;
   allProjects?: boolean;
+  /** Words that must all stand in the title, the user's messages or the answers, in any case. */
+  query?: string;
   cursor?: string;
 }
 
@@ -966,6 +991,22 @@ export interface SessionPrune {
   dryRun?: boolean;
 }
 
+/** Gives a session a title. The session may be closed, or open in any process. */
+export interface SessionRename {
+  type: "session_rename";
+  id: string;
+  sessionId?: string;
+  title: string;
+}
+
+export interface SessionRenamed {
+  type: "result";
+  id: string;
+  request: "session_rename";
+  /** The title as it is stored: on one line. */
+  title: string;
+}
+
 export interface SessionStart {
   type: "session_start";
   id: string;
@@ -978,6 +1019,7 @@ export interface SessionStart {
   resume?: string;
   resumeLatest?: boolean;
   fork?: string;
+  forkBefore?: number;
   settings?: Settings;
   persist?: boolean;
   trust?: boolean;
@@ -1048,6 +1090,7 @@ export interface SettingsChanged {
   sandbox: "landlock" | "sandbox-exec" | "none";
   contextTokens?: number;
   contextWindow?: number;
+  title?: string;
 }
 
 /** Settings became the user's defaults. */
@@ -1238,6 +1281,7 @@ export interface UserMessage {
   promptNumber: number;
   text: string;
   steer: boolean;
+  attachments?: AttachmentEntry[];
 }
 
 export interface ValuePage {

@@ -12,7 +12,14 @@ if TYPE_CHECKING:
     from collections.abc import Mapping
 
     from lurus_protocol.common import McpState
-    from lurus_protocol.events import Address, Outcome, Todo, ToolUseEnd, Voice
+    from lurus_protocol.events import (
+        Address,
+        AttachmentEntry,
+        Outcome,
+        Todo,
+        ToolUseEnd,
+        Voice,
+    )
     from lurus_protocol.results import Acknowledged, Receipt
     from lurus_server.core.client import Sink
     from lurus_server.core.conversation import ShownEdit, ToolCallBlock, ToolResultBlock
@@ -87,19 +94,30 @@ class Reporter:
     def todos(self, todos: list[Todo]) -> None:
         self.emit({"type": "system", "subtype": "todos", **self.address, "todos": todos})
 
-    def accepted(self, number: int) -> None:
-        self.emit({"type": "accepted", **self.address, "promptNumber": number})
+    def accepted(self, number: int, title: str | None = None) -> None:
+        event: Any = {"type": "accepted", **self.address, "promptNumber": number}
+        if title:
+            event["title"] = title
+        self.emit(event)
 
-    def user_message(self, number: int, text: str, *, steer: bool) -> None:
-        self.emit(
-            {
-                "type": "user_message",
-                **self.address,
-                "promptNumber": number,
-                "text": text,
-                "steer": steer,
-            }
-        )
+    def user_message(
+        self,
+        number: int,
+        text: str,
+        *,
+        steer: bool,
+        attachments: list[AttachmentEntry] | None = None,
+    ) -> None:
+        event: Any = {
+            "type": "user_message",
+            **self.address,
+            "promptNumber": number,
+            "text": text,
+            "steer": steer,
+        }
+        if attachments:
+            event["attachments"] = attachments
+        self.emit(event)
 
     def tool_begin(self, call: ToolCallBlock) -> None:
         call = unwrapped(call)

@@ -51,7 +51,7 @@ _NEVER_WAIT = (
 _OF_A_SESSION = (
     "prompt", "settings_update", "tools_update", "compact", "rewind", "diff",
     "session_history", "session_export", "session_close", "session_delete", "commands", "job_list",
-    "job_stop", "diff_file",
+    "job_stop", "session_rename", "diff_file",
 )  # fmt: skip
 
 
@@ -214,10 +214,15 @@ class Connection:
 
     def _cancel(self, request: Cancel) -> None:
         session, overtaken = self._registry.find(request), self._overtaken(request)
+        if only := request.get("promptId"):
+            overtaken = [each for each in overtaken if each.request["id"] == only and each.is_open]
         for prompt in overtaken:
             prompt.reporter.address["sessionId"] = session.id if session else None
             prompt.refuse(None)
-        if session:
+        if only:
+            if not overtaken:
+                self._registry.require(request).cancel_prompt(only)
+        elif session:
             session.cancel()
         elif not overtaken and not self._registry.is_opening_first:
             self._registry.require(request)  # raises the fitting error

@@ -29,6 +29,7 @@ def handlers(registry: SessionRegistry, overflow: OverflowStore) -> dict[str, Ha
     return {
         "session_start": sessions.start,
         "session_list": sessions.list,
+        "session_rename": sessions.rename,
         "session_history": sessions.history,
         "session_export": sessions.export,
         "session_close": sessions.close,

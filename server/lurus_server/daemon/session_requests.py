@@ -13,12 +13,15 @@ from lurus_server.agent.turn import TurnRunner
 from lurus_server.config.settings import save_defaults
 from lurus_server.core.files import storing
 from lurus_server.core.reporter import Reporter, acknowledged, receipt
+from lurus_server.core.waiting import step_aside
 from lurus_server.daemon.overflow import TextOnDisk
 from lurus_server.session import replay
 from lurus_server.session.rewind import rewind_session
 from lurus_server.storage.reader import read_journal
+from lurus_server.storage.titles import give_title
 
 if TYPE_CHECKING:
+    from collections.abc import Mapping
     from pathlib import Path
 
     from lurus_protocol import requests, results
@@ -41,11 +44,13 @@ class SessionRequests:
         return {**receipt(request), "request": "session_start", "sessionId": session.id}
 
     async def list(self, request: requests.SessionList) -> results.SessionPage:
+        if query := request.get("query", ""):
+            step_aside(keep_order=False)  # a search reads every journal
         if "cursor" in request:
             page, cursor = await self._pager.following("sessions", request["cursor"])
         else:
             root = None if request.get("allProjects") else self._home.project_of(request.get("cwd"))
-            entries = await trio.to_thread.run_sync(self._store.entries, root)
+            entries = await trio.to_thread.run_sync(self._store.entries, root, query)
             page, cursor = await self._pager.first("sessions", entries)
         return {
             **receipt(request),
@@ -53,6 +58,13 @@ class SessionRequests:
             "sessions": page,
             "nextCursor": cursor,
         }
+
+    async def rename(self, request: requests.SessionRename) -> results.SessionRenamed:
+        title, session = " ".join(request["title"].split()), self._registry.find(request)
+        give_title(self._journal_path(request), title)
+        if session:
+            session.title = title
+        return {**receipt(request), "request": "session_rename", "title": title}
 
     async def history(self, request: requests.SessionHistory) -> results.HistoryPage:
         if "cursor" in request:
@@ -152,7 +164,7 @@ class SessionRequests:
         await self._registry.require(request).context.shell.stop_job(request["job"])
         return acknowledged(request)
 
-    def _journal_path(self, request: requests.SessionHistory | requests.SessionExport) -> Path:
+    def _journal_path(self, request: Mapping[str, Any]) -> Path:
         if session := self._registry.find(request):
             session.context.history.flush_partial()
             return session.journal.path

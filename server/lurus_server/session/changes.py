@@ -51,6 +51,8 @@ class Changes:
                 self._cwd = record["cwd"]
             elif record["kind"] == "prompt" and number == first:
                 self.text = record["text"]
+            elif record["kind"] == "removed" and number == first:
+                self.text = None
             elif record["kind"] == "done":  # prompts that wait behind this request have none yet
                 self.last = max(self.last, number)
                 error = record["outcome"]["error"]

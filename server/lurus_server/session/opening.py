@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import itertools
 import os
 import shutil
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -62,7 +63,7 @@ if TYPE_CHECKING:
     from lurus_server.policy.policy import Policy
     from lurus_server.secrets.masking import SecretStore
     from lurus_server.storage.reader import JournalReader
-    from lurus_server.storage.records import SavedOptions
+    from lurus_server.storage.records import RewindRecord, SavedOptions
 
 
 class SessionOpener:
@@ -145,6 +146,7 @@ class _Opening:
         self._run: SavedOptions = {}
         self._resumed: Journal | None = None
         self._forked: JournalReader | None = None
+        self._left_out: list[RewindRecord] = []  # what a fork at a prompt hides of its copy
 
     async def open(self) -> Session:
         opener, options = self._opener, self._options
@@ -160,6 +162,7 @@ class _Opening:
         journal = self._resumed or await self._new_journal(config.project.root, workspace.cwd)
         try:
             self._reporter.address["sessionId"] = journal.path.stem
+            journal.append(*self._left_out)
             context = self._context(config, workspace, journal, saved, settings)
             if self._run != saved.options:
                 journal.append({"kind": "options", "options": self._run})
@@ -185,12 +188,17 @@ class _Opening:
         if "resume" in self._options:
             self._resumed = self._cleanup.enter_context(contextlib.closing(Journal(path)))
             await self._resumed.lock()
-        reader, saved = await read_journal(path, lambda reader: (reader, SavedSession(reader)))
+        reader, saved = await read_journal(path, self._read)
         if self._resumed:
             self._resumed.cut_to(reader.size)
         else:
             self._forked = reader
         return saved
+
+    def _read(self, reader: JournalReader) -> tuple[JournalReader, SavedSession]:
+        if number := self._options.get("forkBefore"):
+            self._left_out = [reader.hide_from(number)]
+        return reader, SavedSession(itertools.chain(reader, self._left_out))
 
     async def _new_journal(self, root: Path, cwd: Path) -> Journal:
         create = functools.partial(self._store.create, root, cwd, self._forked)

@@ -6,6 +6,7 @@ import re
 from typing import TYPE_CHECKING, Any
 
 from lurus_protocol import codec
+from lurus_protocol.names import attachment_name
 from lurus_server.agent.history import unknown_outcome
 from lurus_server.core.conversation import calls_of, text_of
 from lurus_server.core.reporter import Reporter
@@ -14,7 +15,7 @@ if TYPE_CHECKING:
     from collections.abc import Iterable, Iterator
 
     from lurus_protocol.results import Output
-    from lurus_server.storage.records import MessageRecord, Record, SubagentRecord
+    from lurus_server.storage.records import MessageRecord, PromptRecord, Record, SubagentRecord
 
 
 def events(records: Iterable[Record], session_id: str) -> Iterator[Output]:
@@ -32,7 +33,7 @@ class _Replay:
     def __init__(self, session_id: str) -> None:
         self._events: list[Output] = []
         self._reporter = Reporter(self, {"id": None, "sessionId": session_id})
-        self._unshown: dict[int, str] = {}  # a queued prompt is shown when its turn comes
+        self._unshown: dict[int, PromptRecord] = {}  # a queued one is shown when its turn comes
         self._ids: dict[int, str] = {}
         self._partial: list[str] = []
         self._open: dict[str, set[str]] = {}  # each subagent's calls that have no result yet
@@ -49,8 +50,10 @@ class _Replay:
 
     def feed(self, record: Record) -> None:
         if record["kind"] == "prompt":
-            self._unshown[record["prompt"]] = record["text"]
+            self._unshown[record["prompt"]] = record
             self._ids[record["prompt"]] = record["id"]
+        elif record["kind"] == "removed":
+            self._unshown.pop(record["prompt"], None)
         elif record["kind"] == "partial":
             self._partial.append(record["text"])
         elif record["kind"] == "compaction":
@@ -76,9 +79,11 @@ class _Replay:
 
     def _show_prompt(self, number: int) -> None:
         self._reporter.address["id"] = self._ids.get(number)
-        if number in self._unshown:
+        if prompt := self._unshown.pop(number, None):
             self._reporter.accepted(number)
-            self._reporter.user_message(number, self._unshown.pop(number), steer=False)
+            self._reporter.user_message(
+                number, prompt["text"], steer=False, attachments=prompt.get("attachments")
+            )
 
     def _message(self, record: MessageRecord) -> None:
         message, reporter = record["message"], self._reporter
@@ -118,7 +123,10 @@ def markdown(records: Iterable[Record], session_id: str) -> str:
     for event in events(records, session_id):
         match event["type"], event.get("subtype"):
             case "user_message", _:
-                parts.append(f"\n\n## User\n\n{event['text']}\n\n## Assistant\n\n")
+                parts.append(f"\n\n## User\n\n{event['text']}")
+                if attached := ", ".join(map(attachment_name, event.get("attachments", ()))):
+                    parts.append(f"\n\n*Attached: {attached}*")
+                parts.append("\n\n## Assistant\n\n")
             case "assistant", "text":
                 parts.append(event["text"])
             case "tool_use_begin", _:

@@ -20,6 +20,7 @@ class SavedSession:
 
     def __init__(self, records: Iterable[Record] = ()) -> None:
         self.cwd: str | None = None
+        self.title: str | None = None
         self.settings: Settings | None = None
         self.options: SavedOptions = {}
         self.allowed: list[str] = []
@@ -46,6 +47,8 @@ class SavedSession:
     def _note(self, record: Record) -> Record:
         if record["kind"] == "session":
             self.cwd = self.cwd or record["cwd"]
+        elif record["kind"] == "title":
+            self.title = record["text"]
         elif record["kind"] == "settings":
             self.settings = record["settings"]
         elif record["kind"] == "options":
@@ -59,6 +62,6 @@ class SavedSession:
             self._unfinished[record["prompt"]] = record["text"]
         elif record["kind"] == "message" and record.get("origin") == "prompt":
             self._unfinished[record["prompt"]] = None
-        elif record["kind"] == "done":
+        elif record["kind"] == "done" or record["kind"] == "removed":
             self._unfinished.pop(record["prompt"], None)
         return record

@@ -16,6 +16,7 @@ from lurus_server.core.waiting import step_aside
 from lurus_server.sandbox.kinds import sandbox_kind
 from lurus_server.session.consent import not_trusted
 from lurus_server.session.prompt import Preface, PromptRun
+from lurus_server.storage.titles import given_title
 
 if TYPE_CHECKING:
     from collections.abc import AsyncIterator, Awaitable, Callable
@@ -51,6 +52,7 @@ class Session:
         self.closed = trio.Event()
         self.closing = False
         self.settings: Settings = saved.settings or {}
+        self.title = given_title(journal.path) or saved.title  # as the client last heard it
         self._project = project
         self._source = "resume" if saved.cwd else "startup"
         self._last_prompt = saved.last_prompt
@@ -104,6 +106,7 @@ class Session:
             "tools": [spec["name"] for spec in specs],
             "sandbox": sandbox_kind(),
             **(context.size() if context.history.epoch.messages else {}),
+            **({"title": self.title} if self.title else {}),
         }
         event.pop("parentToolUseId", None)  # the state is the session's, whoever changed it
         reporter.emit(event)
@@ -131,14 +134,14 @@ class Session:
         number, request = self._last_prompt + 1, prompt.request
         context = self.new_context(prompt.reporter, request.get("maxCostUsd"))
         run = PromptRun(context, prompt, number, self.preface)
-        records: list[Record] = [
-            {"kind": "prompt", "prompt": number, "id": request["id"], "text": request["text"]},
-        ]
+        records: list[Record] = [prompt.record(number)]
+        title = given_title(self.journal.path) or self.title or one_line(request["text"], 80)
         if number == 1:
-            records.insert(0, {"kind": "title", "text": one_line(request["text"], 80)})
+            records.insert(0, {"kind": "title", "text": title})
         self.journal.append(*records)
-        self._last_prompt = number
-        prompt.reporter.accepted(number)
+        self._last_prompt = prompt.number = number
+        prompt.reporter.accepted(number, title if title != self.title else None)
+        self.title = title
         self._add(_Queued(run.run, prompt.scope, prompt, context.mode_switch))
 
     @contextlib.asynccontextmanager
@@ -168,6 +171,19 @@ class Session:
     def cancel(self) -> None:
         for each in self._queue:
             each.scope.cancel()
+
+    def cancel_prompt(self, id_: str) -> None:
+        """End one prompt. If it has not begun, it leaves the queue and the history at once."""
+        for place, each in enumerate(self._queue):
+            if (prompt := each.prompt) and prompt.request["id"] == id_:
+                if place:
+                    self.journal.append({"kind": "removed", "prompt": prompt.number})
+                    del self._queue[place]
+                    prompt.refuse(None)
+                prompt.scope.cancel()
+                return
+        problem = f"No prompt with the id {id_!r} is running or queued in this session."
+        raise LurusError("not_running", f"{problem} It may have ended already.")
 
     def close_when_idle(self) -> None:
         self.closing = True

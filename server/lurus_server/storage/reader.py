@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from pathlib import Path
 
     from lurus_server.core.conversation import ToolResultBlock
-    from lurus_server.storage.records import Record
+    from lurus_server.storage.records import Record, RewindRecord
 
 _MAX_DEPTH = codec.MAX_DEPTH + 20  # a record wraps values of the greatest depth
 _QUICK_BYTES = 1 << 20
@@ -66,6 +66,20 @@ class JournalReader:
 
     def __del__(self) -> None:
         self._file.close()
+
+    def hide_from(self, number: int) -> RewindRecord:
+        """Read on as if rewound to before that prompt, and return the record that says so."""
+        marks = [
+            (r["prompt"], r["kind"])
+            for r in self
+            if r["kind"] == "prompt" or r["kind"] == "removed"
+        ]
+        if (number, "prompt") not in marks or (number, "removed") in marks:
+            problem = f"The session has no prompt number {number}."
+            raise LurusError("not_found", f"{problem} Take a `promptNumber` from its history.")
+        last = max(marks)[0]
+        self._rewinds.append((self.size, range(number, last + 1)))  # after every line
+        return {"kind": "rewind", "first": number, "last": last}
 
     def lines(self) -> Iterator[bytes]:
         """Yield every whole line, rewound or not."""

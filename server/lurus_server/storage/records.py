@@ -10,7 +10,7 @@ from pydantic import Field
 from typing_extensions import TypedDict
 
 from lurus_protocol.common import Json, Settings
-from lurus_protocol.events import Outcome, Todo
+from lurus_protocol.events import AttachmentEntry, Outcome, Todo
 from lurus_protocol.requests import RunOptions
 from lurus_server.core.conversation import Message, ShownEdit, ToolSpec
 
@@ -25,7 +25,7 @@ class Header(TypedDict):
 
 
 class TitleRecord(TypedDict):
-    """The session's title. It stands before the first prompt, where a listing finds it."""
+    """The title until a rename. It stands before the first prompt, where a listing finds it."""
 
     kind: Literal["title"]
     text: str
@@ -88,6 +88,13 @@ class PromptRecord(_OfPrompt):
     kind: Literal["prompt"]
     id: str
     text: str
+    attachments: NotRequired[list[AttachmentEntry]]
+
+
+class RemovedRecord(_OfPrompt):
+    """The prompt was taken out of the queue before it began."""
+
+    kind: Literal["removed"]
 
 
 class EpochRecord(_OfPrompt):
@@ -179,6 +186,6 @@ Record = Annotated[
     | Header | TitleRecord | SettingsRecord | RewindRecord | PromptRecord | EpochRecord
     | MessageRecord | SubagentRecord | PartialRecord | ClearingRecord
     | CompactionRecord | EditRecord | DoneRecord
-    | TodosRecord,
+    | TodosRecord | RemovedRecord,
     Field(discriminator="kind"),
 ]  # fmt: skip

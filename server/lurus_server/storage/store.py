@@ -17,7 +17,7 @@ import trio
 
 from lurus_protocol.errors import LurusError
 from lurus_server.core.files import make_private_folder, storing
-from lurus_server.storage import leftovers
+from lurus_server.storage import leftovers, titles
 from lurus_server.storage.journal import JOURNAL_VERSION, Journal, digest
 
 if TYPE_CHECKING:
@@ -56,6 +56,8 @@ class Store:
                     journal.write(line)
                 with storing(journal.snapshots), contextlib.suppress(FileNotFoundError):
                     shutil.copytree(source.path.with_suffix(".files"), journal.snapshots)
+                if title := titles.given_title(source.path):
+                    titles.give_title(journal.path, title)
         except LurusError:
             self.remove(journal)
             raise
@@ -74,18 +76,21 @@ class Store:
             return entry["sessionId"]
         raise LurusError("session_not_found", f"{root} has no session yet. Start a new one.")
 
-    def entries(self, root: Path | None) -> Iterator[SessionEntry]:
+    def entries(self, root: Path | None, query: str = "") -> Iterator[SessionEntry]:
         """List sessions, newest first. A journal is opened only when its entry is asked for."""
         folders = [str(self._of_project(root))] if root else [e.path for e in _scan(self._folder)]
-        files = []
+        files, renamed = [], set()
         for file in (file for folder in folders for file in _scan(folder)):
             if file.name.endswith(".jsonl"):
                 try:
                     files.append((file.stat().st_mtime, file.name, file.path))
                 except OSError:  # deleted meanwhile
                     continue
+            elif file.name.endswith(titles.SUFFIX):
+                renamed.add(file.name.removesuffix(titles.SUFFIX))
         files.sort(reverse=True)
-        return filter(None, (_entry(*file) for file in files))
+        words = query.casefold().split()
+        return filter(None, (_listed(file, renamed, words) for file in files))
 
     async def delete(self, session_id: str) -> None:
         journal = Journal(self.find(session_id))
@@ -96,6 +101,7 @@ class Store:
     def remove(self, journal: Journal) -> None:
         with contextlib.closing(journal), storing(journal.path):
             journal.path.unlink(missing_ok=True)
+            journal.path.with_suffix(titles.SUFFIX).unlink(missing_ok=True)
             shutil.rmtree(journal.snapshots, ignore_errors=True)
             with os.scandir(journal.path.parent) as others:
                 if not any(other.name.endswith(".jsonl") for other in others):
@@ -159,6 +165,19 @@ def _scan(folder: Path | str) -> list[os.DirEntry[str]]:
             return list(os.scandir(folder))
         except (FileNotFoundError, NotADirectoryError):
             return []
+
+
+def _listed(
+    file: tuple[float, str, str], renamed: set[str], words: list[str]
+) -> SessionEntry | None:
+    entry, path = _entry(*file), file[2]
+    if entry and entry["sessionId"] in renamed:
+        entry["title"] = titles.given_title(path) or entry["title"]
+    if entry and words:
+        from lurus_server.storage.search import search
+
+        return search(path, entry, words)
+    return entry
 
 
 def _entry(updated: float, name: str, path: str) -> SessionEntry | None:
