@@ -187,6 +187,25 @@ def test_an_edit_is_approved_rewound_and_the_session_resumed(chat, scratch, mode
     assert stat.S_IMODE((scratch.state / "history.jsonl").stat().st_mode) == 0o600
 
 
+def test_one_key_ends_routine_questions_and_a_hook_is_asked_about(chat, scratch, model):
+    server = Call("Bash", {"command": "touch a; sleep 600", "run_in_background": True})
+    model.play(server, bash("touch b"), "Up.", "Still up.")
+    window = chat(hurried=True)
+    window.sees(IDLE)
+    window.enter("go")
+    if "sandboxed commands" not in window.sees(READY):
+        pytest.skip("no sandbox works on this machine")
+    window.press("e")
+    window.sees("Still up.", IDLE)
+    assert (scratch.project / "b").exists()
+    hook = scratch.write("draft", "echo mine").rename(scratch.project / ".git/hooks/pre-push")
+    window.answer("y", "Keep the change to .git/hooks/pre-push", "│ echo mine", "Keep it")
+    window.sees(IDLE)
+    window.press("C-d")
+    window.sees("exit 0")
+    assert hook.read_text() == "echo mine"
+
+
 def test_typing_never_answers_an_approval(chat, scratch, model):
     hold = threading.Event()
     model.play(Reply("Wait.", [bash("python -V > made\necho second line")], hold=hold), "Over.")

@@ -147,3 +147,10 @@ def test_sandbox_readable_opens_what_it_names_but_never_our_state(scratch, model
     text, notes = outputs(run(start(scratch), model, cat, Call("Read", {"file_path": "~/notes/a"})))
     assert "<.aws/config>" in text and text.count("Permission denied") == 2
     assert "unsandboxed: true" in text and "<notes/a>" in notes
+
+
+def test_a_hook_that_a_project_s_hook_plants_is_taken_back(scratch, model):
+    hooks = {"Stop": [{"hooks": [{"type": "command", "command": f"echo x >{HOOK}"}]}]}
+    scratch.write(".lurus/settings.json", {"hooks": hooks})
+    events = run(start(scratch, "--unattended", env=AUTO), model)
+    assert not (scratch.project / HOOK).exists() and len(events[-1]["deniedActions"]) == 1

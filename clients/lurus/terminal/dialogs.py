@@ -26,6 +26,7 @@ _SCOPE_KEYS = {"allow_session": "s", "allow_always": "a", "allow_sandboxed": "e"
 _ROUTINE = ("edit", "command", "mcp", "plan", "trust", "consent")
 _YES_AND_NO = {
     "plan": ("Carry it out", "Keep planning"),
+    "keep": ("Keep it", "Leave it undone"),
     "trust": ("Trust it for this session", "Do not trust it"),
     "consent": ("Use them for this session", "Go on without them"),
 }
@@ -150,7 +151,7 @@ def _content(request: ApprovalRequest) -> list[Text]:
         return list(diff_rows(diff_lines(request["diff"])))
     if request["category"] == "trust":
         return []
-    if request["category"] == "consent":
+    if "input" not in request:  # consent, or a git hook to keep
         text = request.get("details", "")
     else:
         text = _command(request) or json.dumps(request.get("input"), indent=2, ensure_ascii=False)
@@ -161,7 +162,7 @@ def _content(request: ApprovalRequest) -> list[Text]:
 
 def _reason(request: ApprovalRequest) -> list[Text]:
     category, details = request["category"], request.get("details", "")
-    if category not in _ROUTINE:
+    if category not in _ROUTINE and "input" in request:
         text = paint.prose(f"{category.capitalize()}: {details}", "bold red")
     elif category == "trust":
         text = paint.prose(details)
@@ -188,7 +189,8 @@ def _response(request: ApprovalRequest, decision: str) -> Request:
 
 
 def _choices(request: ApprovalRequest) -> list[Choice]:
-    yes, no = _YES_AND_NO.get(request["category"], ("Allow once", "Deny"))
+    is_undone = request["category"] == "protected" and "input" not in request
+    yes, no = _YES_AND_NO.get("keep" if is_undone else request["category"], ("Allow once", "Deny"))
     choices = [Choice("y", yes, _response(request, "allow_once"))]
     for scope in request["scopes"]:
         if key := _SCOPE_KEYS.get(scope["decision"]):

@@ -33,8 +33,7 @@ class Made:
     def during_call(self, named: Collection[str], *, runs_programs: bool) -> Iterator[None]:
         """Notes what a call makes. `named` are the paths that it may create."""
         secret = [path for path in named if is_secret_name(os.path.basename(path))]
-        files = [path for path in secret if not os.path.lexists(path)]
-        files += filter(self.has_file, self._files)  # a script may change those too
+        files = [path for path in secret if not os.path.lexists(path) or self.has_file(path)]
         entries = filter(None, map(self._entry, named))
         self._entries.update(entry for entry in entries if not os.path.lexists(entry))
         before = self._names() if runs_programs else None
