@@ -22,6 +22,7 @@ TARGETS = (
     "extensions",
     "mcp_servers",
     "tools",
+    "network",
 )
 HANG_SECONDS = 10  # of CPU, for what should take milliseconds
 

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 import trio
 
 from lurus_server.core.logs import log
-from lurus_server.network.lock_files import locked_hosts
+from lurus_server.network.lock_files import LockFiles
 from lurus_server.network.questions import Questions
 from lurus_server.network.variables import PROXIES, lead_to_proxy, lead_to_stand_ins
 from lurus_server.policy.access import Verdict
@@ -36,9 +36,6 @@ _UNPROXIED = (
     "it use the proxy, or tell the user that it needs --allow-host '*'.]"
 )
 
-# By project, as they were before this daemon's first command there, which could commit others.
-_locked: dict[Path, frozenset[str]] = {}
-
 
 class Network:
     def __init__(
@@ -54,6 +51,7 @@ class Network:
         self.secrets, self.cache, self.home = secrets, cache, workspace.user_home
         self.has_jobs = has_jobs
         self.questions = Questions(self._judge, has_jobs)
+        self._lock_files = LockFiles(workspace.root, cache, nursery)
         self.is_open = policy.allows_every_host()
         self._lent_for: dict[str, Access] = {}  # the credential whose grant includes each host
         self._contacted: set[str] = set()  # since the last result
@@ -94,8 +92,8 @@ class Network:
 
     async def prepare(self, env: dict[str, str], command: str) -> None:
         """Leads a command that is about to start to the proxy and to the user's credentials."""
+        await self._lock_files.hosts()
         if not self.is_open:
-            await self._read_lock_files()
             lead_to_proxy(env, self._proxy_port)
         lead_to_stand_ins(env, self._credentials_address, self.home, has_gh=self._has_gh)
         if os.path.exists(f"{self.home}/.netrc"):
@@ -123,16 +121,11 @@ class Network:
     def _judge(self, access: Access) -> Verdict:
         return self._policy.judge(access, "agent")
 
-    async def _read_lock_files(self) -> None:
-        if (root := self._workspace.root) not in _locked:
-            _locked.setdefault(root, await locked_hosts(root))
-
     async def has_packages(self, host: str) -> bool:
         """Tells whether a lock file names a host, or it is one of the user's registries."""
         from lurus_server.network.registries import registries_in
 
-        await self._read_lock_files()
-        known = host in _locked[self._workspace.root]
+        known = host in await self._lock_files.hosts()
         return known or await registries_in(self.cache).include(host, self._workspace)
 
     def _may_connect(self, address: IPv4Address | IPv6Address, port: int) -> bool:
