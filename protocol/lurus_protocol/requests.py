@@ -186,6 +186,8 @@ class SessionOptions(RunOptions, total=False):
     """Start a new session from a copy of this one."""
     forkBefore: Count
     """With `fork`: leave out the prompt with this `promptNumber`, and all later ones."""
+    newSessionId: Annotated[str, Field(pattern=r"^[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$")]
+    """An unused UUID for a new session or a fork, if you must name it before it opens."""
     settings: Settings
     persist: bool
     """Whether a new session saves `settings` as the user's defaults. Default: true."""

@@ -36,13 +36,13 @@ def test_edits_are_shown_approved_and_replayed(start, scratch, model):
     model.play(Reply("Fixing. ", [FIX], thinking="Hm."), write, "Done")
     editor = start()
     session = editor.new()
-    assert editor.prompt(session, "Fix add", "allow_session") == "end_turn"
+    assert editor.prompt(session, "Fix add", "allow_always") == "end_turn"
     assert path.read_text() == FIXED
-    assert (editor.said(), editor.said("agent_thought_chunk")) == ("Fixing. Done", "Hm.")
+    assert (editor.said(), editor.said("agent_thought_chunk")) == ("Fixing. \n\nDone", "Hm.")
     whole = {"type": "diff", "path": str(path), "oldText": BROKEN, "newText": FIXED}
     (asked,) = editor.params(PERMISSION)
     assert (asked["toolCall"]["kind"], asked["toolCall"]["content"]) == ("edit", [whole])
-    assert [o["optionId"] for o in asked["options"]] == ["allow_once", "allow_session", "deny"]
+    assert [o["optionId"] for o in asked["options"]] == ["allow_once", "allow_always", "deny"]
     call = editor.updates("tool_call")[0]
     assert (call["title"], call["locations"]) == ("Edit calc.py", [{"path": str(path)}])
     edited, written = (u for u in editor.updates("tool_call_update") if u["status"] == "completed")
@@ -55,7 +55,7 @@ def test_edits_are_shown_approved_and_replayed(start, scratch, model):
     (entry,) = later.call("session/list", cwd=later.cwd)["sessions"]
     assert (entry["sessionId"], entry["title"]) == (session, "Fix add")
     later.open("session/load", sessionId=session)
-    assert (later.said("user_message_chunk"), later.said()) == ("Fix add", "Fixing. Done")
+    assert (later.said("user_message_chunk"), later.said()) == ("Fix add", "Fixing. \n\nDone")
     (hunk,) = later.updates("tool_call_update")[0]["content"]
     assert (hunk["oldText"], hunk["newText"]) == (BROKEN[14:], FIXED[14:])
     assert later.call("session/close", sessionId=session) == {}
@@ -75,7 +75,7 @@ def test_a_command_is_shown_whole_and_its_output_is_live(start, scratch, model):
     editor = start()
     id_ = editor.begin(editor.new())
     request = editor.asked()
-    assert command in request["params"]["toolCall"]["content"][0]["content"]["text"]
+    assert request["params"]["toolCall"]["title"] == command
     editor.choose(request, "allow_once")
     editor.until(lambda message: "````\\n```early\\n````" in json.dumps(message))
     scratch.write("go", "")
@@ -146,7 +146,7 @@ def test_a_first_run_asks_for_trust_and_consent_in_the_first_prompt(start, scrat
     assert (editor.response(id_), model.requests) == ({"stopReason": "cancelled"}, [])
 
     ids = [editor.begin(session, "First"), editor.begin(session, "Second")]
-    editor.response(ids[0], "allow_always", "allow_once")
+    editor.response(ids[0], "allow_once", "allow_once")
     assert editor.response(ids[1]) == {"stopReason": "end_turn"}
     trust, consent = (asked["toolCall"] for asked in editor.params(PERMISSION)[-2:])
     assert (trust["title"], trust["kind"]) == (f"Trust {scratch.project}", "other")
@@ -158,15 +158,15 @@ def test_a_first_run_asks_for_trust_and_consent_in_the_first_prompt(start, scrat
 
     id_, request = editor.begin(other), editor.asked()
     editor.call("session/set_mode", sessionId=other, modeId="ask")
-    editor.choose(request, "deny")
-    assert editor.response(id_) == {"stopReason": "end_turn"}
+    editor.choose(request, "allow_once")
+    assert editor.response(id_, "deny") == {"stopReason": "end_turn"}
     assert "Skipped the project's settings" in editor.said(session=other)
     assert "Edit" not in model.requests[-1].tools
     editor.close()
     later = start(trust=False)
     later.open("session/load", sessionId=session)
     assert later.said("user_message_chunk") == "FirstSecond"
-    assert later.prompt(session, "Go", "allow_once") == "end_turn"
+    assert later.prompt(session, "Go", "allow_once", "allow_once") == "end_turn"
 
 
 def test_a_missing_login_asks_for_authentication(start, scratch, model, at_terminal):

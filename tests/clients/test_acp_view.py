@@ -5,6 +5,7 @@ import json
 from hypothesis import given
 from hypothesis import strategies as st
 
+from lurus.acp.abilities import Abilities
 from lurus.acp.calls import hunks
 from lurus.acp.editor import Editor
 from lurus.acp.view import View
@@ -24,7 +25,7 @@ def test_a_hunk_gives_back_both_texts(before, after):
 
 @needs_node_modules
 def test_a_download_is_one_call_that_changes_with_each_percent():
-    editor = Editor()
+    editor = Editor(Abilities())
     view = View(editor, "s", "/")
     for completed in (0, 1, 500, 1000):
         event = {"type": "system", "subtype": "progress", "label": "Fetching", "total": 1000}

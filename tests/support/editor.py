@@ -35,7 +35,7 @@ def official(method, *endings):
 
 
 class Editor:
-    def __init__(self, scratch, flags, env, abilities):
+    def __init__(self, scratch, flags, env, abilities, name):
         self.cwd = str(scratch.project)
         self.stderr = scratch.folder / f"acp-{id(self)}.log"
         with self.stderr.open("wb") as stderr:
@@ -50,7 +50,11 @@ class Editor:
         self.seen, self._methods, self._ids = [], {}, itertools.count(1)
         self._lines = queue.Queue()
         threading.Thread(target=self._pump, daemon=True).start()
-        self.hello = self.call("initialize", protocolVersion=1, clientCapabilities=abilities)
+        self.serves = {}  # by method, a function from the parameters to the result
+        about = {"clientInfo": {"name": name, "version": "1"}} if name else {}
+        self.hello = self.call(
+            "initialize", protocolVersion=1, clientCapabilities=abilities, **about
+        )
 
     def _pump(self):
         with self.process.stdout as lines:
@@ -77,6 +81,8 @@ class Editor:
         elif "result" in message:
             official(self._methods[message["id"]], "Response").validate(message["result"])
         self.seen.append(message)
+        if serve := self.serves.get(message.get("method")):
+            self.write({"id": message["id"], "result": serve(message["params"])})
         return message
 
     def until(self, wanted):
@@ -151,7 +157,8 @@ class Editors(contextlib.ExitStack):
         super().__init__()
         self._scratch = scratch
 
-    def __call__(self, *flags, trust=True, env=None, abilities=None):
-        editor = Editor(self._scratch, [*flags, *["--trust"] * trust], env, abilities or {})
+    def __call__(self, *flags, trust=True, env=None, abilities=None, name=None):
+        flags = [*flags, *["--trust"] * trust]
+        editor = Editor(self._scratch, flags, env, abilities or {}, name)
         self.callback(editor.close)
         return editor

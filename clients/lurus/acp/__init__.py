@@ -2,8 +2,9 @@
 
 It owns stdin and stdout, and reaches the daemon only through `lurus.client.asynchronous`. `bridge`
 runs the asyncio loop. `editor` is the JSON-RPC end and starts a task for each request; `link` is
-the daemon's end. `methods` serves the requests, `session` follows one conversation and `opening`
-opens it. `view`, `calls`, `choices` and `content` translate values.
+the daemon's end. `methods` serves the requests, and `session` follows one conversation, with
+`opening`, `commands` and `buffers`. `view`, `calls`, `permissions`, `choices` and `content`
+translate values, as far as the editor's `abilities` go.
 
 Effects keep the order of the lines that caused them: `editor` and `link` each read in one loop, and
 let the task that a line wakes run before they take the next line.

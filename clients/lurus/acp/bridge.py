@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 import anyio
 
+from lurus.acp.abilities import Abilities
 from lurus.acp.editor import Editor
 from lurus.acp.link import Link
 from lurus.acp.methods import Methods
@@ -41,7 +42,7 @@ def serve(daemon: Daemon, daemon_flags: list[str], options: Namespace) -> None:
 
 
 async def _serve(daemon: Daemon, daemon_flags: list[str], options: Namespace) -> None:
-    editor = Editor()
+    editor = Editor(Abilities())
     link = Link(daemon, daemon_flags, editor)
     try:
         async with link.tasks as tasks:

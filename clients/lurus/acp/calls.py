@@ -11,6 +11,7 @@ from lurus.shared.progress import describe_call
 
 if TYPE_CHECKING:
     from lurus.acp.editor import Json
+    from lurus_protocol.events import JobEntry
 
 _KINDS = {
     "Read": "read",
@@ -21,7 +22,6 @@ _KINDS = {
     "Grep": "search",
     "Glob": "search",
     "Bash": "execute",
-    "Job": "execute",
     "Agent": "think",
     "ExitPlanMode": "switch_mode",
 }
@@ -30,6 +30,10 @@ _KINDS = {
 def describe(name: str, input_: Json, cwd: str) -> Json:
     kind = _KINDS.get(name, "other")
     title = safe_text(describe_call(name, input_), one_line=True)
+    if name == "Bash":  # editors draw this title as the command line
+        title = title.removeprefix("Bash ")
+    elif name == "Job":
+        title = f"{'Stop' if input_.get('stop') else 'Read'} job {input_.get('id')!r:.20}"
     fields: Json = {"title": title, "name": name, "kind": kind, "rawInput": input_}
     path = input_.get("file_path", input_.get("path"))
     if kind in ("read", "edit", "search") and isinstance(path, str):
@@ -48,10 +52,24 @@ def prose(text: str) -> Json:
     return {"type": "content", "content": {"type": "text", "text": text}}
 
 
-def verbatim(text: str) -> Json:
+def escaped(text: str) -> str:
+    """Escape whatever would make Markdown of a sentence: it could hide text, or load an image."""
+    return re.sub(r"[\\`*\[\]<&~]|(?<![^\W_])_|^[#>+=|-]", r"\\\g<0>", safe_text(text), flags=re.M)
+
+
+def plain(text: str) -> Json:
+    return prose(escaped(text))
+
+
+def job_title(job: JobEntry) -> str:
+    state = f"exit code {job['exitCode']}" if job["state"] == "exited" else job["state"]
+    return safe_text(f"Job {job['job']} ({state}): {job['command']}", one_line=True)
+
+
+def verbatim(text: str, language: str = "") -> Json:
     """Wrap text in a code fence, since in the editor's Markdown it could hide or load an image."""
     fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
-    return prose(f"{fence}\n{safe_text(text).rstrip()}\n{fence}")
+    return prose(f"{fence}{language}\n{safe_text(text).rstrip()}\n{fence}")
 
 
 def diff(path: str, before: str | None, after: str) -> Json:

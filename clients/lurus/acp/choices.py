@@ -9,6 +9,7 @@ from lurus_protocol.flags import SESSION_FLAGS
 
 if TYPE_CHECKING:
     from lurus.acp.editor import Json
+    from lurus_protocol.results import ModelEntry
 
 _MODES = {
     "agent": "Edits files and runs commands, with your approval",
@@ -20,11 +21,17 @@ _SELECTS = {  # each setting's label and ACP category
     "model": ("Model", "model"),
     "effort": ("Effort", "thought_level"),
     "thinkingMode": ("Thinking", "model_config"),
+    "approvals": ("Approvals", "_approvals"),
+}
+_NAMES = {  # a picker shows only its current value, which must speak for itself
+    "thinkingMode": {"on": "Thinking on", "off": "Thinking off"},
+    "approvals": {"ask": "Ask first", "sandboxed": "Ask only beyond the sandbox"},
 }
 _VALUES = {
     "mode": tuple(_MODES),
     "effort": SESSION_FLAGS["--effort"]["choices"],
     "thinkingMode": SESSION_FLAGS["--thinking-mode"]["choices"],
+    "approvals": SESSION_FLAGS["--approvals"]["choices"],
 }
 
 
@@ -33,17 +40,37 @@ def modes(settings: Json) -> Json:
     return {"currentModeId": settings["mode"], "availableModes": offered}
 
 
-def config_options(settings: Json, models: list[str]) -> list[Json]:
+def config_options(settings: Json, models: list[ModelEntry]) -> list[Json]:
     options = []
     for name, (label, category) in _SELECTS.items():
         if current := settings.get(name):
             if name == "model":
-                values = [{"value": v, "name": v} for v in sorted({current, *models})]
+                values = _model_values(current, models)
             else:
-                values = [{"value": v, "name": v.title()} for v in _VALUES[name]]
+                names = _NAMES.get(name, {})
+                values = [{"value": v, "name": names.get(v, v.title())} for v in _VALUES[name]]
             about = {"id": name, "name": label, "category": category, "type": "select"}
             options.append({**about, "currentValue": current, "options": values})
     return options
+
+
+def _model_values(current: str, models: list[ModelEntry]) -> list[Json]:
+    about = {current: ""} | {model["name"]: _describe(model) for model in models}
+    return [
+        {"value": name, "name": name, **({"description": about[name]} if about[name] else {})}
+        for name in sorted(about)
+    ]
+
+
+def _describe(model: ModelEntry) -> str:
+    window, prices, efforts = model["contextWindow"], model["prices"], model["efforts"]
+    facts = [
+        window and f"{window:,} tokens",
+        prices and f"${prices['input']:g} in, ${prices['output']:g} out per million",
+        model["vision"] and "images",
+        efforts and f"effort {', '.join(efforts)}",
+    ]
+    return " · ".join(str(fact) for fact in facts if fact)
 
 
 def check_choice(name: str, value: str) -> None:

@@ -14,6 +14,8 @@ if TYPE_CHECKING:
 
     from anyio.abc import TaskGroup
 
+    from lurus.acp.abilities import Abilities
+
 Json = dict[str, Any]
 Answer = asyncio.Future[Any]
 """The editor's result for a request of ours. Whoever sets it first withdraws the request."""
@@ -48,7 +50,7 @@ def resolve(answer: Answer | None, result: object = None) -> None:
 
 
 class Editor:
-    def __init__(self) -> None:
+    def __init__(self, abilities: Abilities) -> None:
         self.outgoing = bytearray()
         self.has_output = asyncio.Event()
         self._all_written = asyncio.Event()
@@ -56,7 +58,7 @@ class Editor:
         self.on_notification: Callable[[str, Json], None] = lambda *_: None
         self.serving: dict[object, tuple[str, Json]] = {}
         """The method and parameters of each request that has no response yet, by its id."""
-        self.shows_notices = False
+        self.abilities = abilities
         self._lines = codec.LineSplitter()
         self._asked: dict[int, Answer] = {}
         self._count = 0

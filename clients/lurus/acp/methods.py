@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import os
+import sys
 import time
+import uuid
 from typing import TYPE_CHECKING, Any
 
 from lurus.acp import content
+from lurus.acp.abilities import abilities_of
 from lurus.acp.editor import Editor, Json, field
-from lurus.acp.opening import attempt, reserve_id, settings_in
+from lurus.acp.opening import lacks_consent, session_options, settings_in
 from lurus.acp.session import Session
 from lurus.client.core import error_of
 from lurus.shared import console
@@ -22,13 +25,16 @@ if TYPE_CHECKING:
     from argparse import Namespace
 
     from lurus.acp.link import Link
+    from lurus_protocol.results import ModelEntry
 
 _CAPABILITIES = {
     "loadSession": True,
     "promptCapabilities": {"image": True, "embeddedContext": True},
     "mcpCapabilities": {"http": True},
     "sessionCapabilities": {
-        name: {} for name in ("list", "resume", "close", "delete", "additionalDirectories")
+        **{name: {} for name in ("list", "resume", "close", "delete", "additionalDirectories")},
+        "title": {},
+        "systemPrompt": {"mode": {"override": {}}},
     },
 }
 
@@ -42,7 +48,7 @@ class Methods:
         self._sessions: dict[str, Session] = {}
         self._is_first = True
         self._has_left = False
-        self._models: list[str] = []
+        self._models: list[ModelEntry] = []
         self._listed: set[str] = set()  # providers
         link.on_event = self._route
         editor.on_notification = self._notified
@@ -55,6 +61,7 @@ class Methods:
             "session/list": self._list,
             "session/close": self._close,
             "session/delete": self._delete,
+            "session/set_title": self._set_title,
             "session/set_mode": self._set_mode,
             "session/set_config_option": self._set_option,
             "session/prompt": self._prompt,
@@ -68,19 +75,12 @@ class Methods:
 
     async def _initialize(self, params: Json) -> Json:
         field(params, "protocolVersion", int)
-        abilities = field(params, "clientCapabilities", dict, {})
-        notices = field(abilities, "session", dict, {}).get("notices")
-        self._editor.shows_notices = notices is not None
-        login: Json = {"id": "login", "name": "Log in to a model provider"}
-        if field(abilities, "auth", dict, {}).get("terminal") is True:
-            login |= {"type": "terminal", "args": ["--login"]}
-        else:
-            login["description"] = "Run `lurus login` in a terminal, then choose this to go on."
+        self._editor.abilities = abilities_of(params)
         return {
             "protocolVersion": 1,
             "agentInfo": {"name": "lurus", "version": VERSION},
             "agentCapabilities": _CAPABILITIES,
-            "authMethods": [login],
+            "authMethods": [_login_method(field(params, "clientCapabilities", dict, {}))],
         }
 
     async def _authenticate(self, params: Json) -> Json:
@@ -92,7 +92,7 @@ class Methods:
 
     async def _new(self, params: Json) -> Json:
         warnings: list[str] = []
-        options = self._options(params, warnings)
+        options = session_options(params, self._flags, warnings.append)
         flags, is_first, self._is_first = self._flags, self._is_first, False
         try:
             resumed = await self._named_by_flags(options["cwd"]) if is_first else None
@@ -103,22 +103,24 @@ class Methods:
         except LurusError:
             self._is_first |= is_first  # the editor tries again, as after a login
             raise
+        session.announce()
         return {"sessionId": session.id, **session.state()}
 
     async def _load(self, params: Json, *, replay: bool) -> Json:
         id_, warnings = field(params, "sessionId", str), list[str]()
-        options = self._options(params, warnings)
+        options = session_options(params, self._flags, warnings.append)
         if not (session := self._sessions.get(id_)):
             session = await self._start(options, id_, warnings)
-        elif session.options != options and not session.prompts:
+        elif session.options != options and session.is_saved and not session.prompts:
             session.options, session.warnings = options, warnings
             await session.close()  # its next prompt opens it with the new servers and folders
-        if replay:
+        if replay and session.has_begun:
             request = {"type": "session_history", "sessionId": id_}
             for event in await self._link.paged(request, "events"):
                 session.view.show(event)
         if not session.prompts:
-            session.view.end_prompt()
+            session.view.end_prompt(is_open=session.is_open)
+        session.announce()
         return session.state()
 
     async def _list(self, params: Json) -> Json:
@@ -146,10 +148,17 @@ class Methods:
 
     async def _delete(self, params: Json) -> Json:
         id_ = field(params, "sessionId", str)
-        if id_ in self._sessions:
+        if session := self._sessions.get(id_):
             await self._close(params)
+            if not (session.has_begun and session.is_saved):
+                return {}
         await self._link.request({"type": "session_delete", "sessionId": id_})
         return {}
+
+    async def _set_title(self, params: Json) -> Json:
+        id_, title = field(params, "sessionId", str), field(params, "title", str)
+        request = {"type": "session_rename", "sessionId": id_, "title": title[:200]}
+        return {"title": (await self._link.request(request))["title"]}
 
     async def _set_mode(self, params: Json) -> Json:
         await self._session(params).choose("mode", field(params, "modeId", str))
@@ -188,14 +197,6 @@ class Methods:
             raise LurusError("session_not_found", f"{problem} Send `session/load` first.")
         return self._sessions[id_]
 
-    def _options(self, params: Json, warnings: list[str]) -> Json:
-        name = "additionalDirectories"
-        added = [content.folder(path, name) for path in field(params, name, list, [])]
-        cwd = content.folder(field(params, "cwd", str), "cwd")
-        servers = content.mcp_servers(field(params, "mcpServers", list, []), warnings.append)
-        folders = [*(self._flags.add_dir or ()), *added]
-        return {"cwd": cwd, "addDirs": folders, "mcpServers": servers}
-
     async def _named_by_flags(self, cwd: str) -> str | None:
         id_: str | None = self._flags.resume
         if flag_value(self._flags, "--continue"):
@@ -205,17 +206,24 @@ class Methods:
 
     async def _start(self, options: Json, resumed: str | None, warnings: list[str]) -> Session:
         link, cwd = self._link, options["cwd"]
-        tried = await attempt(link, options | ({"resume": resumed} if resumed else {}), {})
-        id_ = tried.session_id or resumed or await reserve_id(link, cwd)
-        session = Session(self._editor, link, id_, options, self._models)
-        session.settings = tried.settings or settings_in(
-            (await link.request({"type": "status", "cwd": cwd}))["settings"]
-        )
-        session.warnings = warnings if tried.undecided else warnings + tried.warnings
-        if tried.undecided:
-            history = await link.request({"type": "session_history", "sessionId": id_})
-            session.is_reserved = not history["events"]
-        self._sessions[id_] = session
+        session = Session(self._editor, link, resumed or str(uuid.uuid4()), options, self._models)
+        session.warnings, session.has_begun = warnings, bool(resumed)
+        session.is_saved = options.get("save", not self._flags.no_save)
+        try:
+            if not await lacks_consent(link, cwd, self._flags):
+                await session.open(can_ask=False)
+        except LurusError as error:
+            if error.code != "not_trusted":
+                raise
+        if not session.is_open:  # so find out now whatever else would fail its start
+            status = await link.request({"type": "status", "cwd": cwd})
+            chosen = settings_in(options.get("settings", {}))
+            if resumed:
+                await link.request({"type": "session_history", "sessionId": resumed})
+            elif status["problem"] and "model" not in chosen:
+                raise error_of(status["problem"])
+            session.settings = settings_in(status["settings"]) | chosen
+        self._sessions[session.id] = session
         provider = session.settings.get("model", "").partition("/")[0]
         link.tasks.start_soon(self._list_models, provider)
         return session
@@ -227,8 +235,22 @@ class Methods:
         self._listed.add(provider)
         request = {"type": "models", "provider": provider}
         try:
-            self._models.extend(await self._link.paged(request, "models"))
+            self._models.extend(await self._link.paged(request, "details"))
         except LurusError:  # many servers have no list
             return
         for session in self._sessions.values():
             session.publish_options()
+
+
+def _login_method(capabilities: Json) -> Json:
+    login: Json = {"id": "login", "name": "Log in to a model provider"}
+    if field(capabilities, "auth", dict, {}).get("terminal") is True:
+        login |= {"type": "terminal", "args": ["--login"]}
+    else:
+        login["description"] = "Run `lurus login` in a terminal, then choose this to go on."
+    if field(capabilities, "_meta", dict, {}).get("terminal-auth") is True:  # Zed's earlier form
+        home = {name: os.environ[name] for name in ("LURUS_HOME",) if name in os.environ}
+        run = {"command": os.path.abspath(sys.argv[0]), "args": ["login"], "env": home}
+        login["_meta"] = {"terminal-auth": {"label": "lurus login", **run}}
+        login["description"] = "Choose a provider, a key and a model in the terminal."
+    return login

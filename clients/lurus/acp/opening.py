@@ -1,79 +1,78 @@
-"""Opens the daemon's side of a session without ever leaving a trust or consent request open.
+"""Works out a session's options, and whether it can open before its first prompt.
 
-An editor cannot show a request about a session whose id it has not been told, and an open one
-would hold up every other session. So an attempt denies what the user has not decided yet, and
-reports it; the session asks during its first prompt, and tries again.
+An editor cannot show a question about a session whose id it has not been told. So a session that
+needs trust or consent gets its id at once, and opens in the daemon with its first prompt.
 """
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
-from lurus.shared.progress import warning_of
+from lurus.acp import content
+from lurus.acp.editor import Json, field
 from lurus_protocol.errors import LurusError
 
 if TYPE_CHECKING:
-    from lurus.acp.editor import Json
+    from argparse import Namespace
+    from collections.abc import Callable
+
     from lurus.acp.link import Link
-    from lurus_protocol.common import Decision
-    from lurus_protocol.events import ApprovalRequest
-    from lurus_protocol.results import Output
 
-    Decisions = dict[tuple[str, str], Decision]
-
-SETTINGS = ("model", "mode", "thinkingMode", "effort", "maxMode")
-
-
-class Attempt(NamedTuple):
-    session_id: str | None
-    """The session's id, or None where the project is not trusted."""
-    settings: Json
-    undecided: list[ApprovalRequest]
-    """The requests that the user has yet to decide. With any, the session is closed again."""
-    warnings: list[str]
+_SETTINGS = ("model", "mode", "thinkingMode", "effort", "maxMode", "approvals")
+_META_FIELDS = (
+    "settings", "approvals", "systemPrompt", "appendSystemPrompt", "builtinTools", "permissions",
+    "allowHosts", "passEnv", "webSearch", "save",
+)  # fmt: skip
 
 
-def subject(request: ApprovalRequest) -> tuple[str, str]:
-    """Return the key of a decision, which holds only for the content that was shown."""
-    return request["summary"], request.get("details", "")
+def settings_in(state: Json) -> Json:
+    return {name: state[name] for name in _SETTINGS if name in state}
 
 
-def settings_in(state: object) -> Json:
-    return {name: state[name] for name in SETTINGS if isinstance(state, dict) and name in state}
+def session_options(params: Json, flags: Namespace, warn: Callable[[str], None]) -> Json:
+    """Convert the parameters of `session/new`, `load` or `resume` to those of `session_start`."""
+    options = {
+        "cwd": content.folder(field(params, "cwd", str), "cwd"),
+        "mcpServers": content.mcp_servers(field(params, "mcpServers", list, []), warn),
+        **_from_meta(field(params, "_meta", dict, {})),
+    }
+    if params.get("systemPrompt") is not None:
+        options |= _system_prompt(field(params, "systemPrompt", dict))
+    name = "additionalDirectories"
+    if params.get(name) is not None:  # or else a resumed session keeps its own
+        added = [content.folder(path, name) for path in field(params, name, list)]
+        options["addDirs"] = [*(flags.add_dir or ()), *added]
+    return options
 
 
-async def attempt(link: Link, options: Json, decisions: Decisions) -> Attempt:
-    found = Attempt(None, {}, [], [])
+def _system_prompt(given: Json) -> Json:
+    name = {"append": "appendSystemPrompt", "override": "systemPrompt"}.get(
+        field(given, "mode", str)
+    )
+    blocks = field(given, "content", list)
+    if not (name and blocks and all(field(block, "type", str) == "text" for block in blocks)):
+        problem = "`systemPrompt` takes the `mode` `append` or `override`, and blocks of text."
+        raise LurusError("invalid_request", problem)
+    return {name: "\n\n".join(field(block, "text", str) for block in blocks)}
 
-    def listen(event: Output) -> None:
-        if event["type"] == "approval_request":
-            if subject(event) not in decisions:
-                found.undecided.append(event)
-            respond(link, event, decisions.get(subject(event), "deny"))
-        elif event["type"] == "system" and event["subtype"] == "init":
-            found.settings.update(settings_in(event))
-        elif warning := warning_of(event):
-            found.warnings.append(warning)
 
+def _from_meta(meta: Json) -> Json:
+    options = field(meta, "lurus", dict, {})
+    if unknown := [name for name in options if name not in _META_FIELDS]:
+        problem = f"`_meta.lurus` has no field {unknown[0]!r}."
+        raise LurusError("invalid_request", f"{problem} Use: {', '.join(_META_FIELDS)}.")
+    field(options, "settings", dict, {})
+    # The form that clients of Claude's ACP adapter send.
+    if isinstance(prompt := meta.get("systemPrompt"), dict):
+        return {"appendSystemPrompt": field(prompt, "append", str, ""), **options}
+    return options if prompt is None else {"systemPrompt": prompt, **options}
+
+
+async def lacks_consent(link: Link, cwd: str, flags: Namespace) -> bool:
+    if flags.no_project_config:
+        return False
     try:
-        id_ = (await link.request({"type": "session_start", **options}, listen))["sessionId"]
-    except LurusError as error:
-        if error.code == "not_trusted" and found.undecided:
-            return found
-        raise
-    if found.undecided:
-        await link.request({"type": "session_close", "sessionId": id_})
-    return found._replace(session_id=id_)
-
-
-async def reserve_id(link: Link, cwd: str) -> str:
-    """Store an empty session, in the one way that needs no trust."""
-    options = {"cwd": cwd, "projectConfig": False, "settings": {"mode": "ask"}}
-    id_: str = (await link.request({"type": "session_start", **options}))["sessionId"]
-    await link.request({"type": "session_close", "sessionId": id_})
-    return id_
-
-
-def respond(link: Link, request: ApprovalRequest, decision: Decision) -> None:
-    response = {"type": "approval_response", "requestId": request["requestId"]}
-    link.connection.send(response | {"decision": decision})
+        (project,) = (await link.request({"type": "trust", "cwd": cwd}))["projects"]
+    except LurusError:  # a broken file, which the start reports if it is trusted that far
+        return False
+    return not all(part["consented"] for part in project["parts"])

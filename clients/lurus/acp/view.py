@@ -5,13 +5,14 @@ from __future__ import annotations
 import os
 from typing import TYPE_CHECKING, Any
 
-from lurus.acp import calls
+from lurus.acp import calls, permissions
 from lurus.acp.editor import Answer, Editor, Json
 from lurus.shared.console import safe_text
 from lurus.shared.progress import warning_of
-from lurus_protocol import codec
+from lurus_protocol.names import attachment_name
 
 if TYPE_CHECKING:
+    from lurus.acp.permissions import Options
     from lurus_protocol import events
     from lurus_protocol.common import Decision
 
@@ -20,12 +21,20 @@ _LIVE_CHARS = 8000
 _CHUNKS = {"text": "agent_message_chunk", "thinking": "agent_thought_chunk"}
 
 
+def warning_in(event: Any) -> str | None:
+    """Return an event's warning, with the remedy that works in an editor."""
+    if event.get("needsLogin"):
+        return f"MCP server {event['server']} needs a login. Send /mcp-login {event['server']}"
+    return warning_of(event)
+
+
 class _Call:
     def __init__(self, name: str) -> None:
         self.name = name
         self.output = ""
         self.diff: Json | None = None
         self.plan: object = None
+        self.terminal: Json | None = None
 
 
 class View:
@@ -33,18 +42,46 @@ class View:
         self._editor = editor
         self._id = session_id
         self._cwd = cwd
+        self.title: str | None = None
+        self._is_announced = False
+        self._plan: list[Json] = []
         self._calls: dict[str, _Call] = {}
         self._progress: dict[str, tuple[str, str]] = {}  # each label's call id and last title
+        self._jobs: dict[int, str] = {}  # each running job's call id
+        self._message: tuple[str, str] | None = None  # the kind and id of the one being sent
+        self._spoken: set[str] = set()  # the kinds of message that this prompt has had
 
     def update(self, kind: str, /, **fields: object) -> None:
+        if kind == "tool_call":
+            self._message = None
         self._editor.update(self._id, kind, fields)
 
+    def announce(self) -> None:
+        """Send what was learned before the editor knew the session."""
+        self._is_announced = True
+        if self.title:
+            self.show_title(self.title)
+        if self._plan:
+            self.update("plan", entries=self._plan)
+
+    def show_title(self, title: str) -> None:
+        self.title = title
+        self.update("session_info_update", title=safe_text(title, one_line=True))
+
+    def tell(self, text: str) -> None:
+        """Show sentences of our own, as a message apart from the model's."""
+        self._say_apart(calls.escaped(text))
+
     def warn(self, message: str) -> None:
-        if self._editor.shows_notices:
+        if self._editor.abilities.shows_notices:
             self.update("notice", severity="warning", title=message)
         else:
-            quoted = calls.verbatim(f"lurus: {message}")["content"]["text"]
-            self._say("agent_message_chunk", f"\n\n{quoted}\n\n")
+            self._say_apart("> " + calls.escaped(f"lurus: {message}").replace("\n", "\n> "))
+
+    def show_link(self, label: str, url: str) -> None:
+        from urllib.parse import quote
+
+        self._say_apart(f"{calls.escaped(label)}: <{quote(url, safe='%/:=&?~#+!$,;@()*[]')}>")
 
     def show(self, event: Any) -> None:
         match event["type"], event.get("subtype"):
@@ -53,7 +90,11 @@ class View:
             case "assistant", subtype if subtype in _CHUNKS and "parentToolUseId" not in event:
                 self._say(_CHUNKS[subtype], event["text"])
             case "user_message", _:
-                self._say("user_message_chunk", event["text"])
+                self._message = None
+                self._spoken.clear()
+                self._say("user_message_chunk", _with_attachments(event))
+            case "accepted", _ if "title" in event:
+                self.show_title(event["title"])
             case "tool_use_begin", _:
                 self._calls[event["toolUseId"]] = _Call(event["name"])
             case "tool_input", _:
@@ -65,64 +106,113 @@ class View:
             case "system", _:
                 self._show_system(event)
 
-    def end_prompt(self) -> None:
+    def end_prompt(self, *, is_open: bool = True) -> None:
         """Fail what is still shown as running, as after the daemon's death."""
-        for id_ in [*self._calls, *(id_ for id_, _ in self._progress.values())]:
+        for id_, call in self._calls.items():
+            self._change(id_, status="failed", **_exit(call, None))
+        for id_, _ in self._progress.values():
             self._change(id_, status="failed")
+        while self._jobs and not is_open:
+            self._change(self._jobs.popitem()[1], status="failed")
         self._calls.clear()
         self._progress.clear()
+        self._spoken.clear()
+        self._message = None
 
     async def ask(
         self, request: events.ApprovalRequest, answer: Answer, diff: Json | None = None
     ) -> Decision | None:
         """Ask the user for approval. Return None if the request fails or is withdrawn."""
-        call = self._calls.get(request["toolUseId"] or "")
-        id_ = request["toolUseId"] if call and request["toolUseId"] else _new_id()
-        shown = _asking(request, diff)
-        if call:
-            call.diff = diff
-            shown["kind"] = calls.describe(call.name, {}, self._cwd)["kind"]
-        else:  # trust, consent and attachments belong to no call, but editors ask only about calls
-            self.update("tool_call", toolCallId=id_, **shown)
-        options = _options(request)
-        params = {"sessionId": self._id, "toolCall": {"toolCallId": id_, **shown}}
-        result = await self._editor.ask(
-            "session/request_permission", params | {"options": options}, answer
-        )
-        decision: Decision | None = None
-        match result:
-            case {"outcome": {"outcome": "selected", "optionId": chosen}}:
-                decision = next((o["optionId"] for o in options if o["optionId"] == chosen), None)
-        allowed = decision not in (None, "deny")
-        if not call:
-            self._change(id_, status="completed" if allowed else "failed")
-        elif allowed:
-            self._change(id_, status="in_progress")
+        id_ = request["toolUseId"] or ""
+        shown = permissions.question(request, diff)
+        options = permissions.options(request, self._editor.abilities)
+        if not (call := self._calls.get(id_)) or request["category"] in permissions.MID_CALL:
+            return await self.ask_apart(shown, options, answer)
+        call.diff = diff
+        shown["kind"] = calls.describe(call.name, {}, self._cwd)["kind"]
+        decision = await self._ask(id_, shown, options, answer)
+        if decision not in (None, "deny"):
+            back = {"content": [call.terminal]} if call.terminal else {}
+            self._change(id_, status="in_progress", **back)
         return decision
 
+    async def ask_apart(self, shown: Json, options: Options, answer: Answer) -> Decision | None:
+        """Ask about something that is no tool call, though editors ask only about those."""
+        self.update("tool_call", toolCallId=(id_ := _new_id()), status="pending", **shown)
+        decision = await self._ask(id_, shown, options, answer)
+        self._change(id_, status="failed" if decision in (None, "deny") else "completed")
+        return decision
+
+    async def _ask(
+        self, id_: str, shown: Json, options: Options, answer: Answer
+    ) -> Decision | None:
+        params = {
+            "sessionId": self._id,
+            "toolCall": {"toolCallId": id_, "status": "pending", **shown},
+            "options": [option for _, option in options],
+        }
+        match await self._editor.ask("session/request_permission", params, answer):
+            case {"outcome": {"outcome": "selected", "optionId": chosen}}:
+                return next((each for each, o in options if o["optionId"] == chosen), None)
+        return None
+
     def _say(self, kind: str, text: str) -> None:
-        self.update(kind, content={"type": "text", "text": text})
+        if not self._message or self._message[0] != kind:
+            self._message = kind, _new_id()
+            # vscode-acp joins all of a prompt's messages, whatever their ids.
+            text = "\n\n" * (kind in self._spoken) + text
+            self._spoken.add(kind)
+        self.update(kind, messageId=self._message[1], content={"type": "text", "text": text})
+
+    def _say_apart(self, markdown: str) -> None:
+        if markdown:
+            self._message = None
+            self._say("agent_message_chunk", markdown)
+            self._message = None
 
     def _change(self, id_: str, **fields: object) -> None:
         self.update("tool_call_update", toolCallId=id_, **fields)
 
     def _begin_call(self, id_: str, input_: Json) -> None:
-        if call := self._calls.get(id_):
-            call.plan = input_.get("plan") if call.name == "ExitPlanMode" else None
-            fields = calls.describe(call.name, input_, self._cwd)
-            self.update("tool_call", toolCallId=id_, status="in_progress", **fields)
+        if not (call := self._calls.get(id_)):
+            return
+        if call.name == "TodoWrite":  # its list is shown as the plan
+            del self._calls[id_]
+            return
+        call.plan = input_.get("plan") if call.name == "ExitPlanMode" else None
+        fields = calls.describe(call.name, input_, self._cwd)
+        if call.name == "Bash" and self._editor.abilities.shows_terminals:
+            call.terminal = {"type": "terminal", "terminalId": (terminal := _new_id())}
+            about = {"terminal_id": terminal, "cwd": self._cwd}
+            fields |= {"content": [call.terminal], "_meta": {"terminal_info": about}}
+        self.update("tool_call", toolCallId=id_, status="in_progress", **fields)
 
     def _show_output(self, id_: str, text: str) -> None:
-        if call := self._calls.get(id_):
-            call.output = (call.output + text)[-_LIVE_CHARS:]
+        if not (call := self._calls.get(id_)):
+            return
+        call.output = (call.output + text)[-_LIVE_CHARS:]
+        if call.terminal:
+            data = "\r".join(map(safe_text, text.split("\r")))  # a progress bar redraws its line
+            output = {"terminal_id": call.terminal["terminalId"], "data": data}
+            self._change(id_, _meta={"terminal_output": output})
+        else:
             self._change(id_, content=[calls.verbatim(call.output)])
 
     def _end_call(self, event: events.ToolUseEnd) -> None:
-        id_ = event["toolUseId"]
-        if not (call := self._calls.pop(id_, None)):
+        id_, call = event["toolUseId"], self._calls.get(event["toolUseId"])
+        if not call:
             return
+        if call.terminal and (rest := _unshown(call.output, event["output"])):
+            self._show_output(id_, rest)
+        del self._calls[id_]
         fields: Json = {"content": [calls.verbatim(event["output"])] if event["output"] else []}
-        if isinstance(call.plan, str):  # it is shown nowhere else
+        if measures := {k: v for k, v in event.items() if k in ("exitCode", "durationMs")}:
+            fields["rawOutput"] = measures
+        if call.terminal:
+            # A job that has started has no exit code, and Zed marks any call without one as failed.
+            code = event.get("exitCode", 0 if event["status"] == "success" else None)
+            fields |= {"content": [call.terminal], **_exit(call, code)}
+        elif isinstance(call.plan, str):  # it is shown nowhere else
             fields["content"] = [calls.prose(call.plan)]
         elif "edits" in event:
             edits = [(edit["path"], edit["diff"]) for edit in event["edits"]]
@@ -137,9 +227,17 @@ class View:
         )
 
     def _show_system(self, event: Any) -> None:
-        if warning := warning_of(event):
+        if warning := warning_in(event):
             self.warn(warning)
+        elif event["subtype"] == "todos" and "parentToolUseId" not in event:
+            steps = [(safe_text(todo["text"]), todo["status"]) for todo in event["todos"]]
+            self._plan = [{"content": t, "status": s, "priority": "medium"} for t, s in steps]
+            if self._is_announced:
+                self.update("plan", entries=self._plan)
+        elif event["subtype"] == "job":
+            self._show_job(event)
         elif event["subtype"] == "turn_complete" and "parentToolUseId" not in event:
+            self._message = None
             self.update("usage_update", used=event["contextTokens"], size=event["contextWindow"])
         elif event["subtype"] == "progress":
             self._show_progress(event)
@@ -151,6 +249,16 @@ class View:
     def _show_step(self, title: str, passed: bool, content: list[Json]) -> None:
         status = "completed" if passed else "failed"
         self.update("tool_call", toolCallId=_new_id(), title=title, status=status, content=content)
+
+    def _show_job(self, job: events.JobEntry) -> None:
+        number, title = job["job"], calls.job_title(job)
+        if job["state"] == "running":
+            self._jobs[number] = _new_id()
+            self.update(
+                "tool_call", toolCallId=self._jobs[number], title=title, status="in_progress"
+            )
+        elif id_ := self._jobs.pop(number, None):
+            self._change(id_, title=title, status="failed" if job["exitCode"] else "completed")
 
     def _show_progress(self, event: events.Progress) -> None:
         label, completed, total = event["label"], event["completed"], event["total"]
@@ -164,30 +272,31 @@ class View:
             self._progress[label] = id_, title
 
 
+def _with_attachments(message: events.UserMessage) -> str:
+    """Return a prompt's text, and the attachments that it does not name itself."""
+    text = message["text"]
+    names = [attachment_name(each) for each in message.get("attachments", ())]
+    return text + "".join(f"\n[Attached: {name}]" for name in names if f"`{name}" not in text)
+
+
+def _unshown(live: str, result: str) -> str:
+    """Return what a command's result adds to the end of its live output, such as a timeout."""
+    if not live:
+        return result
+    last_line = live.rstrip().rpartition("\n")[2].rpartition("\r")[2]
+    rest = result.rpartition(last_line)[2].strip("\n")
+    return rest and "\n" * (not live.endswith("\n")) + rest
+
+
+def _exit(call: _Call, code: int | None) -> Json:
+    if not call.terminal:
+        return {}
+    # Zed shows no failure for a signal alone, so it gets the code that a shell would give.
+    code = 1 if code is None else 128 - code if code < 0 else code
+    return {
+        "_meta": {"terminal_exit": {"terminal_id": call.terminal["terminalId"], "exit_code": code}}
+    }
+
+
 def _new_id() -> str:
     return f"lurus-{os.urandom(8).hex()}"
-
-
-def _asking(request: events.ApprovalRequest, diff: Json | None) -> Json:
-    """Return the tool call fields that the user must see before deciding."""
-    input_, details = request.get("input", {}), request.get("details")
-    content = [diff] if diff else []
-    if request.get("tool") == "Bash" and "command" in input_:  # the summary may be cut short
-        content.append(calls.verbatim(input_["command"]))
-    elif request.get("tool", "").startswith("mcp__"):
-        content.append(calls.verbatim(codec.dumps(input_).decode()))
-    if details and not (diff and request["category"] == "edit"):
-        content.append((calls.prose if request["category"] == "plan" else calls.verbatim)(details))
-    title = safe_text(request["summary"], one_line=True)
-    # With no kind, some clients guess one from the title, and allow what they take for a read.
-    shown = {"title": title, "kind": "other", "status": "pending", "content": content}
-    return shown | ({"rawInput": input_} if input_ else {})
-
-
-def _options(request: events.ApprovalRequest) -> list[Json]:
-    options = [{"optionId": "allow_once", "name": "Allow once", "kind": "allow_once"}]
-    for scope in request["scopes"]:
-        name = safe_text(scope["description"], one_line=True)
-        name = name if name[:1].isupper() else f"Allow {name}"
-        options.append({"optionId": scope["decision"], "name": name, "kind": "allow_always"})
-    return [*options, {"optionId": "deny", "name": "Deny", "kind": "reject_once"}]

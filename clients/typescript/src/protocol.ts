@@ -1020,6 +1020,7 @@ export interface SessionStart {
   resumeLatest?: boolean;
   fork?: string;
   forkBefore?: number;
+  newSessionId?: string;
   settings?: Settings;
   persist?: boolean;
   trust?: boolean;

@@ -154,7 +154,8 @@ class Connection:
             return None
         request: Mapping[str, Any] = item.request if isinstance(item, PendingPrompt) else item
         if request["type"] == "session_start":
-            id_ = request.get("resume") or request.get("fork") or f"new {request['id']}"
+            named = request.get("resume") or request.get("fork") or request.get("newSessionId")
+            id_ = named or f"new {request['id']}"
         elif request["type"] in _OF_A_SESSION:
             id_ = self._registry.session_id(request)
         else:

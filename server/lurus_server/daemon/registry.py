@@ -129,6 +129,8 @@ def _check(options: SessionOptions) -> None:
         raise LurusError("invalid_request", "A saved session cannot go on unsaved. Use `fork`.")
     if "forkBefore" in options and "fork" not in options:
         raise LurusError("invalid_request", "`forkBefore` only applies to `fork`. Add that.")
+    if "newSessionId" in options and ("resume" in options or options.get("resumeLatest")):
+        raise LurusError("invalid_request", "A resumed session has an id. Drop `newSessionId`.")
     if "base" in options and "fromPr" not in options:
         raise LurusError("invalid_request", "`base` only applies to `fromPr`. Add that.")
     if options["requireSandbox"] and sandbox_kind() == "none":

@@ -201,7 +201,10 @@ class _Opening:
         return reader, SavedSession(itertools.chain(reader, self._left_out))
 
     async def _new_journal(self, root: Path, cwd: Path) -> Journal:
-        create = functools.partial(self._store.create, root, cwd, self._forked)
+        id_ = self._options.get("newSessionId")
+        if id_ and (self._opener.store.has(id_) or self._opener.unsaved.has(id_)):
+            raise LurusError("invalid_request", f"The session {id_} exists. Choose another id.")
+        create = functools.partial(self._store.create, root, cwd, self._forked, id_)
         journal = await trio.to_thread.run_sync(create) if self._forked else create()
         self._cleanup.callback(journal.close)
         if not self._options["save"]:

@@ -38,12 +38,14 @@ class Store:
         self.scratch = folder.with_name("scratch")  # unlike TMPDIR, no command can write there
         self._has_swept = False
 
-    def create(self, root: Path, cwd: Path, source: JournalReader | None = None) -> Journal:
+    def create(
+        self, root: Path, cwd: Path, source: JournalReader | None = None, id_: str | None = None
+    ) -> Journal:
         """Make a journal, empty or with a copy of all that `source` holds."""
         folder = self._of_project(root)
         with storing(folder):
             make_private_folder(folder)
-        journal = Journal(folder / f"{uuid.uuid4()}.jsonl", create=True)
+        journal = Journal(folder / f"{id_ or uuid.uuid4()}.jsonl", create=True)
         try:
             version, now = JOURNAL_VERSION, time.time()
             journal.append(
@@ -70,6 +72,11 @@ class Store:
                     return path
         problem = f"No session has the id {session_id!r}. `lurus sessions` lists them."
         raise LurusError("session_not_found", problem)
+
+    def has(self, session_id: str) -> bool:
+        with contextlib.suppress(LurusError):
+            return bool(self.find(session_id))
+        return False
 
     def latest(self, root: Path) -> str:
         for entry in self.entries(root):

@@ -1,0 +1,35 @@
+"""Says what an editor can do, from its `initialize` and from what is known of it by name."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from lurus.acp.editor import Json, field
+
+
+class Abilities(NamedTuple):
+    shows_notices: bool = False
+    shows_terminals: bool = False
+    """It draws a terminal from the `_meta` of a call, as Zed does."""
+    reads_buffers: bool = False
+    saves_buffers: bool = False
+    names_options: bool = False
+    """It shows each permission option by its name. CodeCompanion and avante go by the kind."""
+    repeats_lasting: bool = True
+    """After one `allow_always` it may choose that kind unasked for the rest of a prompt."""
+
+
+def abilities_of(params: Json) -> Abilities:
+    given = field(params, "clientCapabilities", dict, {})
+    name = field(field(params, "clientInfo", dict, {}), "name", str, "").lower()
+    files = field(given, "fs", dict, {})
+    # avante gives no name, and never answers a write to a buffer that has unsaved changes.
+    may_be_avante = not name or "avante" in name
+    return Abilities(
+        shows_notices=field(given, "session", dict, {}).get("notices") is not None,
+        shows_terminals=field(given, "_meta", dict, {}).get("terminal_output") is True,
+        reads_buffers=files.get("readTextFile") is True,
+        saves_buffers=files.get("writeTextFile") is True and not may_be_avante,
+        names_options=name == "zed",
+        repeats_lasting=may_be_avante,
+    )
