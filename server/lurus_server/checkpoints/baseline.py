@@ -7,6 +7,7 @@ only to say whether new names are ignored. So the usual look starts no process.
 from __future__ import annotations
 
 import contextlib
+import math
 import os
 import stat
 import time
@@ -37,6 +38,7 @@ if TYPE_CHECKING:
     _Entry = tuple[int, str, int]  # a stamp, then a version
     _New = dict[str, "Version | None"]  # new names, with what to say that they held before
 
+_BRIEF_SECONDS = 0.001
 _GONE = (FileNotFoundError, NotADirectoryError)
 
 
@@ -65,10 +67,31 @@ class Baseline:
         self._is_dirty = self._is_ours = self._rules_changed = False
         self._is_whole = True
         self._began = self._last_began = 0
+        self._seconds = math.inf  # that the last comparison took
+        self._git_files: list[str] = []
 
     def close(self) -> None:
         saved = (self._entries, self._ignored, self._forced, self._git_stamps, self._inodes)
         self.cache.close(saved if self._is_dirty and self._is_whole else None)
+
+    def holds(self, paths: Iterable[str]) -> bool:
+        return all(path.removeprefix(f"{self._root}/") in self._entries for path in paths)
+
+    def is_plainly_unchanged(self) -> bool:
+        """Say at once that a look would find nothing, where that costs less than a thread does."""
+        if self._seconds > _BRIEF_SECONDS:
+            return False
+        try:
+            if self._suspects() or self._repository_stamps() != self._git_stamps:
+                return False
+            for name, known in self._ignored.items():
+                status = os.lstat(f"{self._root}/{name}")
+                if (status.st_ino, status.st_ctime_ns) != known:
+                    return False
+        except OSError:
+            return False
+        self._began = time.time_ns()
+        return True
 
     async def look(self, *, ours: bool) -> list[Found]:
         """Bring the baseline up to date. If the changes are `ours`, return them."""
@@ -121,6 +144,7 @@ class Baseline:
 
     def _suspects(self) -> dict[str, os.stat_result | None]:
         suspects: dict[str, os.stat_result | None] = {}
+        began = time.monotonic()
         top, lstat = os.open(self._root, os.O_RDONLY), os.lstat
         try:
             for name, entry in self._entries.items():
@@ -135,6 +159,8 @@ class Baseline:
                         suspects[name] = status
         finally:
             os.close(top)
+        seconds = time.monotonic() - began
+        self._seconds = seconds + seconds * len(self._ignored) / len(self._entries)
         return suspects
 
     def _is_replaced(self, name: str, status: os.stat_result) -> bool:
@@ -173,7 +199,7 @@ class Baseline:
 
     def _add(self, new: _New, ignored: set[str]) -> _New:
         deeper: _New = {}
-        self._is_dirty = True
+        self._is_dirty, self._seconds = True, math.inf
         long_ago = self._last_began - TICK_NS  # a new file may get the inode of a deleted one
         if len(self._entries) + len(new) - len(ignored) > listing.MAX_FILES:
             raise TooLarge(f"it holds over {listing.MAX_FILES:,} files that git does not ignore.")
@@ -208,13 +234,18 @@ class Baseline:
             return set()
         return await listing.ignored_among(self._root, self._scratch, names) - self._forced
 
+    def _repository_stamps(self) -> list[int]:
+        stamps = [0] * len(self._git_files)
+        for place, path in enumerate(self._git_files):
+            with contextlib.suppress(OSError):
+                status = os.stat(path)
+                stamps[place] = status.st_ctime_ns + status.st_size
+        return stamps
+
     async def _follow_repository(self) -> None:
-        stamps = []
-        if folders := listing.git_folders(self._root):
-            stamps = [0, 0]
-            for place, path in enumerate((folders[0] / "index", folders[1] / "info/exclude")):
-                with contextlib.suppress(OSError):
-                    stamps[place] = path.stat().st_ctime_ns + path.stat().st_size
+        folders = listing.git_folders(self._root)
+        self._git_files = [f"{folders[0]}/index", f"{folders[1]}/info/exclude"] if folders else []
+        stamps = self._repository_stamps()
         if stamps != self._git_stamps:
             forced: set[str] = set()
             if stamps and stamps[0]:

@@ -151,8 +151,9 @@ class Checkpoints:
             else:
                 self._close_window()
         # Shielded, so that a cancellation does not lose the result of what has run.
-        with trio.move_on_after(_QUICK_SECONDS, shield=True):
-            await self._looked.wait()
+        if not self._looked.is_set():
+            with trio.move_on_after(_QUICK_SECONDS, shield=True):
+                await self._looked.wait()
 
     @contextlib.asynccontextmanager
     async def _editing(self) -> AsyncIterator[None]:
@@ -204,8 +205,17 @@ class Checkpoints:
 
     def _look(self, ours_until: float | None) -> None:
         """Start a look, in a task of the session's so that no cancelled prompt cuts it short."""
+        if self._looked.is_set() and self._is_plainly_unchanged():
+            return
         earlier, self._looked = self._looked, trio.Event()
         self._nursery.start_soon(self._take_look, ours_until, earlier, self._looked)
+
+    def _is_plainly_unchanged(self) -> bool:
+        # The baseline stands for the written files in it; any other needs a look of its own.
+        baseline = self._baseline
+        if not baseline or self._turn.locked() or not baseline.holds(self._written):
+            return False
+        return baseline.is_plainly_unchanged()
 
     async def _take_look(self, until: float | None, earlier: trio.Event, done: trio.Event) -> None:
         import sqlite3
