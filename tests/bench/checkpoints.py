@@ -43,7 +43,12 @@ async def main(folder, count):
     baselines = []
     print(f"first look of the project: {await seconds(session):.2f} s")
     baselines[-1].close()
-    rows = {"git status": [], "look": [], "look after a new file": [], "first look of a session": []}
+    rows = {
+        "git status": [],
+        "look": [],
+        "look after a new file": [],
+        "first look of a session": [],
+    }
     for number in range(7):
         times = [await seconds(status), await seconds(session), await seconds(look)]
         (root / f"new{number}").write_text("x")

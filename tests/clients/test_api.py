@@ -280,3 +280,16 @@ def test_a_script_ends_cleanly_while_a_callback_waits_for_input(scratch, model, 
         os.close(stdin)
     assert ending in errors.splitlines()[-1], errors
     assert script.returncode == (-signal.SIGINT if ending == "KeyboardInterrupt" else 1)
+
+
+async def test_diff_rewind_undo_files_and_prune(scratch, model, here, backend):
+    model.play(Call("Bash", {"command": "echo x > a"}), "Done.")
+    async with lurus.open_session(**here) as session:
+        assert (await session.prompt("Go.")).changed_files == ["a"]
+        assert (await session.diff(1))["diff"].endswith("+x\n")
+        assert (await session.rewind(1, dry_run=True))["restored"] == ["a"]
+        await session.rewind(1)
+        assert await session.client.files(scratch.project) == []
+        await session.undo_rewind()
+        assert await session.client.files(scratch.project) == ["a"]
+        assert await session.client.prune(0, scratch.project) == []

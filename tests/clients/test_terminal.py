@@ -169,6 +169,10 @@ def test_an_edit_is_approved_rewound_and_the_session_resumed(chat, scratch, mode
     assert calc.read_text() == "def plus(a, b):\n    return a + b\n"
     assert window.everything().count("-     return a - b") == 1
 
+    window.enter("/diff 2")
+    window.enter("/diff 1")
+    window.sees("No file was changed.")
+    assert window.everything().count("-     return a - b") == 2
     window.enter("/rewind")
     window.sees("→ 2  two", "1  one")
     window.press("Enter")

@@ -8,9 +8,11 @@ from pathlib import Path
 from fuzz.encoders import check_calls, check_request
 from lurus_protocol import codec
 from lurus_protocol.errors import LurusError, empty_outcome
+from lurus_server.checkpoints.edits import add_up
 from lurus_server.core.conversation import user_text
 from lurus_server.daemon.overflow import OverflowStore
 from lurus_server.session import replay
+from lurus_server.session.changes import Changes, chains_of
 from lurus_server.session.saved import SavedSession
 from lurus_server.storage.reader import JournalReader
 from support.schema import check_line
@@ -34,6 +36,9 @@ def journal(data):
     except LurusError as error:
         assert error.code in ("storage_corrupt", "storage_too_new")
         return
+    changes = Changes(JournalReader(io.BytesIO(data), _PATH))
+    for chain in chains_of(changes.edits, changes.project or _PATH)[0].values():
+        assert len(add_up(chain)) <= len(chain)
     history, added = _resume(records)
     check_calls(history.epoch.messages)
 
@@ -122,6 +127,7 @@ SEEDS = {
             *asked(1),
             answer(thinking(signature="s"), thinking(data="d"), call("a"), call("b")),
             record("edit", path="/project/a", before=None, after="0" * 64),
+            record("edit", path="/p/a", pathBytes="2f702fe9", before="0" * 64, after=None),
             result("b", images=[_IMAGE]) | {"edit": {"path": "a", "diff": "+a"}},
             result("a", status="error"),
         ),
