@@ -282,6 +282,7 @@ def test_a_script_ends_cleanly_while_a_callback_waits_for_input(scratch, model, 
     assert script.returncode == (-signal.SIGINT if ending == "KeyboardInterrupt" else 1)
 
 
+@on_both_loops
 async def test_diff_rewind_undo_files_and_prune(scratch, model, here, backend):
     model.play(Call("Bash", {"command": "echo x > a"}), "Done.")
     async with lurus.open_session(**here) as session:
