@@ -184,7 +184,7 @@ def test_an_edit_is_approved_rewound_and_the_session_resumed(chat, scratch, mode
     for flags in (command.split(), ["--continue"]):
         again = chat(*flags)
         assert "Fixed." not in again.sees("> one", "First answer.", IDLE, "context 50%")
-        again.press("Up", "Up", "Up")
+        again.press("Up", "Up", "Up", "Up", "Up")
         again.sees("> two")
         again.press("C-c", "C-c", "C-c")
         again.sees("exit 0")
