@@ -1,5 +1,6 @@
 """How providers really word errors, ask for waits, bill and want their history back."""
 
+import json
 import threading
 
 import pytest
@@ -10,6 +11,7 @@ from lurus_server.models.http.address import Origin
 from lurus_server.models.http.routes import proxy_for
 from support.daemon import of_kind
 from support.model_client import IMAGE, Talk, open_catalog, result
+from support.model_documents import answering
 from support.model_server import Call, HttpError, Raw, Reply
 from support.scratch import events_of
 
@@ -337,3 +339,35 @@ def test_a_provider_without_a_search_says_so(scratch, model):
     events = scratch.daemon("--web-search").prompt("go")
     assert "cannot honour webSearch" in notices(events, "setting_not_honoured")[0]
     assert b"web_search" not in model.requests[0].raw
+
+
+@pytest.mark.parametrize(
+    ("parameters", "loaded", "window"),
+    [("", 4096, 32_768), ("", 65_536, 65_536), ("num_ctx   20000", 4096, 20_000)],
+)
+def test_ollama_is_told_its_window(scratch, parameters, loaded, window):
+    facts = {"general.architecture": "a", "a.context_length": 131_072}
+    documents = {
+        "/api/show": {"parameters": parameters, "model_info": facts},
+        "/api/ps": {"models": [{"name": "m:latest", "context_length": loaded}]},
+    }
+    call = {"function": {"name": "Glob", "arguments": {"pattern": "*"}}}
+    messages, sent = [{"thinking": "Hm.", "tool_calls": [call]}, {"content": "Done."}], []
+
+    def answer(path, body):
+        if path in documents:
+            return json.dumps(documents[path])
+        sent.append(body)
+        return json.dumps({"message": messages.pop(0), "done": True, "done_reason": "stop"})
+
+    with answering(answer) as url:
+        daemon = scratch.daemon("--model", "ollama/m", env={"LURUS_BASE_URL": f"{url}/v1"})
+        assert daemon.prompt("go")[-1]["text"] == "Done."
+    assert [(b["options"], b["truncate"]) for b in sent] == [({"num_ctx": window}, False)] * 2
+    asked, answered = sent[1]["messages"][-2:]
+    assert (asked["thinking"], answered["tool_name"]) == ("Hm.", "Glob")
+
+
+def test_ollama_at_its_compatible_address_is_pointed_out(scratch, model):
+    model.play(chat({"content": "Hi"}, system_fingerprint="fp_ollama"))
+    assert '"api": "ollama"' in notices(scratch.daemon().prompt("go"), "may_truncate")[0]

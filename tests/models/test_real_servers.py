@@ -17,6 +17,7 @@ import pytest
 from lurus_server.models.local.server import LocalServer
 from support import daemon as support_daemon
 from support.daemon import of_kind
+from support.model_documents import answering
 from support.model_server import Call, HttpError, Reply
 
 pytestmark = [pytest.mark.xdist_group("real"), pytest.mark.timeout(600)]
@@ -124,12 +125,32 @@ async def test_ollama(scratch, weights, monkeypatch):
 
 
 @pytest.fixture
-def proxy(scratch, model):
-    """LiteLLM, in front of the scripted model in Anthropic's format."""
+def gemini():
+    """A server in Gemini's own format, which signs a call. Yields its address and its requests."""
+    call = {"functionCall": {"name": "Glob", "args": {"pattern": "*"}}}
+    parts, requests = [call | {"thoughtSignature": "c2lnbmVk"}, {"text": "Done."}], []
+
+    def answer(path, body):
+        requests.append(body)
+        candidate = {"content": {"role": "model", "parts": [parts.pop(0)]}, "finishReason": "STOP"}
+        return f"data: {json.dumps({'candidates': [candidate]})}\r\n\r\n"
+
+    with answering(answer) as url:
+        yield url, requests
+
+
+@pytest.fixture
+def proxy(scratch, model, gemini):
+    """LiteLLM, in front of the scripted model in Anthropic's format, and of `gemini`."""
     litellm, port = program("LURUS_TEST_LITELLM"), free_port()
-    upstream = {"model": "anthropic/claude-sonnet-4-5", "api_key": "upstream-key"}
-    upstream["api_base"] = model.base_url.removesuffix("/v1")
-    config = {"model_list": [{"model_name": "claude-sonnet-4-5", "litellm_params": upstream}]}
+    upstreams = {
+        "anthropic/claude-sonnet-4-5": model.base_url.removesuffix("/v1"),
+        "gemini/gemini-3-flash-preview": gemini[0],
+    }
+    config = {"model_list": []}
+    for name, url in upstreams.items():
+        upstream = {"model": name, "api_key": "upstream-key", "api_base": url}
+        config["model_list"].append({"model_name": name.split("/")[1], "litellm_params": upstream})
     config["general_settings"] = {"master_key": "sk-proxy-key-of-this-test-0123456789"}
     path = scratch.write(scratch.folder / "litellm.yaml", config)
     env = CLOSED | {"HOME": str(scratch.folder), "LITELLM_LOCAL_MODEL_COST_MAP": "True"}
@@ -163,3 +184,10 @@ def test_claude_through_litellm(scratch, model, proxy):
     model.play(HttpError(400, "prompt is too long: 250000 tokens > 200000 maximum"), "NOTES", "Ok.")
     events = daemon.prompt("and more")
     assert (len(of_kind(events, "system/compacted")), events[-1]["text"]) == (1, "Ok.")
+
+
+def test_gemini_through_litellm(scratch, gemini, proxy):
+    daemon = scratch.daemon("--model", "openai-chat/gemini-3-flash-preview", env=proxy)
+    assert daemon.prompt("go")[-1]["text"] == "Done."
+    [sent_back] = gemini[1][1]["contents"][1]["parts"]
+    assert sent_back["thoughtSignature"] == "c2lnbmVk"

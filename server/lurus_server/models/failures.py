@@ -50,9 +50,7 @@ _NO_MODEL = (
 )  # fmt: skip
 # The server parses the model's calls itself, and found one wrong: Groq, and Ollama.
 _BAD_CALL = ("tool_use_failed", "error parsing tool call")
-_WAIT = re.compile(
-    r"(?:retrydelay\W+|(?:try again|retry) (?:in|after) )((?:[\d.]{1,16} ?[a-z]+ ?){1,3})"
-)
+_WAIT = r"(?:retrydelay\W+|(?:try again|retry) (?:in|after) )((?:[\d.]{1,16} ?[a-z]+ ?){1,3})"
 _SECONDS = {"ms": 0.001, "milliseconds": 0.001, "s": 1, "m": 60, "h": 3600}
 # An error inside a stream has no status of its own, only a name.
 _STATUS_BY_NAME = {
@@ -142,7 +140,7 @@ def _refusal(status: int, label: str, detail: str, whole: str) -> Refusal:
 
 def _stated_wait(text: str) -> float | None:
     """Returns the wait that a message names: `retryDelay: "48s"`, "try again in 1m2.5s"."""
-    found = _WAIT.search(text)
+    found = re.search(_WAIT, text)
     parts = re.findall(r"(\d+(?:\.\d+)?) ?(milliseconds|ms|[smh])", found[1]) if found else []
     return sum(float(number) * _SECONDS[unit] for number, unit in parts) if parts else None
 
