@@ -235,3 +235,10 @@ def test_azure(scratch, model, root, name, login):
         list(client.responses.create(model=name, input=HELLO, stream=True))
         model.requests[-1].path = model.requests[-1].path.removesuffix("?api-version=v1")
     same_as_the_sdk(model, "authorization", "api-key", "x-api-key")
+
+
+def test_a_login_without_a_key_keeps_the_clouds_credentials(scratch, root):
+    daemon = scratch.daemon("--no-session", env=CLOSED)
+    daemon.request("login", provider="azure", baseUrl=root, model="gpt-6.2-sol")
+    sources = {p["name"]: p["keySource"] for p in daemon.request("status")["providers"]}
+    assert (sources["azure"], sources["vertex"]) == ("cloud", None)

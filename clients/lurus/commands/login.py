@@ -27,6 +27,8 @@ _EXAMPLES = """
     lurus login local
 """
 
+_CLOUDS = ("bedrock", "vertex", "azure")
+
 
 def main(arguments: list[str]) -> int:
     parser = command_parser("login", _DESCRIPTION, _EXAMPLES)
@@ -52,11 +54,10 @@ def login_dialogue(
     provider = _choose_provider(status["providers"], name)
     name = provider["name"]
     embedded = name == "local"
-    in_cloud = provider["keySource"] == "cloud"
-    # Of the clouds, only Azure has no usual address, and no usual model.
-    addressed = base_url or provider["baseUrl"] or provider["suggestedModel"]
-    if can_ask() and not addressed:
-        base_url = ask("Address of the resource: " if in_cloud else "Address, ending in /v1: ")
+    if can_ask() and not (base_url or provider["baseUrl"] or provider["suggestedModel"]):
+        base_url = ask(
+            "Address of the resource: " if name in _CLOUDS else "Address, ending in /v1: "
+        )
     key = "" if embedded else _typed_key(provider) if can_ask() else _piped_key(provider)
     if provider["needsKey"] and not key:
         example = f"printenv {provider['keyVariable'] or 'MY_KEY'} | lurus login {name}"
@@ -85,13 +86,19 @@ def _choose_provider(providers: list[ProviderEntry], name: str | None) -> Provid
     choices = by_name | {str(number): entry for number, entry in enumerate(providers, 1)}
     if name is None:
         rows = [
-            (f"{number:>3}", entry["name"], "" if entry["needsKey"] else "needs no account")
+            (f"{number:>3}", entry["name"], _needs(entry))
             for number, entry in enumerate(providers, 1)
         ]
         console.note(table(rows))
     while name is None or name not in choices:
         name = ask("Provider (number or name): ")
     return choices[name]
+
+
+def _needs(provider: ProviderEntry) -> str:
+    if provider["name"] in _CLOUDS:
+        return "uses the cloud's own login"
+    return "" if provider["needsKey"] else "needs no account"
 
 
 def _typed_key(provider: ProviderEntry) -> str:

@@ -102,7 +102,9 @@ class Accounts:
             own = settings.get("providers", {}).get(provider.name, {})
             if url := request.get("baseUrl", "").strip():
                 own["baseUrl"] = url
-            if keyless and provider.needs_key:
+            # A cloud has credentials of its own, unless the new address makes it a plain server.
+            in_cloud = all_providers({provider.name: own})[provider.name].cloud
+            if keyless and provider.needs_key and not in_cloud:
                 own["needsKey"] = False
             if own:
                 settings.setdefault("providers", {})[provider.name] = own
@@ -144,6 +146,9 @@ class Accounts:
 
     def _entry(self, provider: Provider) -> ProviderEntry:
         key, url = self._key(provider), self._url(provider)
+        if key and key.source == "cloud":  # which only a request can show to be there
+            default = self._home.settings.read().get("model", "").partition("/")[0]
+            key = key if provider.name in (self._start_provider, default) else None
         return {
             "name": provider.name,
             "baseUrl": url if url and "@" not in url else None,
