@@ -44,12 +44,18 @@ class Killer:
     def kill(self, processes, is_over):
         while not is_over() and not self._is_restoring():
             time.sleep(0.0005)
-        time.sleep(self._rng.uniform(0, self._seconds))
+        if self.outcomes.total() % 2:  # the renames are brief, and matter most
+            victim = self._scratch.project / f"f{self._rng.randrange(30)}"
+            inode = victim.stat().st_ino
+            while not is_over() and victim.stat().st_ino == inode:
+                pass
+        else:
+            time.sleep(self._rng.uniform(0, self._seconds))
         for process in processes:
             with contextlib.suppress(psutil.NoSuchProcess):
                 process.kill()
         self._was_restoring = self._is_restoring()
-        self._seconds *= 1.03 if self._was_restoring else 0.8
+        self._seconds *= 1.1 if self._was_restoring else 0.7
 
     def judge(self, start, goal):
         now = tree(self._scratch.project)
