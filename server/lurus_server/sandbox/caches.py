@@ -57,6 +57,14 @@ _HOMES = {
         ".gradle",
         ("gradle.properties", "init.gradle", "init.gradle.kts", "init.d"),
     ),
+    "JUPYTER_CONFIG_DIR": (
+        ".jupyter",
+        tuple(
+            f"jupyter{app}_config.{suffix}"
+            for app in ("", "_nbconvert", "_server", "_lab", "_notebook")
+            for suffix in ("py", "json")
+        ),
+    ),
     "IPYTHONDIR": (".ipython", ("profile_default/ipython_config.py", "profile_default/startup")),
 }
 # Without a network, the caches that hold dependencies are of use only as the user filled them.
