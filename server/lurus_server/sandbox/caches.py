@@ -125,8 +125,7 @@ def project_caches(workspace: Workspace, cache: Path) -> Caches:
         own = Path(os.environ.get(name) or workspace.user_home / usual)
         for each in settings:
             _link(tools / usual[1:] / each, own / each)
-    # Both would note each new environment in the user's home.
-    variables |= {"CONDA_REGISTER_ENVS": "false", "MAMBA_REGISTER_ENVS": "false"}
+    variables["CONDA_REGISTER_ENVS"] = "false"  # it would note each one in the user's home
     maven = f"-Dmaven.repo.local={tools}/maven/repository"
     # From Maven 3.9 on, what the user built and installed is found there.
     maven += f" -Dmaven.repo.local.tail={workspace.user_home}/.m2/repository"
@@ -134,6 +133,13 @@ def project_caches(workspace: Workspace, cache: Path) -> Caches:
     programs = _wrap_pnpm(top / "readable/bin", tools / "pnpm")
     variables |= _installed(workspace)
     return Caches(writable, (top / "readable",), variables, {"MAVEN_OPTS": maven}, programs)
+
+
+def prepare_mamba(workspace: Workspace) -> None:
+    """Makes the list of environments, as mamba would. It fails without one, and cannot move it."""
+    with contextlib.suppress(OSError):
+        (workspace.user_home / ".conda").mkdir(exist_ok=True)
+        (workspace.user_home / ".conda/environments.txt").touch(exist_ok=False)
 
 
 def _installed(workspace: Workspace) -> dict[str, str]:

@@ -14,7 +14,7 @@ from lurus_server.process.environment import (
     withheld_variables,
 )
 from lurus_server.sandbox import git_settings
-from lurus_server.sandbox.caches import project_caches, temporary_caches
+from lurus_server.sandbox.caches import prepare_mamba, project_caches, temporary_caches
 from lurus_server.sandbox.kinds import build_sandbox, sandbox_kind
 from lurus_server.sandbox.profile import agent_policy, read_only_policy
 from lurus_server.shell.job import Job
@@ -76,6 +76,8 @@ class CommandLauncher:
         self._restore_temp()
         if sandboxed and not read_only:
             add_git_settings(env, self._protected.hooks.git_settings())
+            if "mamba " in command:
+                prepare_mamba(self._workspace)
         if "git" in command:
             # A clone can hold a bare repository, whose settings git would obey after a mere `cd`.
             # Test suites that make bare repositories are spared, since they do not name git.
