@@ -31,6 +31,7 @@ _SINGLE_PROMPT_FLAGS: dict[str, dict[str, Any]] = {
         "default": None,
         "help": "exit 1 if any action was denied",
     },
+    "--quiet": {"action": "store_true", "default": None, "help": "no tool calls or cost on stderr"},
     "--no-stdin": {"action": "store_true", "default": None, "help": "do not read stdin"},
 }
 

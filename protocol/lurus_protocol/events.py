@@ -62,6 +62,8 @@ class SessionState(Open):
     contextWindow: NotRequired[int]
     title: NotRequired[str]
     """Absent until the first prompt or a rename."""
+    addDirs: NotRequired[Large[list[str]]]
+    """The other folders that count as the project, if there are any."""
 
 
 class Init(_System, SessionState):
@@ -202,6 +204,8 @@ class UserMessage(Address):
     promptNumber: int
     text: Large[str]
     steer: bool
+    shell: NotRequired[bool]
+    """The text is a command that the user ran."""
     attachments: NotRequired[Large[list[AttachmentEntry]]]
 
 

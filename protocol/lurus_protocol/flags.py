@@ -90,7 +90,10 @@ SESSION_FLAGS: dict[str, dict[str, Any]] = {
     "--allow": {"action": "append", "metavar": "RULE", "help": "allow what RULE matches"},
     "--deny": {"action": "append", "metavar": "RULE", "help": "forbid what RULE matches"},
     "--mcp-config": {"action": "append", "metavar": "FILE", "help": "add FILE's MCP servers"},
-    "--web-search": _switch("let the model use its provider's own web search"),
+    "--web-search": {
+        "action": argparse.BooleanOptionalAction,
+        "help": "let the model use its provider's own web search",
+    },
     "--no-save": _switch("leave nothing of the session on disk"),
     "--allow-host": {
         "action": "append",

@@ -92,6 +92,8 @@ class PromptOptions(Closed, total=False):
 class Prompt(_OfSession, PromptOptions):
     type: Literal["prompt"]
     text: Text
+    shell: NotRequired[bool]
+    """`text` is a command that the user typed, to run unasked and unconfined. No model is asked."""
 
 
 class Cancel(_Signal):
@@ -173,6 +175,14 @@ class RunOptions(Closed, total=False):
     systemPrompt: str
     """Replaces lurus's own instructions, but not the project's or the facts of the session."""
     appendSystemPrompt: str
+    allowHosts: list[HostPattern]
+    """Hosts that may be reached unasked: `example.com`, `*.example.com`, or `*` for all."""
+    passEnv: list[Annotated[str, Field(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")]]
+    """Variables of the daemon's that commands get too."""
+    approvals: Approvals
+    """`sandboxed` runs edits and confined commands unasked. Default: the user's, or `ask`."""
+    webSearch: bool
+    """Offer the provider's own tool for searching the web, where it has one."""
 
 
 class SessionOptions(RunOptions, total=False):
@@ -199,15 +209,7 @@ class SessionOptions(RunOptions, total=False):
     """Take trust, consent and configuration from this checkout, for work in a copy of it."""
     save: bool
     """False leaves nothing of the session on disk once it is closed. Default: true."""
-    allowHosts: list[HostPattern]
-    """Hosts that may be reached unasked: `example.com`, `*.example.com`, or `*` for all."""
-    passEnv: list[Annotated[str, Field(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")]]
-    """Variables of the daemon's that commands get too."""
     requireSandbox: bool
-    webSearch: bool
-    """Offer the provider's own tool for searching the web, where it has one."""
-    approvals: Approvals
-    """`sandboxed` runs edits and confined commands unasked. Default: the user's, or `ask`."""
     fromPr: Count
     base: Annotated[str, Field(pattern=r"^[^-\s\x00][^\s\x00]*$")]
     unattended: bool
@@ -235,6 +237,24 @@ class ToolsUpdate(_OfSession):
 
     type: Literal["tools_update"]
     tools: list[ClientTool]
+
+
+class PermissionsChange(_OfSession):
+    """Lists the session's rules, after any change. A change applies at once."""
+
+    type: Literal["permissions"]
+    add: NotRequired[Permissions]
+    """Rules for the rest of this session."""
+    remove: NotRequired[list[str]]
+    """Rules whose `source` is `session` or `always`."""
+
+
+class DirAdd(_OfSession):
+    """Counts a folder as the project too, as `addDirs` does. The session must be idle."""
+
+    type: Literal["dir_add"]
+    path: FilePath
+    """Absolute, or relative to the session's folder."""
 
 
 class Commands(_OfSession):
@@ -425,6 +445,8 @@ class McpList(_OfProject):
 
 class _OfMcpServer(_OfProject):
     name: Name
+    sessionId: NotRequired[Id]
+    """An open session, whose own servers are looked at first."""
     server: NotRequired[McpServer]
     """The entry, for a server that you give in `session_start`. Default: the configured one."""
 
@@ -449,7 +471,7 @@ Request = Annotated[
     | ToolsUpdate | SessionList | SessionHistory | SessionExport | SessionClose | SessionDelete
     | Compact | Rewind | Login | Logout | Status | Trust | Models | McpAdd | McpRemove | McpList
     | McpLogin | McpLogout
-    | JobList | JobStop | SessionRename
+    | JobList | JobStop | SessionRename | PermissionsChange | DirAdd
     | Commands,
     Field(discriminator="type"),
 ]  # fmt: skip

@@ -35,6 +35,7 @@ class Acknowledged(Receipt):
         "cancel", "steer", "approval_response", "question_response", "client_tool_response",
         "shutdown", "settings_update", "tools_update", "session_close", "session_delete",
         "login", "logout", "mcp_add", "mcp_remove", "mcp_login", "mcp_logout", "job_stop",
+        "dir_add",
     ]  # fmt: skip
 
 
@@ -154,6 +155,21 @@ class JobReport(Receipt):
     jobs: Large[list[JobEntry]]
 
 
+RuleSource = Literal["user", "project", "run", "always", "session"]
+
+
+class RuleEntry(Open):
+    rule: str
+    effect: Literal["deny", "ask", "allow"]
+    source: RuleSource
+    """Settings files, the run's options, `allow_always`, or a decision for this session."""
+
+
+class RuleReport(Receipt):
+    request: Literal["permissions"]
+    rules: Large[list[RuleEntry]]
+
+
 class CommandEntry(Open):
     name: str
     """The command's name, without the `/`."""
@@ -257,7 +273,7 @@ class McpReport(Receipt):
 Result = (
     Acknowledged | ValuePage | SessionStarted | SessionPage | HistoryPage | SessionExported
     | CompactReport | Rewound | StatusReport | TrustReport | ModelPage | McpReport
-    | JobReport | SessionRenamed
+    | JobReport | SessionRenamed | RuleReport
     | CommandList
     | DiffReport | FileTexts | SessionsPruned | FilePage | PatchApplied
 )  # fmt: skip

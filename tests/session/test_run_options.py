@@ -140,3 +140,90 @@ def test_the_python_api_takes_a_key_an_address_and_more_variables(scratch, model
     [request] = model.requests
     assert request.body["model"] == "other" and API_KEY in json.dumps(dict(request.headers))
     assert system_of(request).startswith("Be a poet.") and offered(request) == ["Read"]
+
+
+def test_hosts_variables_approvals_and_search_survive_a_resume_too(scratch, model):
+    flags = ("--allow-host", "a.invalid", "--pass-env", "REGION", "--approvals", "sandboxed")
+    env = {"REGION": "north"}
+
+    def standing(*flags):
+        daemon = scratch.daemon(*flags, env=env)
+        end = outcome(
+            daemon, model, Call("Bash", {"command": "echo x$REGION"}), approve="allow_once"
+        )
+        found = (
+            [each["rule"] for each in daemon.request("permissions")["rules"]],
+            end["output"].split()[0],
+            of_kind(daemon.events, "system/init")[0]["approvals"],
+            "webSearch" in str(of_kind(daemon.events, "system/notice")),  # this provider has none
+        )
+        if "--continue" in flags:
+            daemon.request("settings_update", settings={"approvals": "ask"})
+        daemon.finish()
+        return found
+
+    given = (["Network(a.invalid)"], "xnorth", "sandboxed", True)
+    assert standing(*flags, "--web-search") == standing("--continue") == given
+    assert standing("--continue", "--no-web-search") == (*given[:2], "ask", False)
+    assert standing() == ([], "x", "ask", False)
+
+
+@pytest.mark.parametrize("ending", ["end", "cancel", "kill"])
+def test_an_unsaved_session_leaves_nothing_on_disk(scratch, model, ending):
+    scratch.write("old.txt", "private words")
+    daemon = scratch.daemon("--no-save", "--approvals", "sandboxed")
+    id_ = daemon.next("system/init")["sessionId"]
+    daemon.request("session_rename", title="private title")
+    long = "echo changed > old.txt; yes private | head -50000"
+    calls = [Call("Write", {"file_path": "new.txt", "content": "private"})]
+    calls += [Call("Bash", {"command": each}) for each in (long, "echo asleep; sleep 60")]
+    model.play(*calls[: 2 if ending == "end" else 3])
+    daemon.send("prompt", text="private prompt")
+
+    def traces():
+        files = [p for top in (scratch.home, scratch.folder / "tmp") for p in top.rglob("*")]
+        return [
+            path
+            for path in files
+            if id_ in path.name
+            or "lurus-tmp-" in path.name
+            or (path.is_file() and (b"private" in path.read_bytes() or path.suffix != ".json"))
+            if path.name != ".gitconfig"
+        ]
+
+    daemon.next("done") if ending == "end" else daemon.next("tool_output", text="asleep\n")
+    assert scratch.run("sessions", "--all").stdout == "" and len(traces()) > 5
+    if ending == "kill":
+        daemon.process.kill()
+        daemon.wait()
+        scratch.run("status")
+    elif ending == "cancel":
+        daemon.process.terminate()
+        daemon.wait()
+    else:
+        fork = daemon.request("session_start", fork=id_)["sessionId"]
+        daemon.prompt("More.", sessionId=fork)
+        assert model.requests[-1].user_texts == ["private prompt", "More."]
+        daemon.finish()
+    assert traces() == []
+
+
+def test_a_batchs_state_is_reused_only_under_the_same_options(scratch, model):
+    scratch.write("prompts.txt", "Go.")
+    role, servers = scratch.write("role.txt", "A poet."), scratch.write("m.json", {})
+
+    def is_reused(*flags):
+        before = len(model.requests)
+        done = scratch.run("batch", "prompts.txt", "--trust", "--state", "../state", *flags)
+        assert done.returncode == 0, done.stderr
+        return len(model.requests) == before
+
+    assert not is_reused()
+    for flags in (["--deny", "Bash"], ["--tools", ""], ["--mcp-config", servers]):
+        assert not is_reused(*flags)
+    assert not is_reused("--system-prompt-file", role, "--no-save")
+    assert system_of(model.requests[-1]).startswith("A poet.")
+    role.write_bytes(b"\xef\xbb\xbfA poet.\r\n")
+    assert is_reused("--system-prompt-file", role, "--no-save") and is_reused()
+    role.write_text("A critic.")
+    assert not is_reused("--system-prompt-file", role, "--no-save")

@@ -93,6 +93,7 @@ class PromptArguments(TypedDict, total=False):
     json_schema: dict[str, Any] | bool
     schema_mode: Literal["enforce", "guide"]
     verify: str
+    shell: bool
 
 
 class OpenArguments(DaemonArguments, SessionArguments, total=False):

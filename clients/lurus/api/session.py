@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections import deque
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import asynccontextmanager
@@ -10,7 +11,7 @@ from typing import TYPE_CHECKING, Any, Unpack, overload
 import anyio
 
 from lurus.api.callbacks import Callbacks, tools_by_name
-from lurus.api.options import PromptArguments, UpdateArguments, check, fields_of, pick
+from lurus.api.options import Path, PromptArguments, UpdateArguments, check, fields_of, pick
 from lurus.api.result import PromptError, Result, Value, result_of
 from lurus.client.process import STOP_SECONDS
 from lurus_protocol.errors import LurusError
@@ -18,8 +19,9 @@ from lurus_protocol.errors import LurusError
 if TYPE_CHECKING:
     from lurus.api.client import Client
     from lurus.api.tools import Tool
+    from lurus_protocol.common import Permissions
     from lurus_protocol.events import Done, Event, JobEntry, SessionState
-    from lurus_protocol.results import CommandEntry, DiffReport, Rewound
+    from lurus_protocol.results import CommandEntry, DiffReport, Rewound, RuleEntry
 
 
 class Session:
@@ -145,6 +147,18 @@ class Session:
 
     async def rename(self, title: str) -> None:
         await self.client.rename(self.id, title)
+
+    async def add_dir(self, path: Path) -> None:
+        """Count a folder as the project too. The session must be idle."""
+        await self._request("dir_add", path=os.fspath(path))
+
+    async def permissions(
+        self, *, add: Permissions | None = None, remove: Sequence[str] = ()
+    ) -> list[RuleEntry]:
+        """Add rules for this session or remove some, and return all that are in force."""
+        fields = fields_of({"add": add or {}, "remove": remove})
+        rules: list[RuleEntry] = (await self._request("permissions", **fields))["rules"]
+        return rules
 
     async def jobs(self) -> list[JobEntry]:
         """List the running background jobs, and the latest that have ended."""

@@ -10,11 +10,18 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from lurus.batch.prompts import Prompt, task_of
 from lurus_protocol.errors import LurusError
+from lurus_protocol.flags import flag_value
 
 if TYPE_CHECKING:
     from argparse import Namespace
 
     from lurus.client.asynchronous import Connection
+
+
+_RUN_FLAGS = (
+    "--system-prompt", "--append-system-prompt", "--tools", "--allow", "--deny", "--allow-host",
+    "--pass-env", "--approvals", "--web-search", "--no-save",
+)  # fmt: skip
 
 
 class Job(NamedTuple):
@@ -38,7 +45,7 @@ async def plan(
 ) -> list[Job]:
     """Plan a job for each prompt. `fields` go into every `prompt` request."""
     places: dict[str, _Place] = {}
-    jobs = []
+    jobs, run = [], _run_options(options) if options.state else []
     for prompt in prompts:
         name = _digest([prompt.cwd, prompt.settings])
         if name not in places:
@@ -53,12 +60,32 @@ async def plan(
         request = {"type": "prompt", "text": prompt.text, **fields, **prompt.fields}
         asked = [prompt.text, name, task_of(prompt.fields), prompt.repeat, task_of(request)]
         flags = [options.setup, options.from_pr, options.base, options.no_project_config]
-        key = _digest([asked, place.session["cwd"], place.settings, flags, options.add_dir])
+        key = _digest([asked, place.session["cwd"], place.settings, flags, options.add_dir, *run])
         jobs.append(Job(prompt, key, place.session, request, place.root, place.has_worktree))
     # Another shard may hold all the prompts that write.
     if (options.setup or options.apply) and options.shard[1] == 1:
         _require_worktree(jobs, "--setup" if options.setup else "--apply")
     return jobs
+
+
+def _run_options(options: Namespace) -> list[object]:
+    """Return the options that were given. With none, keys are those of earlier versions."""
+    given = {flag: flag_value(options, flag) for flag in _RUN_FLAGS}
+    for flag in ("--system-prompt", "--append-system-prompt"):
+        if path := flag_value(options, f"{flag}-file"):
+            given[flag] = _content(f"{flag}-file", path)
+    if options.mcp_config:
+        given["--mcp-config"] = [_content("--mcp-config", path) for path in options.mcp_config]
+    return [[flag, value] for flag, value in given.items() if value is not None]
+
+
+def _content(flag: str, path: str) -> str:
+    if not os.path.isfile(path := os.path.expanduser(path)):  # the daemon has emptied a pipe
+        raise LurusError("usage", f"With --state, {flag} must name a plain file. {path} is none.")
+    try:
+        return Path(path).read_text("utf-8-sig", "replace").strip()
+    except OSError as error:
+        raise LurusError("usage", f"Cannot use {flag} {path}: {error.strerror}.") from None
 
 
 async def _place(connection: Connection, options: Namespace, prompt: Prompt) -> _Place:

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import os
-import sys
 from typing import TYPE_CHECKING
 
 from lurus.client.core import error_of
@@ -96,18 +94,11 @@ def _login(options: Namespace) -> int:
                     return 0
                 if message["type"] == "system" and message["subtype"] == "mcp_login":
                     console.note(f"To log in, open this in a browser: {message['url']}")
-                    _open_browser(message["url"])
+                    if can_ask():
+                        from lurus.shared.browser import open_browser
+
+                        open_browser(message["url"])
     raise LurusError("interrupted", "The login did not finish. Try again.")
-
-
-def _open_browser(url: str) -> None:
-    # Without a display, `webbrowser` would start a text browser that takes over the terminal.
-    display = sys.platform == "darwin" or {"DISPLAY", "WAYLAND_DISPLAY", "BROWSER"} & {*os.environ}
-    if display and can_ask():
-        import threading
-        import webbrowser
-
-        threading.Thread(target=webbrowser.open, args=(url,), daemon=True).start()  # it may block
 
 
 def _logout(options: Namespace) -> int:

@@ -138,7 +138,7 @@ def _transcript(events: Iterable[Event]) -> Iterator[str]:
             yield event["text"] if in_text else f"\n{event['text']}"
         elif event["type"] == "user_message":
             label = "steering" if event["steer"] else event["promptNumber"]
-            yield f"\n\n[{label}] {event['text']}"
+            yield f"\n\n[{label}] {'!' * ('shell' in event)}{event['text']}"
             for attachment in event.get("attachments", ()):
                 yield f"\n(attached: {attachment_name(attachment)})"
         elif event["type"] == "tool_use_begin":

@@ -13,11 +13,12 @@ if TYPE_CHECKING:
     from collections.abc import Mapping
 
     from lurus_protocol.common import Denial
-    from lurus_protocol.events import Progress
+    from lurus_protocol.events import Done, JobEntry, Progress, ToolUseEnd
     from lurus_protocol.results import Output
 
 _PLAIN_LINE_SECONDS = 10
 _BAR_CELLS = 20
+_LOG_COLUMNS = 300
 _ERASE_LINE = "\r\x1b[K"
 _SUBJECT_KEYS = ("command", "pattern", "file_path", "path", "subagent_type", "url")
 
@@ -30,6 +31,29 @@ def describe_call(name: str, input_: Mapping[str, object]) -> str:
     folder = input_.get("workdir") if name == "Bash" else None
     place = f"(in {folder})" if folder else ""
     return " ".join(f"{name} {place} {subject}"[:1000].split())
+
+
+def describe_ending(end: ToolUseEnd) -> list[str]:
+    """Return what is worth saying of how a call ended: a bad exit code, and a long duration."""
+    code, seconds = end.get("exitCode"), end.get("durationMs", 0) / 1000
+    notes = [f"exit {code}" if code > 0 else f"signal {-code}"] if code else []
+    if seconds >= 60:
+        return [*notes, "{}m {}s".format(*divmod(round(seconds), 60))]
+    return [*notes, f"{seconds:.1f}s"] if seconds >= 1 else notes
+
+
+def job_ending(job: JobEntry) -> str:
+    return f"exited with {job['exitCode']}" if job["state"] == "exited" else job["state"]
+
+
+def describe_usage(done: Done) -> str:
+    usage, cost = done["usage"], done["costUsd"]
+    cached = f" ({usage['cacheReadTokens']:,} cached)" if usage["cacheReadTokens"] else ""
+    sent = f"{usage['totalTokens'] - usage['outputTokens']:,} tokens in{cached}"
+    turns = f"{done['turns']} turn{'s' * (done['turns'] != 1)}"
+    about = "about " if done.get("costEstimated") else ""
+    price = "cost unknown" if cost is None else f"{about}${cost:.4f}"
+    return f"{turns}, {sent}, {usage['outputTokens']:,} out, {price}"
 
 
 def describe_denial(denial: Denial) -> str:
@@ -51,16 +75,17 @@ def warning_of(event: Output) -> str | None:
 
 
 class ProgressDisplay:
-    """Shows warnings and downloads, and at a terminal a bar and, with `activity`, tool calls.
+    """Shows warnings, downloads and, with `activity`, tool calls and what they all cost.
 
     Call `clear` before anything else is printed.
     """
 
     def __init__(self, *, activity: bool = True) -> None:
         self._terminal = os.isatty(console.STDERR) and os.environ.get("TERM") != "dumb"
-        self._activity = activity and self._terminal
+        self._activity = activity
         self._status_shown = False
-        self._tool_names: dict[str, str] = {}
+        self._calls: dict[str, str] = {}  # the open ones, described
+        self._latest = ""  # the call that the last line told of
         self._plain_line_due: dict[str, float] = {}
 
     def show(self, event: Output) -> None:
@@ -75,6 +100,7 @@ class ProgressDisplay:
         """Print a line that stays."""
         self.clear()
         console.note(text)
+        self._latest = ""
 
     def status(self, text: str) -> None:
         """At a terminal, replace the one passing line at the bottom."""
@@ -93,13 +119,15 @@ class ProgressDisplay:
             console.write_stderr(_ERASE_LINE)
             self._status_shown = False
 
-    def _fitted(self, text: str) -> str:
+    def _fitted(self, text: str, tail: str = "") -> str:
         try:
             width = os.get_terminal_size(console.STDERR).columns or 80
-        except OSError:  # the terminal has hung up
-            width = 80
-        text = console.safe_text(text, one_line=True)
-        return text if len(text) < width else f"{text[: width - 2]}…"
+        except OSError:  # a log, or a terminal that has hung up
+            width = _LOG_COLUMNS
+        # GitHub's and Azure's runners, and TeamCity, obey these marks anywhere in a line.
+        text = re.sub(r"##(\w*)\[", r"##\1 [", console.safe_text(text, one_line=True))
+        room = max(width - len(tail), 10)
+        return (text if len(text) < room else f"{text[: room - 2]}…") + tail
 
     def _show_progress(self, event: Progress) -> None:
         label, completed, total = event["label"], event["completed"], event["total"]
@@ -116,15 +144,23 @@ class ProgressDisplay:
             self.status(text)
 
     def _show_activity(self, event: Output) -> None:
+        margin = "  " * ("parentToolUseId" in event)
         if event["type"] == "tool_use_begin":
-            self._tool_names[event["toolUseId"]] = event["name"]
+            self._calls[event["toolUseId"]] = event["name"]
         elif event["type"] == "tool_input":
-            call = describe_call(self._tool_names.get(event["toolUseId"], ""), event["input"])
-            self.line(self._fitted(f"{'  ' if 'parentToolUseId' in event else ''}• {call}"))
+            id_ = event["toolUseId"]
+            self._calls[id_] = describe_call(self._calls.get(id_, ""), event["input"])
+            self.line(self._fitted(f"{margin}• {self._calls[id_]}"))
+            self._latest = id_
         elif event["type"] == "tool_use_end":
-            name = self._tool_names.pop(event["toolUseId"], "")
-            if event["status"] != "success":
-                self.line(self._fitted(f"  {name}: {event['status']}"))
+            call, notes = self._calls.pop(event["toolUseId"], ""), describe_ending(event)
+            if event["status"] != "success" and not event.get("exitCode"):
+                notes.insert(0, event["status"])
+            if notes:  # calls that run together are told apart by naming them again
+                which = call.partition(" ")[0] if event["toolUseId"] == self._latest else call
+                self.line(self._fitted(f"{margin}  {which}", f": {', '.join(notes)}"))
+        elif event["type"] == "system" and event["subtype"] == "job" and event["state"] == "exited":
+            self.line(self._fitted(f"• Job {event['job']} {job_ending(event)}: {event['command']}"))
         elif event["type"] == "system" and event["subtype"] == "verified":
             self.line(f"• Verification {'passed' if event['passed'] else 'failed'}")
         if not self._status_shown and event["type"] != "done":

@@ -12,7 +12,7 @@ from lurus.client.unattended import denied_error
 from lurus.shared import console
 from lurus.shared.interruption import on_first_signal
 from lurus.shared.options import prompt_options
-from lurus.shared.progress import ProgressDisplay, describe_denial
+from lurus.shared.progress import ProgressDisplay, describe_denial, describe_usage
 from lurus.shared.stdin import prompt_content
 from lurus.single.output import JsonOutput, TextOutput, failure_events
 from lurus_protocol.errors import LurusError
@@ -41,7 +41,8 @@ class _Run:
         self._connection = connection
         self._options = options
         self._output = JsonOutput(settings_of(options)) if as_json else TextOutput()
-        self._display = ProgressDisplay(activity=not as_json)
+        self._is_verbose = not (as_json or options.quiet)
+        self._display = ProgressDisplay(activity=self._is_verbose)
         self._preparing = True
 
     def to_done(self) -> Done:
@@ -103,6 +104,8 @@ class _Run:
             done["status"], done["error"] = "error", error.failure()
         self._display.clear()
         self._output.write([*events, done])
+        if self._is_verbose and done["usage"]["totalTokens"]:
+            console.note(f"lurus: {describe_usage(done)}")
         for denial in denials:
             console.note(f"lurus: {describe_denial(denial)}")
         if done["error"]:

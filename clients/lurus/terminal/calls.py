@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from rich.text import Text
 
-from lurus.shared.progress import describe_call
+from lurus.shared.progress import describe_call, describe_ending
 from lurus.terminal import paint
 from lurus.terminal.code import diff_lines, diff_rows
 
@@ -16,6 +16,8 @@ if TYPE_CHECKING:
     from lurus_protocol.events import ToolUseEnd
 
 OUTPUT_ROWS = 5
+USERS_OUTPUT_ROWS = 200
+USERS_COMMAND = "!"  # stands in the place of a tool's name
 DIFF_LINES = 40
 _LIVE_CHARS = 4000
 _COLOUR_CODE = re.compile(r"\x1b\[[0-9;]*[mK]")
@@ -50,20 +52,22 @@ class Call:
         return [self._head("○", "dim"), *_under(lines, "dim")]
 
     def finished(self, end: ToolUseEnd) -> list[Text]:
-        status = end["status"]
-        head = self._head("●" if status == "success" else "✗", _MARK_STYLES.get(status, ""))
+        status, note = end["status"], "".join(f" · {each}" for each in describe_ending(end))
+        head = self._head("●" if status == "success" else "✗", _MARK_STYLES.get(status, ""), note)
         if "edits" in end:
             heads = [(self._head("●", "green", path=e["path"]), e["diff"]) for e in end["edits"]]
             return [row for top, diff in heads for row in self._changes(top, diff_lines(diff))]
         if "diff" in end:
             return self._changes(head, diff_lines(end["diff"]))
+        if self.name == USERS_COMMAND:
+            return [head, *_whole(output_lines(end["output"]))]
         if status in ("denied", "cancelled"):
             return [head, *_under([status.capitalize()], "yellow")]
         lines = output_lines(end["output"])
         if status == "success" and self.name in _ONLY_COUNTED:
             alone = len(lines) == 1 and self.name != "Read"  # such as "No matches."
-            note = lines[0][:1000] if alone else paint.counted(len(lines), "line")
-            return [self._head("●", "green", f" · {note}")]
+            found = lines[0][:1000] if alone else paint.counted(len(lines), "line")
+            return [self._head("●", "green", f" · {found}{note}")]
         if status == "success" and self.name == "ExitPlanMode":
             lines = ["Approved"]
         if len(lines) > OUTPUT_ROWS + 1:
@@ -76,6 +80,7 @@ class Call:
     def _head(self, mark: str, style: str, note: str = "", path: str = "") -> Text:
         text = paint.label(self.describe(path))
         text.stylize("bold", 0, len(self.name))
+        text.truncate(max(paint.width() - 2 - len(note), paint.width() // 2), overflow="ellipsis")
         return paint.cropped(paint.label(f"{mark} ", style), text, paint.label(note, "dim"))
 
     def _changes(self, head: Text, lines: list[str]) -> list[Text]:
@@ -96,6 +101,14 @@ def output_lines(output: str) -> list[str]:
     """Split output into lines, dropping colours and all but the last state of a progress bar."""
     text = _COLOUR_CODE.sub("", output).rstrip()
     return [line.rstrip("\r").rpartition("\r")[2] for line in text.split("\n")] if text else []
+
+
+def _whole(lines: list[str]) -> list[Text]:
+    """Draw output that the user asked for, and so wants to read."""
+    if (hidden := len(lines) - USERS_OUTPUT_ROWS) > 1:
+        lines = [f"… {hidden:,} more lines (/output shows them)", *lines[hidden:]]
+    margin = paint.label("  │ ", "dim")  # which keeps this text from passing for ours
+    return [row for line in lines for row in paint.wrapped(paint.prose(line), margin, margin)]
 
 
 def _under(lines: list[str], style: str) -> list[Text]:

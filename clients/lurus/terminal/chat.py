@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 import anyio
 
-from lurus.terminal.commands import MODES, Commands, parse
+from lurus.terminal.commands import COMMANDS, MODES, Commands, parse
 from lurus.terminal.conversation import Conversation
 from lurus_protocol.errors import LurusError
 
@@ -23,8 +23,8 @@ if TYPE_CHECKING:
 
 
 class Chat:
-    def __init__(self, connection: Connection) -> None:
-        self.conversation = Conversation(connection)
+    def __init__(self, connection: Connection, *, is_saved: bool) -> None:
+        self.conversation = Conversation(connection, is_saved=is_saved)
         self.commands = Commands(self.conversation)
         self.failure: LurusError | None = None
         self._submit, self._submitted = anyio.create_memory_object_stream["Action"](math.inf)
@@ -60,6 +60,13 @@ class Chat:
         else:
             self._submit.send_nowait(lambda: self.conversation.say(text))
 
+    def queue(self, text: str) -> None:
+        """Run a prompt once the others have ended. A built-in command does not wait."""
+        if (command := parse(text)) and command[0] in COMMANDS:
+            self.submit(text)
+        else:
+            self._submit.send_nowait(lambda: self.commands.run("queue", text))
+
     def next_mode(self) -> None:
         async def switch() -> None:
             assert self.conversation.state
@@ -77,9 +84,10 @@ class Chat:
         if self.conversation.session_id is None:
             self.leave(LurusError("interrupted", "Interrupted."))
             return
-        self.conversation.cancel()
-        if self.conversation.activity == "Listing models":  # which `cancel` does not reach
+        if self.conversation.waits_alone:  # a run beside it is for the next Ctrl-C
             self._action_scope.cancel()
+        else:
+            self.conversation.cancel()
 
     def leave(self, failure: LurusError | None = None) -> None:
         if not self._whole.cancel_called:
@@ -106,7 +114,7 @@ class Chat:
         except LurusError as error:
             if not conversation.connection.core.ended:
                 conversation.transcript.error(error.message)
-        conversation.activity = ""
+        conversation.activity, conversation.waits_alone = "", False
         conversation.changed()
 
     async def _learn_commands(self) -> None:

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import re
-import time
 from typing import TYPE_CHECKING, NamedTuple
 
-from lurus.terminal import paint
+from lurus.terminal import access_commands, paint, session_commands, work_commands
 from lurus.terminal.code import diff_lines, diff_rows
+from lurus.terminal.session_commands import NUMBER, prompt_options
 from lurus_protocol.errors import LurusError
-from lurus_protocol.flags import DEFAULT_SETTINGS, SESSION_FLAGS
+from lurus_protocol.flags import SESSION_FLAGS
 
 if TYPE_CHECKING:
     from collections.abc import Awaitable, Callable
@@ -26,12 +26,13 @@ MODES: Options = {
     "ask": "answer, and change nothing",
 }
 _COMMAND = re.compile(r"/([^\s/]+)(?:\s+(.*))?", re.DOTALL)
-_NUMBER = r"[1-9][0-9]{0,8}"
 _KEYS = {
     "Enter": "send; during a run, steer it",
     "Alt-Enter, Ctrl-J": "new line; so is \\ before Enter",
     "Up, Down, Ctrl-R": "earlier prompts",
     "@": "attach a file; Tab completes",
+    "!COMMAND": "run it yourself, unconfined; the model sees its output",
+    "Tab": "during a run, queue the draft for afterwards",
     "Shift-Tab": "next mode",
     "Ctrl-C, Esc": "cancel the run",
     "Ctrl-D": "leave",
@@ -42,6 +43,7 @@ class Command(NamedTuple):
     argument: str
     purpose: str
     needs_idle: bool = False
+    action: Callable[[Commands, str], Awaitable[None]] | None = None  # or else a method of ours
 
     @property
     def note(self) -> str:
@@ -58,8 +60,17 @@ COMMANDS = {
     "compact": Command("FOCUS", "replace the history by a summary", needs_idle=True),
     "diff": Command("N", "show what the session, or one prompt, did to files"),
     "rewind": Command("N", "take back a prompt and all after it, files too", needs_idle=True),
-    "resume": Command("ID", "go on with an earlier session", needs_idle=True),
-    "clear": Command("", "start a new session", needs_idle=True),
+    "resume": Command("WORDS", "find an earlier session and go on", True, session_commands.resume),
+    "fork": Command("N", "go on in a copy, from before a prompt", True, session_commands.fork),
+    "rename": Command("TITLE", "give the session a title", False, session_commands.rename),
+    "clear": Command("", "start a new session", True, session_commands.clear),
+    "queue": Command("TEXT", "run a prompt after this one", False, work_commands.queue),
+    "unqueue": Command("N", "take a queued prompt back", False, work_commands.unqueue),
+    "jobs": Command("stop N", "list background jobs, or stop one", False, work_commands.jobs),
+    "permissions": Command("…", "list or change the rules", False, access_commands.permissions),
+    "add-dir": Command("DIR", "count a folder as the project too", True, access_commands.add_dir),
+    "mcp": Command("login NAME", "list MCP servers, or log in to one", False, access_commands.mcp),
+    "init": Command("WISHES", "have the model write AGENTS.md", False, work_commands.init),
     "output": Command("", "show all of the last tool's output"),
     "exit": Command("", "leave"),
 }
@@ -73,7 +84,7 @@ def parse(text: str) -> tuple[str, str] | None:
 
 class Commands:
     def __init__(self, conversation: Conversation) -> None:
-        self._conversation = conversation
+        self.conversation = conversation
         self._transcript = conversation.transcript
         self.offer: Callable[[str, Options], None] = lambda name, options: None
         """Lets the user choose the argument of a command."""
@@ -92,7 +103,7 @@ class Commands:
 
     async def learn(self) -> None:
         """Ask for the session's own commands. A built-in one hides another of its name."""
-        listed = (await self._conversation.request("commands"))["commands"]
+        listed = (await self.conversation.request("commands"))["commands"]
         self.custom.clear()
         for each in listed:
             if each["name"] not in COMMANDS:
@@ -107,16 +118,16 @@ class Commands:
             await self.learn()  # its file may be new
             is_own = any(name in (each, each.rpartition(":")[2]) for each in self.custom)
             if is_own or not re.fullmatch("[a-z]+", name):
-                await self._conversation.say(f"/{name} {argument}".rstrip())
+                await self.conversation.say(f"/{name} {argument}".rstrip())
                 return
             remedy = "/help lists them. To send this as text, put a space before it."
             raise LurusError("usage", f"There is no command /{name}. {remedy}")
         if argument and not COMMANDS[name].argument:
             raise LurusError("usage", f"/{name} takes no argument.")
-        if COMMANDS[name].needs_idle and self._conversation.is_running:
+        if COMMANDS[name].needs_idle and self.conversation.is_running:
             raise LurusError("busy", f"/{name} must wait for the run to end. Ctrl-C cancels it.")
-        action: Callable[[str], Awaitable[None]] = getattr(self, f"_{name}")
-        await action(argument)
+        action = COMMANDS[name].action or getattr(Commands, f"_{name}")
+        await action(self, argument)
 
     async def _help(self, _: str) -> None:
         commands = {f"/{name} {each.argument}": each.purpose for name, each in COMMANDS.items()}
@@ -154,8 +165,8 @@ class Commands:
             raise LurusError("usage", f"/{name} takes one of: {', '.join(self.options[name])}.")
 
     async def _set(self, name: str, setting: str, value: str) -> None:
-        await self._conversation.request("settings_update", settings={setting: value})
-        waits = self._conversation.is_running and setting != "approvals"
+        await self.conversation.request("settings_update", settings={setting: value})
+        waits = self.conversation.is_running and setting != "approvals"
         when = ", from the next prompt on" if waits else ""
         self._transcript.note(f"{name.capitalize()}: {value}{when}.")
 
@@ -163,52 +174,29 @@ class Commands:
         if value:
             await self._set("model", "model", value)
             return
-        assert self._conversation.state
-        current = self._conversation.state["model"] or ""
+        assert self.conversation.state
+        current = self.conversation.state["model"] or ""
         request = {"type": "models", "provider": current.partition("/")[0]}
-        self._conversation.activity = "Listing models"
+        self.conversation.await_alone("Listing models")
         try:
-            names = await self._conversation.connection.paged(request, "models")
+            names = await self.conversation.connection.paged(request, "models")
         except LurusError as error:
             self._transcript.note(f"{error.message} Type a name as PROVIDER/NAME.", "yellow")
             names = []
-        self._offer("model", {current: "in use"} | {n: "" for n in names if n != current})
+        self.choose("model", {current: "in use"} | {n: "" for n in names if n != current})
 
     async def _compact(self, focus: str) -> None:
-        if not self._conversation.has_history:
+        if not self.conversation.has_history:
             self._transcript.note("There is nothing to compact yet.")
             return
-        self._conversation.activity = "Compacting"
-        await self._conversation.request("compact", instructions=focus)
-
-    async def _clear(self, _: str) -> None:
-        conversation = self._conversation
-        state, before = conversation.state, conversation.has_history and conversation.session_id
-        assert state
-        settings = {name: state.get(name) for name in ("model", *DEFAULT_SETTINGS)}
-        await conversation.open(settings=settings, cwd=state["cwd"], approvals=state["approvals"])
-        back = f" `/resume {before}` returns to the last one." if before else ""
-        self._transcript.note(f"A new session has begun.{back}")
-
-    async def _resume(self, id_: str) -> None:
-        if id_:
-            await self._conversation.open(resume=id_)
-            self.options.pop("resume", None)
-            await self.learn()
-            return
-        sessions = await self._conversation.connection.paged({"type": "session_list"}, "sessions")
-        options = {
-            entry["sessionId"]: f"{_age(entry['updatedAt'])}  {entry['title']}"
-            for entry in sessions
-            if entry["sessionId"] != self._conversation.session_id
-        }
-        self._offer("resume", options, "This project has no other session.")
+        self.conversation.activity = "Compacting"
+        await self.conversation.request("compact", instructions=focus)
 
     async def _diff(self, number: str) -> None:
-        if number and not re.fullmatch(_NUMBER, number):
+        if number and not re.fullmatch(NUMBER, number):
             raise LurusError("usage", "/diff takes a prompt's number, or none for the session.")
         which = {"promptNumber": int(number)} if number else {}
-        report: DiffReport = await self._conversation.request("diff", **which)
+        report: DiffReport = await self.conversation.request("diff", **which)
         for part in re.split(r"(?m)^diff --git ", report["diff"])[1:]:
             names, _, rest = part.partition("\n")
             self._transcript.note(names[len(names) // 2 + 1 :].replace("b/", "", 1), "bold")
@@ -220,19 +208,16 @@ class Commands:
             self._transcript.note("No file was changed.")
 
     async def _rewind(self, number: str) -> None:
+        prompts = await self.conversation.prompts()
         if not number:
-            options = {
-                str(event["promptNumber"]): " ".join(event["text"][:300].split())
-                for event in reversed(await self._conversation.history())
-                if event["type"] == "user_message" and not event["steer"]
-            }
-            self._offer("rewind", options, "There is no prompt to take back.")
+            options = prompt_options(prompts)
+            self.choose("rewind", options, "There is no prompt to take back.")
             return
-        if not re.fullmatch(f"{_NUMBER}|undo", number):
+        if not re.fullmatch(f"{NUMBER}|undo", number):
             problem = "/rewind takes a prompt's number, or `undo`. Give none to see the prompts."
             raise LurusError("usage", problem)
         which = {"undo": True} if number == "undo" else {"promptNumber": int(number)}
-        rewound: Rewound = await self._conversation.request("rewind", **which)
+        rewound: Rewound = await self.conversation.request("rewind", **which)
         self.options.pop("rewind", None)
         went = f"Went back to before prompt {number}. `/rewind undo` returns."
         lines = ["Undid the rewind." if number == "undo" else went]
@@ -242,19 +227,12 @@ class Commands:
         if ignored := rewound["ignoredPaths"]:
             lines.append(f"Ignored by git, so not restored: {', '.join(ignored)}")
         self._transcript.note("\n".join(lines), "yellow" if rewound["skipped"] else "dim")
-        self._conversation.give_back(rewound["text"])
+        self.conversation.give_back(prompts.get(number, ""))
 
-    def _offer(self, name: str, options: Options, if_none: str = "") -> None:
+    def choose(self, name: str, options: Options, if_none: str = "") -> None:
+        """Offer the arguments that a command may take."""
         self.options[name] = options
         if options:
             self.offer(name, options)
         else:
             self._transcript.note(if_none)
-
-
-def _age(moment: float) -> str:
-    seconds = time.time() - moment
-    for unit, length in (("day", 86400), ("hour", 3600), ("minute", 60)):
-        if seconds >= length:
-            return f"{paint.counted(int(seconds // length), unit)} ago"
-    return "just now"

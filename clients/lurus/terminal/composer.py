@@ -222,6 +222,10 @@ class Composer:
             self._accept(self.suggestions[self.selected])
         elif dialog and dialog.words_label and not self.buffer.text and self.is_ready:
             self._words_for = dialog
+        elif self._conversation.is_running and self.text.strip() and not dialog:
+            self.remember()
+            self._chat.queue(self.text.rstrip())
+            self._clear()
 
     def _mover(self, step: int) -> Callable[[], None]:
         def move() -> None:

@@ -27,8 +27,9 @@ MAX_ENTRY_CHARS = 10_000
 class PromptHistory(History):
     """One project's prompt history. Chat goes on without it where the file cannot be used."""
 
-    def __init__(self, settings_path: str, project: str) -> None:
+    def __init__(self, settings_path: str, project: str, *, stores: bool = True) -> None:
         super().__init__()
+        self._stores = stores
         self._path = Path(settings_path).with_name("history.jsonl")
         self._project = project
 
@@ -50,7 +51,7 @@ class PromptHistory(History):
                             yield text
 
     def store_string(self, string: str) -> None:
-        if string.startswith(" ") or len(string) > MAX_ENTRY_CHARS:
+        if not self._stores or string.startswith(" ") or len(string) > MAX_ENTRY_CHARS:
             return
         line = codec.encode({"version": VERSION, "project": self._project, "text": string})
         with contextlib.suppress(OSError):

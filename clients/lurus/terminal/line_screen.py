@@ -83,7 +83,8 @@ class LineScreen:
             if dialog and dialog.is_ready(self._last_line_at):
                 text, self._prompted = text + _how_to_answer(dialog), True
             elif state and not dialog and self._chat.is_waiting:
-                text += f"\n{conversation.meter.status_line(state).plain}\n> "
+                jobs = len(conversation.running_jobs)
+                text += f"\n{conversation.meter.status_line(state, jobs).plain}\n> "
                 self._prompted = True
         paint.put(text)
 

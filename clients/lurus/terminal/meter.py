@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 
 _MODE_STYLES = {"agent": "green", "ask": "cyan", "plan": "magenta"}
 _NEARLY_FULL = 0.75
+_TITLE_CELLS = 12
 
 
 class Meter:
@@ -41,7 +42,7 @@ class Meter:
             self._running += message["costUsd"] or 0
             self._unpriced |= message["costUsd"] is None
 
-    def status_line(self, state: SessionState) -> Text:
+    def status_line(self, state: SessionState, jobs: int = 0) -> Text:
         """Draw the status line, in a shorter form where the window is narrow."""
         share = self._tokens / self._window
         used = f"{share:.0%}"
@@ -62,8 +63,11 @@ class Meter:
                 + paint.label(state["mode"], _MODE_STYLES.get(state["mode"], ""))
                 + paint.label(f" · {context}", "yellow" if share >= _NEARLY_FULL else "dim")
                 + paint.label(f" · {price}", "dim")
+                + paint.label(f" · {paint.counted(jobs, 'job')}" * bool(jobs), "cyan")
             )
             if head.cell_len + rest.cell_len <= paint.width():
                 break
         head.truncate(max(paint.width() - rest.cell_len, 4), overflow="ellipsis")
-        return paint.cropped(head, rest)
+        has_room = head.cell_len + rest.cell_len + _TITLE_CELLS <= paint.width()
+        title = f" · {state['title']}" if has_room and "title" in state else ""
+        return paint.cropped(head, rest, paint.label(title, "dim"))

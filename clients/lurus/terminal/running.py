@@ -20,18 +20,23 @@ if TYPE_CHECKING:
 
 
 def converse(
-    owner: blocking.Connection, log: int, status: StatusReport, opening: dict[str, object]
+    owner: blocking.Connection,
+    log: int,
+    status: StatusReport,
+    opening: dict[str, object],
+    *,
+    is_saved: bool,
 ) -> Chat:
     """Run a chat, and return it once it is over. The daemon is still `owner`'s to end."""
     connection = Connection(owner.daemon)
     connection.core = owner.core
 
     async def main() -> Chat:
-        chat = Chat(connection)
+        chat = Chat(connection, is_saved=is_saved)
         transcript = chat.conversation.transcript
         place = f" {status['version']} · {status['projectRoot']}"
         transcript.block(paint.wrapped(paint.label("lurus", "bold") + paint.label(place, "dim")))
-        history = PromptHistory(status["settingsPath"], status["projectRoot"])
+        history = PromptHistory(status["settingsPath"], status["projectRoot"], stores=is_saved)
         screen = LineScreen(chat) if paint.is_dumb() else Screen(chat, history)
         await chat.run(opening, screen.run, lambda: _show_log(chat, log))
         transcript.block([])

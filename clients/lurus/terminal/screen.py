@@ -28,6 +28,7 @@ from rich.text import Text
 
 from lurus.terminal import paint
 from lurus.terminal.composer import Composer
+from lurus.terminal.conversation import shell_command
 from lurus.terminal.dialogs import choice_row
 from lurus.terminal.frames import Frames, ReflowRenderer
 from lurus_protocol.errors import LurusError
@@ -136,9 +137,12 @@ class Screen:
     def _activity(self, room: int) -> list[Text]:
         conversation = self._conversation
         dialog = conversation.dialog
+        waiting = [("Queued", text) for text in conversation.steering[-_QUEUED_ROWS:]]
+        prompts = list(enumerate(conversation.queued.values(), 1))[-_QUEUED_ROWS:]
+        waiting += [(f"Next {place}", text) for place, text in prompts]
         queued = [
-            paint.cropped(paint.label(f"Queued: {' '.join(text[:500].split())}", "dim"))
-            for text in conversation.steering[-_QUEUED_ROWS:]
+            paint.cropped(paint.label(f"{kind}: {' '.join(text[:500].split())}", "dim"))
+            for kind, text in waiting
         ]
         rows = [] if dialog else conversation.transcript.tail(room)
         if rows or not conversation.transcript.scrollback.at_gap:
@@ -180,7 +184,9 @@ class Screen:
         if not dialog:
             running = self._conversation.is_running
             hint = (
-                "Type to steer the run" if running else "Ask anything; @ for files, / for commands"
+                "Type to steer the run; Tab queues a prompt"
+                if running
+                else "Ask anything; @ for files, / for commands"
             )
         elif composer.takes_words:
             hint = f"{dialog.words_label}; Esc goes back"
@@ -204,9 +210,11 @@ class Screen:
             and not (composer.is_ready or composer.takes_words)
         ):
             hint = "To answer, first send this (Enter) or clear it (Ctrl-U)"
+        elif shell_command(composer.buffer.text) and not composer.takes_words:
+            hint = "Runs as you, outside the sandbox. The model will see the output"
         else:
-            state = conversation.state
-            return [Text(), conversation.meter.status_line(state)] if state else []
+            state, jobs = conversation.state, len(conversation.running_jobs)
+            return [Text(), conversation.meter.status_line(state, jobs)] if state else []
         return [Text(), *paint.wrapped(paint.label(hint, "yellow"))]
 
     def _menu(self) -> list[Text]:

@@ -27,16 +27,8 @@ _OPENING_FLAGS = {
     "--from-pr": "fromPr",
     "--base": "base",
 }
-# A session remembers its settings, but not these.
-_REPEATED_FLAGS = (
-    "trust",
-    "no_project_config",
-    "add_dir",
-    "allow_host",
-    "sandbox",
-    "require_sandbox",
-    "web_search",
-)
+# A session remembers its settings and the options of its run, but not these.
+_REPEATED_FLAGS = ("trust", "no_project_config", "sandbox", "require_sandbox")
 _WELCOME = """\
 Welcome to lurus. First, choose a provider; `lurus login` changes it later.
 `local` needs no account: it downloads a model of a few GB and runs it here.
@@ -59,7 +51,7 @@ def run(options: argparse.Namespace) -> int:
             _log_in(connection, status)
             stack.close()  # a daemon settles at its start which provider the environment serves
             connection, log = stack.enter_context(_daemon(flags))
-        chat = converse(connection, log, status, opening)
+        chat = converse(connection, log, status, opening, is_saved=not options.no_save)
     _say_goodbye(chat, options)
     if chat.failure:
         raise chat.failure
@@ -109,7 +101,7 @@ def _log_in(connection: Connection, status: StatusReport) -> None:
 
 def _say_goodbye(chat: Chat, options: argparse.Namespace) -> None:
     conversation = chat.conversation
-    if conversation.has_history:
+    if conversation.has_history and conversation.is_saved:
         repeated = {name: getattr(options, name) for name in _REPEATED_FLAGS}
         flags = daemon_arguments(argparse.Namespace(**repeated))
         command = shlex.join(["lurus", "chat", "--resume", conversation.session_id or "", *flags])

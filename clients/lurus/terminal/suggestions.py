@@ -9,6 +9,7 @@ import re
 from typing import TYPE_CHECKING, NamedTuple
 
 from lurus.terminal.commands import COMMANDS
+from lurus.terminal.session_commands import SESSION_ID
 from lurus_protocol.errors import LurusError
 
 if TYPE_CHECKING:
@@ -51,12 +52,16 @@ class Suggester:
         if (match := _ARGUMENT.fullmatch(text)) and match[1] in self._options:
             typed = match[2].lower()
             found = [
-                Suggestion(match.start(2), value, value, note, True)
+                Suggestion(match.start(2), value, _label(value), note, True)
                 for value, note in self._options[match[1]].items()
                 if typed in value.lower() or (typed in note.lower() and not typed.isdigit())
             ]
             found.sort(key=lambda each: (each.text != typed, not each.text.startswith(typed)))
-            return found[:MAX_SUGGESTIONS]
+            del found[MAX_SUGGESTIONS:]
+            if match[1] == "resume" and typed.strip() and not SESSION_ID.fullmatch(typed):
+                search = "what was said in every session"
+                found.append(Suggestion(match.start(2), match[2], "Search", search, True))
+            return found
         if match := _MENTION.search(text, max(len(text) - 4096, 0)):
             paths = self._paths(match[1] or match[2] or "")
             return [Suggestion(match.start(), _mention(path), path) for path in paths]
@@ -99,6 +104,10 @@ class Suggester:
         )
         paths = dict.fromkeys([*sorted(near)[:MAX_SUGGESTIONS], *anywhere])
         return [path for path in paths if path.isprintable() and '"' not in path]
+
+
+def _label(value: str) -> str:
+    return value[:8] if SESSION_ID.fullmatch(value) else value  # to leave room for the title
 
 
 def _mention(path: str) -> str:

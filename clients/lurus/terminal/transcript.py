@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from lurus.shared.progress import warning_of
+from lurus.shared.progress import job_ending, warning_of
 from lurus.terminal import paint
-from lurus.terminal.calls import Call, output_lines
+from lurus.terminal.calls import USERS_COMMAND, Call, output_lines
 from lurus.terminal.code import diff_lines, diff_rows
 from lurus.terminal.markdown import MarkdownStream
 from lurus.terminal.todos import todo_rows
+from lurus_protocol.names import attachment_name
 
 if TYPE_CHECKING:
     from collections.abc import Iterable
@@ -33,27 +34,26 @@ class Transcript:
         self._thinking = ""
         self._last_end: ToolUseEnd | None = None
         self._after_call = False
+        self._is_users_command = False  # the running prompt is a `!command`
 
     @property
     def is_thinking(self) -> bool:
         return bool(self._thinking)
 
     def show(self, event: Output) -> None:
-        if warning := warning_of(event):
-            self.note(warning, "yellow")
+        if event["type"] == "system":
+            self._show_system(event)
         elif "parentToolUseId" in event:
             self._show_subagent(event, str(event.get("parentToolUseId")))
         elif event["type"] == "assistant":
             self._show_fragment(event)
         elif event["type"] == "user_message":
-            self.message(event["text"])
+            self.message(event["text"], is_command=event.get("shell", False))
+            if attached := ", ".join(map(attachment_name, event.get("attachments", ()))):
+                margin = paint.label("  └ ", "dim")
+                self.scrollback.add(paint.wrapped(paint.label(attached, "dim"), margin))
         elif event["type"] == "done":
             self._show_done(event)
-        elif event["type"] == "system" and event["subtype"] == "compacted":
-            before, after = event["tokensBefore"], event["tokensAfter"]
-            self.note(f"Compacted the conversation from {before:,} to {after:,} tokens.")
-        elif event["type"] == "system" and event["subtype"] == "todos":
-            self.block(todo_rows(event["todos"]))
         else:
             self._show_call(event)
 
@@ -70,8 +70,20 @@ class Transcript:
     def error(self, text: str) -> None:
         self.block(paint.wrapped(paint.prose(text, "red"), paint.label("✗ ", "red")))
 
-    def message(self, text: str) -> None:
-        """Print a message of the user's."""
+    def table(self, rows: list[tuple[str, str]], if_none: str) -> None:
+        column = min(max((len(key) for key, _ in rows), default=0) + 2, paint.width() // 2)
+        pairs = [(paint.label(v), paint.label(f"{k}  ".ljust(column), "cyan")) for k, v in rows]
+        if pairs:
+            self.block(row for text, key in pairs for row in paint.wrapped(text, key))
+        else:
+            self.note(if_none)
+
+    def message(self, text: str, *, is_command: bool = False) -> None:
+        """Print a message of the user's. A command is left to the row of its call."""
+        self._is_users_command = is_command
+        if is_command:
+            self.block([])
+            return
         lines = text.strip("\n").split("\n")
         if len(lines) > MESSAGE_LINES + 1:
             lines[MESSAGE_LINES:] = [f"… {len(lines) - MESSAGE_LINES:,} more lines"]
@@ -105,6 +117,27 @@ class Transcript:
         gap = [paint.label("")] if shown and not self.scrollback.at_gap else []
         return [*gap, *shown][-rows:]
 
+    def _show_system(self, event: Output) -> None:
+        assert event["type"] == "system"
+        if event["subtype"] == "mcp_status" and event["needsLogin"]:
+            name = event["server"]
+            self.note(f"MCP server {name} needs a login: type `/mcp login {name}`.", "yellow")
+        elif warning := warning_of(event):
+            self.note(warning, "yellow")
+        elif event["subtype"] == "job" and event["state"] != "running":
+            style = "yellow" if event["exitCode"] else "dim"
+            self.note(f"Job {event['job']} {job_ending(event)}: {event['command']}", style)
+        elif "parentToolUseId" in event:
+            return
+        elif event["subtype"] == "mcp_login":
+            self.note(f"To log in to {event['server']}, open this in a browser:")
+            self.scrollback.add([paint.label(event["url"])])  # not wrapped, so that it copies whole
+        elif event["subtype"] == "compacted":
+            before, after = event["tokensBefore"], event["tokensAfter"]
+            self.note(f"Compacted the conversation from {before:,} to {after:,} tokens.")
+        elif event["subtype"] == "todos":
+            self.block(todo_rows(event["todos"]))
+
     def _show_fragment(self, event: Assistant) -> None:
         if event["subtype"] == "thinking":
             thinking = self._thinking + event["text"]
@@ -122,7 +155,9 @@ class Transcript:
             if self._answer:
                 self.block([])
             self._thinking = ""
-            self.calls[event["toolUseId"]] = Call(event["name"], self.cwd)
+            self.calls[event["toolUseId"]] = Call(
+                USERS_COMMAND if self._is_users_command else event["name"], self.cwd
+            )
         elif (call := self.calls.get(str(event.get("toolUseId")))) is None:
             return
         elif event["type"] == "tool_input":

@@ -43,6 +43,8 @@ export interface Requests {
   job_list: JobList;
   job_stop: JobStop;
   session_rename: SessionRename;
+  permissions: PermissionsChange;
+  dir_add: DirAdd;
   commands: Commands;
 }
 
@@ -66,6 +68,7 @@ export interface Results {
   mcp_login: Acknowledged;
   mcp_logout: Acknowledged;
   job_stop: Acknowledged;
+  dir_add: Acknowledged;
   value_read: ValuePage;
   session_start: SessionStarted;
   session_list: SessionPage;
@@ -79,6 +82,7 @@ export interface Results {
   mcp_list: McpReport;
   job_list: JobReport;
   session_rename: SessionRenamed;
+  permissions: RuleReport;
   commands: CommandList;
   diff: DiffReport;
   diff_file: FileTexts;
@@ -126,6 +130,8 @@ export type Request =
   | JobList
   | JobStop
   | SessionRename
+  | PermissionsChange
+  | DirAdd
   | Commands;
 
 export type Output =
@@ -171,6 +177,7 @@ export type Output =
   | McpReport
   | JobReport
   | SessionRenamed
+  | RuleReport
   | CommandList
   | DiffReport
   | FileTexts
@@ -192,7 +199,7 @@ export interface Accepted {
 export interface Acknowledged {
   type: "result";
   id: string;
-  request: "checkout_copy" | "buffer_response" | "cancel" | "steer" | "approval_response" | "question_response" | "client_tool_response" | "shutdown" | "settings_update" | "tools_update" | "session_close" | "session_delete" | "login" | "logout" | "mcp_add" | "mcp_remove" | "mcp_login" | "mcp_logout" | "job_stop";
+  request: "checkout_copy" | "buffer_response" | "cancel" | "steer" | "approval_response" | "question_response" | "client_tool_response" | "shutdown" | "settings_update" | "tools_update" | "session_close" | "session_delete" | "login" | "logout" | "mcp_add" | "mcp_remove" | "mcp_login" | "mcp_logout" | "job_stop" | "dir_add";
 }
 
 export interface ApprovalRequest {
@@ -423,6 +430,15 @@ export interface DiffReport {
   ignoredPaths: string[];
 }
 
+/** Counts a folder as the project too, as `addDirs` does. The session must be idle. */
+export interface DirAdd {
+  type: "dir_add";
+  id: string;
+  sessionId?: string;
+  /** Absolute, or relative to the session's folder. */
+  path: string;
+}
+
 /** The last event of a prompt. */
 export interface Done {
   type: "done";
@@ -535,6 +551,7 @@ export interface Init {
   contextTokens?: number;
   contextWindow?: number;
   title?: string;
+  addDirs?: string[];
 }
 
 /** A background job began or ended. Between prompts, its `id` is null. */
@@ -637,6 +654,7 @@ export interface McpLogin {
   id: string;
   cwd?: string;
   name: string;
+  sessionId?: string;
   server?: McpServer;
 }
 
@@ -656,6 +674,7 @@ export interface McpLogout {
   id: string;
   cwd?: string;
   name: string;
+  sessionId?: string;
   server?: McpServer;
 }
 
@@ -788,6 +807,17 @@ export interface Permissions {
   allow?: string[];
 }
 
+/** Lists the session's rules, after any change. A change applies at once. */
+export interface PermissionsChange {
+  type: "permissions";
+  id: string;
+  sessionId?: string;
+  /** Rules for the rest of this session. */
+  add?: Permissions;
+  /** Rules whose `source` is `session` or `always`. */
+  remove?: string[];
+}
+
 /** US dollars for a million tokens of each kind. */
 export interface Prices {
   input: number;
@@ -828,6 +858,8 @@ export interface Prompt {
   schemaMode?: "enforce" | "guide";
   verify?: string;
   text: string;
+  /** `text` is a command that the user typed, to run unasked and unconfined. No model is asked. */
+  shell?: boolean;
 }
 
 export interface ProviderEntry {
@@ -907,6 +939,20 @@ export interface Rewound {
   ignoredPaths: string[];
   /** Whether git's `HEAD` has moved since. A rewind restores files, and leaves commits. */
   headMoved: boolean;
+}
+
+export interface RuleEntry {
+  rule: string;
+  effect: "deny" | "ask" | "allow";
+  /** Settings files, the run's options, `allow_always`, or a decision for this session. */
+  source: "user" | "project" | "run" | "always" | "session";
+}
+
+export interface RuleReport {
+  type: "result";
+  id: string;
+  request: "permissions";
+  rules: RuleEntry[];
 }
 
 /** What a lasting decision would allow. */
@@ -1015,6 +1061,10 @@ export interface SessionStart {
   builtinTools?: string[];
   systemPrompt?: string;
   appendSystemPrompt?: string;
+  allowHosts?: string[];
+  passEnv?: string[];
+  approvals?: "ask" | "sandboxed";
+  webSearch?: boolean;
   cwd?: string;
   resume?: string;
   resumeLatest?: boolean;
@@ -1027,11 +1077,7 @@ export interface SessionStart {
   projectConfig?: boolean;
   configCwd?: string;
   save?: boolean;
-  allowHosts?: string[];
-  passEnv?: string[];
   requireSandbox?: boolean;
-  webSearch?: boolean;
-  approvals?: "ask" | "sandboxed";
   fromPr?: number;
   base?: string;
   unattended?: boolean;
@@ -1092,6 +1138,7 @@ export interface SettingsChanged {
   contextTokens?: number;
   contextWindow?: number;
   title?: string;
+  addDirs?: string[];
 }
 
 /** Settings became the user's defaults. */
@@ -1282,6 +1329,8 @@ export interface UserMessage {
   promptNumber: number;
   text: string;
   steer: boolean;
+  /** The text is a command that the user ran. */
+  shell?: boolean;
   attachments?: AttachmentEntry[];
 }
 

@@ -14,7 +14,6 @@ if TYPE_CHECKING:
     from lurus_protocol.common import McpState
     from lurus_protocol.events import (
         Address,
-        AttachmentEntry,
         Outcome,
         Todo,
         ToolUseEnd,
@@ -106,7 +105,7 @@ class Reporter:
         text: str,
         *,
         steer: bool,
-        attachments: list[AttachmentEntry] | None = None,
+        **more: object,
     ) -> None:
         event: Any = {
             "type": "user_message",
@@ -115,9 +114,7 @@ class Reporter:
             "text": text,
             "steer": steer,
         }
-        if attachments:
-            event["attachments"] = attachments
-        self.emit(event)
+        self.emit(event | more)
 
     def tool_begin(self, call: ToolCallBlock) -> None:
         call = unwrapped(call)

@@ -51,7 +51,7 @@ _NEVER_WAIT = (
 _OF_A_SESSION = (
     "prompt", "settings_update", "tools_update", "compact", "rewind", "diff",
     "session_history", "session_export", "session_close", "session_delete", "commands", "job_list",
-    "job_stop", "session_rename", "diff_file",
+    "job_stop", "session_rename", "permissions", "dir_add", "diff_file",
 )  # fmt: skip
 
 
@@ -73,6 +73,8 @@ class Connection:
         self._registry = _new_registry(flags, self._client, nursery)
         async with trio.open_nursery() as requests:
             requests.start_soon(self._read)
+            if (store := self._registry.opener.store).unsaved.exists():
+                requests.start_soon(trio.to_thread.run_sync, store.sweep_unsaved)
             await self._queue.start(requests, _FLAGS_SESSION, self._registry.open_first)
             while item := await self._queue.take(self._session_of):
                 if isinstance(item, Rejected):

@@ -41,15 +41,10 @@ def default_options(given: Namespace) -> SessionOptions:
         "trust": bool(given.trust),
         "projectConfig": not given.no_project_config,
         "save": not given.no_save,
-        "allowHosts": given.allow_host or [],
         "requireSandbox": bool(given.require_sandbox),
         "unattended": bool(given.unattended),
-        "passEnv": given.pass_env or [],
-        "webSearch": bool(given.web_search),
         "canAnswer": bool(given.can_answer),
     }
-    if given.approvals:
-        options["approvals"] = given.approvals
     return options | _run_options(given)
 
 
@@ -58,6 +53,10 @@ def _run_options(given: Namespace) -> SessionOptions:
     rules = {name: each for name in ("allow", "deny") if (each := getattr(given, name))}
     options: Any = {
         "addDirs": given.add_dir,
+        "allowHosts": given.allow_host,
+        "passEnv": given.pass_env,
+        "approvals": given.approvals,
+        "webSearch": given.web_search,
         "permissions": rules or None,
         "builtinTools": None if given.tools is None else given.tools.replace(",", " ").split(),
         "systemPrompt": _text(given, "--system-prompt"),

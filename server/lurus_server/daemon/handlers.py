@@ -24,7 +24,7 @@ def handlers(registry: SessionRegistry, overflow: OverflowStore) -> dict[str, Ha
     pager, opener = Pager(), registry.opener
     sessions = SessionRequests(registry, pager, overflow)
     setup = SetupRequests(opener.home, opener.catalog, registry.defaults, pager)
-    mcp = McpRequests(opener, registry.defaults)
+    mcp = McpRequests(registry)
     files = FileRequests(registry, pager)
     return {
         "session_start": sessions.start,
@@ -36,6 +36,8 @@ def handlers(registry: SessionRegistry, overflow: OverflowStore) -> dict[str, Ha
         "session_delete": sessions.delete,
         "settings_update": sessions.update_settings,
         "tools_update": sessions.update_tools,
+        "permissions": sessions.permissions,
+        "dir_add": sessions.add_dir,
         "commands": sessions.commands,
         "compact": sessions.compact,
         "rewind": sessions.rewind,

@@ -21,12 +21,13 @@ if TYPE_CHECKING:
     from lurus_protocol.common import Json, McpServer
     from lurus_protocol.results import McpEntry
     from lurus_server.config.documents import Document
+    from lurus_server.daemon.registry import SessionRegistry
     from lurus_server.secrets.masking import Secrets
-    from lurus_server.session.opening import SessionOpener
 
 
 class McpRequests:
-    def __init__(self, opener: SessionOpener, defaults: requests.SessionOptions) -> None:
+    def __init__(self, registry: SessionRegistry) -> None:
+        self._registry, opener, defaults = registry, registry.opener, registry.defaults
         self._home, self._secrets, self._pool = opener.home, opener.secrets, opener.mcp
         self._client, self._defaults = opener.client, defaults
 
@@ -121,7 +122,10 @@ class McpRequests:
     def _remote(self, request: requests.McpLogin | requests.McpLogout) -> tuple[McpServer, Secrets]:
         project, name = self._project(request.get("cwd")), request["name"]
         own: dict[str, Any] = self._home.settings.read().get("mcpServers", {})
-        entry: Any = request.get("server") or (own | project.consented().mcp_servers).get(name)
+        entries = own | project.consented().mcp_servers
+        if "sessionId" in request:
+            entries |= self._registry.require(request).mcp_entries
+        entry: Any = request.get("server") or entries.get(name)
         if entry is None:
             remedy = "Check its name in `lurus mcp list`; a project's needs `lurus trust` first."
             raise LurusError("not_found", f"There is no server {name!r}. {remedy}")

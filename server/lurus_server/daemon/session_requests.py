@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import os
 from typing import TYPE_CHECKING, Any
 
 import trio
@@ -14,6 +15,7 @@ from lurus_server.config.settings import save_defaults
 from lurus_server.core.files import storing
 from lurus_server.core.reporter import Reporter, acknowledged, receipt
 from lurus_server.core.waiting import step_aside
+from lurus_server.core.workspace import named_folder
 from lurus_server.daemon.overflow import TextOnDisk
 from lurus_server.session import replay
 from lurus_server.session.rewind import rewind_session
@@ -123,6 +125,27 @@ class SessionRequests:
 
     async def update_tools(self, request: requests.ToolsUpdate) -> results.Acknowledged:
         self._registry.require(request).context.toolbox.set_client_tools(request["tools"])
+        return acknowledged(request)
+
+    async def permissions(self, request: requests.PermissionsChange) -> results.RuleReport:
+        session = self._registry.require(request)
+        add, remove = request.get("add", {}), request.get("remove", [])
+        if add or remove:
+            if moves_network := session.rules.check(add, remove):
+                session.require_idle("Opening or closing the whole network")
+            await session.rules.change(add, remove)
+            if moves_network:
+                session.confine_anew(session.context.workspace.added)
+        return {**receipt(request), "request": "permissions", "rules": session.rules.entries()}
+
+    async def add_dir(self, request: requests.DirAdd) -> results.Acknowledged:
+        session = self._registry.require(request)
+        workspace = session.context.workspace
+        folder = named_folder(os.path.join(workspace.cwd, os.path.expanduser(request["path"])))
+        if not any(map(folder.is_relative_to, (workspace.root, *workspace.added))):
+            session.require_idle("Adding a folder")
+            session.confine_anew((*workspace.added, folder))
+        session.announce(_reporter(session, request["id"]), "settings_changed")
         return acknowledged(request)
 
     async def commands(self, request: requests.Commands) -> results.CommandList:

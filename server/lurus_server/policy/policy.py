@@ -110,6 +110,9 @@ class Policy:
         named = {each.path for each in findings if each.path and each.use in (None, "write")}
         return self._places.made.during_call(named, runs_programs=access.kind == "command")
 
+    def set_rules(self, permissions: Sequence[Permissions]) -> None:
+        self._rules = Rulebook(self._places, permissions)
+
     def remember(self, rules: Sequence[str]) -> None:
         self._rules.allow(rules)
 

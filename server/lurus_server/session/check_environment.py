@@ -17,13 +17,21 @@ _NEVER = ("LURUS_", "GIT_", "BASH_ENV", "BASH_FUNC_", "SHELLOPTS", "PWD", "OLDPW
 _AGENTS = ("SSH_AUTH_SOCK", "GPG_AGENT_INFO", "DBUS_SESSION_BUS_ADDRESS")
 
 
-def check_environment(pass_env: Sequence[str]) -> tuple[dict[str, str], list[str]]:
+def check_environment(
+    pass_env: Sequence[str], *, with_agents: bool = False
+) -> tuple[dict[str, str], list[str]]:
     """Return what a check gets beyond any command's variables, and the secret ones it lacks."""
     usual = child_environment("shell") | named_variables(pass_env)
     others = {
         name: value
         for name, value in os.environ.items()
-        if name not in usual and name not in _AGENTS and not name.startswith(_NEVER)
+        if name not in usual
+        and (with_agents or name not in _AGENTS)
+        and not name.startswith(_NEVER)
     }
-    withheld = sorted(name for name, value in others.items() if value and holds_secret(name, value))
+    withheld = sorted(
+        name
+        for name, value in others.items()
+        if value and name not in _AGENTS and holds_secret(name, value)
+    )
     return {name: value for name, value in others.items() if name not in withheld}, withheld

@@ -35,7 +35,8 @@ from lurus_server.sandbox.kinds import sandbox_choice, sandbox_kind
 from lurus_server.session.consent import gather_consent, require_trust
 from lurus_server.session.orientation import describe_project
 from lurus_server.session.provenance import kept_rules, note_written
-from lurus_server.session.run_options import run_options
+from lurus_server.session.rules import Rules, host_layer
+from lurus_server.session.run_options import Run, run_options
 from lurus_server.session.saved import SavedSession
 from lurus_server.session.session import Session
 from lurus_server.session.trust import Project, ProjectConfig, read_claude_settings
@@ -46,11 +47,9 @@ from lurus_server.storage.leftovers import held_folder
 from lurus_server.storage.store import Store
 
 if TYPE_CHECKING:
-    from collections.abc import Callable
     from pathlib import Path
 
     from lurus_protocol.common import Permissions, Settings
-    from lurus_protocol.events import Scope
     from lurus_protocol.requests import SessionOptions
     from lurus_server.config.formats import UserSettings
     from lurus_server.config.home import Home
@@ -60,8 +59,8 @@ if TYPE_CHECKING:
     from lurus_server.extensions.mcp.pool import McpPool
     from lurus_server.models.base import Model
     from lurus_server.models.catalog import Catalog
-    from lurus_server.policy.policy import Policy
     from lurus_server.secrets.masking import SecretStore
+    from lurus_server.session.rules import Layer
     from lurus_server.storage.reader import JournalReader
     from lurus_server.storage.records import RewindRecord, SavedOptions
 
@@ -75,7 +74,7 @@ class SessionOpener:
         self.home, self.client, self.secrets, self.mcp = home, client, secrets, mcp
         self.catalog = catalog
         self.store = Store(home.sessions)
-        self.unsaved = Store(home.data / "unsaved")  # holds a journal only while it is open
+        self.unsaved: dict[str, Path] = {}  # the journal of each open session that is not saved
         self.backoff = Backoff()
         self._warned = False
 
@@ -120,7 +119,7 @@ class SessionOpener:
         else:
             session.journal.flush()  # the one after the last `done` may not have begun
         shutil.rmtree(session.context.workspace.temp, ignore_errors=True)  # builds fill it
-        self.store.sweep(self.unsaved)
+        self.store.sweep()
 
 
 class _Configuration(NamedTuple):
@@ -142,7 +141,7 @@ class _Opening:
     ) -> None:
         self._opener, self._options, self._reporter = opener, options, reporter
         self._nursery, self._cleanup = nursery, cleanup
-        self._store = opener.store if options["save"] else opener.unsaved
+        self._store = opener.store
         self._run: SavedOptions = {}
         self._resumed: Journal | None = None
         self._forked: JournalReader | None = None
@@ -163,12 +162,17 @@ class _Opening:
         try:
             self._reporter.address["sessionId"] = journal.path.stem
             journal.append(*self._left_out)
-            context = self._context(config, workspace, journal, saved, settings)
-            if self._run != saved.options:
-                journal.append({"kind": "options", "options": self._run})
-            session = Session(context, journal, config.project, saved)
+            run = Run(journal, saved.options)
+            rules = self._rules(config, journal, saved)
+
+            def make_context(added: tuple[Path, ...]) -> AgentContext:
+                widened = workspace._replace(added=added)
+                return self._context(config, widened, journal, saved, settings, rules)
+
+            session = Session(make_context, workspace.added, run, rules, config.project, saved)
+            run.update(self._run)
             session.configure(settings, chosen)
-            await context.checkpoints.recover()
+            await session.context.checkpoints.recover()
             await self._attach_pull_request(session)
             opener.warn_if_unconfined(self._reporter)
             session.announce(self._reporter, "init")
@@ -176,7 +180,7 @@ class _Opening:
             if not self._resumed:
                 self._store.remove(journal)
             raise
-        self._connect_mcp(context, config)
+        self._connect_mcp(session, config)
         return session
 
     async def _load(self) -> SavedSession:
@@ -184,7 +188,8 @@ class _Opening:
             return SavedSession()
         from lurus_server.storage.reader import read_journal
 
-        path = self._opener.store.find(id_)
+        unsaved = {} if self._options["save"] else self._opener.unsaved
+        path = unsaved.get(id_) or self._opener.store.find(id_)
         if "resume" in self._options:
             self._resumed = self._cleanup.enter_context(contextlib.closing(Journal(path)))
             await self._resumed.lock()
@@ -202,13 +207,17 @@ class _Opening:
 
     async def _new_journal(self, root: Path, cwd: Path) -> Journal:
         id_ = self._options.get("newSessionId")
-        if id_ and (self._opener.store.has(id_) or self._opener.unsaved.has(id_)):
+        if id_ and (self._opener.store.has(id_) or id_ in self._opener.unsaved):
             raise LurusError("invalid_request", f"The session {id_} exists. Choose another id.")
+        if not self._options["save"]:
+            with storing(self._store.unsaved):
+                self._store = Store(self._cleanup.enter_context(self._store.held_unsaved()))
         create = functools.partial(self._store.create, root, cwd, self._forked, id_)
         journal = await trio.to_thread.run_sync(create) if self._forked else create()
         self._cleanup.callback(journal.close)
         if not self._options["save"]:
-            self._cleanup.callback(self._store.remove, journal)
+            self._opener.unsaved[journal.path.stem] = journal.path
+            self._cleanup.callback(self._opener.unsaved.pop, journal.path.stem)
         return journal
 
     def _workspace(self, began_in: str | None) -> Workspace:
@@ -244,6 +253,24 @@ class _Opening:
         )
         return _Configuration(user, project, consented, folder, kept)
 
+    def _rules(self, config: _Configuration, journal: Journal, saved: SavedSession) -> Rules:
+        user, project, consented, folder, kept = config
+        notify = Reporter(self._opener.client, {"id": None, "sessionId": journal.path.stem}).notice
+        files: list[Layer] = [
+            ("user", user.get("permissions", {})),
+            ("project", consented.settings.get("permissions", {})),
+            ("project", kept if any(kept.values()) else {}),
+        ]
+        if claude := read_claude_settings(self._opener.home, None):
+            files.append(("user", claude.restrictions(notify, claude.left_to_claude(user))))
+        if folder and (claude := project.claude_settings):
+            files.append(("project", claude.restrictions(notify, claude.unused)))
+        hosts = [
+            host_layer("user", user.get("sandbox", {}).get("allowHosts", ())),
+            host_layer("project", consented.settings.get("sandbox", {}).get("allowHosts", ())),
+        ]
+        return Rules(files, hosts, project, journal, self._run, saved.rules)
+
     def _context(
         self,
         config: _Configuration,
@@ -251,26 +278,17 @@ class _Opening:
         journal: Journal,
         saved: SavedSession,
         settings: Settings,
+        rules: Rules,
     ) -> AgentContext:
         opener, home, history = self._opener, self._opener.home, saved.history
-        user, project, consented, folder, kept = config
+        user, project, consented, folder, _ = config
         id_ = journal.path.stem
         reporter = Reporter(opener.client, {"id": None, "sessionId": id_})
         root, notify = project.root if folder else None, reporter.notice
         agents, skills = load_agents(home, root, notify), load_skills(home, root, notify)
         toolbox = Toolbox(agents, skills, can_answer=self._options["canAnswer"])
-        rules = [each.get("permissions", {}) for each in (user, consented.settings, self._run)]
-        rules += [kept] * any(kept.values())
-        if claude := read_claude_settings(home, None):
-            rules.append(claude.restrictions(notify, claude.left_to_claude(user)))
-        if folder and (claude := project.claude_settings):
-            rules.append(claude.restrictions(notify, claude.unused))
-        hosts = [*self._options["allowHosts"], *["*"] * (sandbox_choice() == "external")]
-        for each in (user, consented.settings):
-            hosts += each.get("sandbox", {}).get("allowHosts", ())
-        load_policy = _policy_loader(
-            workspace, rules, [*project.allow_rules, *saved.allowed], hosts
-        )
+        rules.apply_to(workspace)
+        load_policy = rules.policy
         instructions = Instructions(
             home,
             root,
@@ -283,8 +301,7 @@ class _Opening:
         toolbox.can_leave_sandbox = not self._options["unattended"] and sandbox_kind() != "none"
         if "builtinTools" in self._run:
             toolbox.keep_only(self._run["builtinTools"])
-        if any(each.get("deny") for each in rules):
-            toolbox.is_forbidden = load_policy().forbids_tool
+        toolbox.is_forbidden = rules.forbids_tool
         toolbox.set_client_tools(self._options.get("tools", []))
         for agent in agents:
             if problem := agent.unusable([*toolbox.known(), *agent.mcp_tools]):
@@ -298,7 +315,7 @@ class _Opening:
             *consented.settings.get("sandbox", {}).get("writable", ()),
         ]
         writable_folders.add_session(workspace, writable, home.data, home.cache)
-        pass_env = [*self._options["passEnv"], *user.get("sandbox", {}).get("passEnv", ())]
+        pass_env = [*self._run.get("passEnv", ()), *user.get("sandbox", {}).get("passEnv", ())]
         secrets.add_variables(named_variables(pass_env))
         shell = Shell(
             workspace,
@@ -331,7 +348,7 @@ class _Opening:
 
         async def describe() -> str:
             # Without rules nothing is hidden, and the first request need not wait for the policy.
-            may_list = load_policy().may_list if any(rules) else lambda path: True
+            may_list = load_policy().may_list if rules.exist else lambda path: True
             return await describe_project(workspace, secrets, may_list) if folder else ""
 
         # An unsaved session, or one in a passing copy of a checkout, leaves no cache behind.
@@ -356,8 +373,8 @@ class _Opening:
             describe_project=describe,
             toolbox=toolbox,
             load_policy=load_policy,
-            save_rules=functools.partial(_save_rules, project, journal),
-            approvals=ApprovalSwitch(self._options.get("approvals", user.get("approvals", "ask"))),
+            save_rules=rules.save,
+            approvals=ApprovalSwitch(self._run.get("approvals", user.get("approvals", "ask"))),
             secrets=secrets,
             spills=spills,
             hooks=hooks,
@@ -374,7 +391,7 @@ class _Opening:
                     cache_key=id_,
                     root=str(workspace.root),
                     mask=secrets.mask,
-                    web_search=self._options.get("webSearch", False),
+                    web_search=self._run.get("webSearch", False),
                 ),
                 open_model=opener.open_model,
                 backoff=opener.backoff,
@@ -394,8 +411,9 @@ class _Opening:
             for notice in found.notices:
                 self._reporter.notice("pull_request", notice)
 
-    def _connect_mcp(self, context: AgentContext, config: _Configuration) -> None:
-        entries: dict[str, Any] = {
+    def _connect_mcp(self, session: Session, config: _Configuration) -> None:
+        context = session.context
+        entries = session.mcp_entries = {
             **config.user.get("mcpServers", {}),
             **config.consented.mcp_servers,
             **self._run.get("mcpServers", {}),
@@ -429,31 +447,7 @@ def _with_surroundings(workspace: Workspace, config: _Configuration) -> Workspac
     )
 
 
-async def _save_rules(project: Project, journal: Journal, scope: Scope) -> None:
-    if scope["decision"] == "allow_always":
-        await project.allow_always(scope["rules"])
-    elif scope["rules"]:
-        journal.append({"kind": "allowed", "rules": scope["rules"]})
-
-
 def _commands(*arguments: Any) -> list[Command]:
     from lurus_server.extensions.commands import load_commands
 
     return load_commands(*arguments)
-
-
-def _policy_loader(
-    workspace: Workspace, rules: list[Permissions], allowed: list[str], hosts: list[str]
-) -> Callable[[], Policy]:
-    @functools.cache
-    def load() -> Policy:
-        from lurus_server.policy.policy import Policy
-
-        sandboxed, disposable = sandbox_kind() != "none", sandbox_choice() == "external"
-        policy = Policy(workspace, rules, sandboxed=sandboxed, disposable=disposable)
-        policy.remember([*allowed, *(f"Network({host})" for host in hosts)])
-        return policy
-
-    if any(rules) or allowed:
-        load()  # a bad rule must fail the start
-    return load

@@ -33,6 +33,8 @@ class PendingPrompt:
         record: PromptRecord = {"kind": "prompt", "prompt": number, "id": id_, "text": text}
         if attachments := self.request.get("attachments"):
             record["attachments"] = list(map(_described, attachments))
+        if self.request.get("shell"):
+            record["shell"] = True
         return record
 
     def refuse(self, error: LurusError | None) -> None:

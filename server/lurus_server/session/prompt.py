@@ -45,6 +45,10 @@ class PromptRun:
     ) -> None:
         """Prepare the run, or raise for a prompt that must be refused."""
         request = prompt.request
+        if request.get("shell"):
+            from lurus_server.session.user_command import check_command
+
+            check_command(request)
         self._context, self._prompt, self._number, self._preface = context, prompt, number, preface
         enforced = "jsonSchema" in request and request.get("schemaMode") != "guide"
         self._runner = TurnRunner(context, "draft" if enforced else "text", request.get("maxTurns"))
@@ -83,6 +87,11 @@ class PromptRun:
             await self._preface.ready.wait()
             await self._context.checkpoints.begin(self._number, self._prompt.reporter.notice)
             self._context.history.close_turn()  # in case a full disk kept the last prompt from it
+            if self._prompt.request.get("shell"):
+                from lurus_server.session.user_command import run_command
+
+                await run_command(self._context, self._prompt.request["text"])
+                return
             await self._add_prompt()
             await run_agent(self._runner, self._gate, self._prepare, self._accept)
             return

@@ -61,6 +61,10 @@ class _Replay:
         elif record["kind"] == "message":
             self._show_prompt(record["prompt"])
             self._message(record)
+        elif record["kind"] == "command":
+            self._show_prompt(record["prompt"])
+            self._reporter.tool_begin(record["call"])
+            self._reporter.tool_end(record["result"])
         elif record["kind"] == "todos":
             self._reporter.todos(record["todos"])
         elif record["kind"] == "subagent":
@@ -81,9 +85,8 @@ class _Replay:
         self._reporter.address["id"] = self._ids.get(number)
         if prompt := self._unshown.pop(number, None):
             self._reporter.accepted(number)
-            self._reporter.user_message(
-                number, prompt["text"], steer=False, attachments=prompt.get("attachments")
-            )
+            more = {key: value for key, value in prompt.items() if key in ("attachments", "shell")}
+            self._reporter.user_message(number, prompt["text"], steer=False, **more)
 
     def _message(self, record: MessageRecord) -> None:
         message, reporter = record["message"], self._reporter
@@ -123,7 +126,7 @@ def markdown(records: Iterable[Record], session_id: str) -> str:
     for event in events(records, session_id):
         match event["type"], event.get("subtype"):
             case "user_message", _:
-                parts.append(f"\n\n## User\n\n{event['text']}")
+                parts.append(f"\n\n## User\n\n{'!' * ('shell' in event)}{event['text']}")
                 if attached := ", ".join(map(attachment_name, event.get("attachments", ()))):
                     parts.append(f"\n\n*Attached: {attached}*")
                 parts.append("\n\n## Assistant\n\n")

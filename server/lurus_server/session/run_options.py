@@ -10,11 +10,25 @@ from lurus_server.core.workspace import named_folder
 if TYPE_CHECKING:
     from lurus_protocol.requests import SessionOptions
     from lurus_server.core.reporter import Reporter
+    from lurus_server.storage.journal import Journal
     from lurus_server.storage.records import SavedOptions
 
 _NAMES = (
     "addDirs", "permissions", "builtinTools", "systemPrompt", "appendSystemPrompt", "mcpServers",
+    "allowHosts", "passEnv", "approvals", "webSearch",
 )  # fmt: skip
+
+
+class Run:
+    """Holds an open session's options, and journals each change."""
+
+    def __init__(self, journal: Journal, saved: SavedOptions) -> None:
+        self.journal, self.options = journal, saved
+
+    def update(self, changes: SavedOptions) -> None:
+        if (options := self.options | changes) != self.options:
+            self.journal.append({"kind": "options", "options": options})
+            self.options = options
 
 
 def run_options(given: SessionOptions, saved: SavedOptions, reporter: Reporter) -> SavedOptions:

@@ -11,7 +11,7 @@ from lurus_server.core.conversation import user_text
 if TYPE_CHECKING:
     from collections.abc import Iterable
 
-    from lurus_protocol.common import Settings
+    from lurus_protocol.common import Permissions, Settings
     from lurus_server.storage.records import Record, SavedOptions
 
 
@@ -23,7 +23,7 @@ class SavedSession:
         self.title: str | None = None
         self.settings: Settings | None = None
         self.options: SavedOptions = {}
-        self.allowed: list[str] = []
+        self.rules: Permissions = {}
         self.last_prompt = 0
         self._unfinished: dict[int, str | None] = {}  # with its text, if the history lacks that
         self.history = History()
@@ -53,13 +53,13 @@ class SavedSession:
             self.settings = record["settings"]
         elif record["kind"] == "options":
             self.options = record["options"]
-        elif record["kind"] == "allowed":
-            self.allowed += record["rules"]
+        elif record["kind"] == "rules":
+            self.rules = record["permissions"]
         elif record["kind"] == "rewind":  # the numbers that it hides stay used
             self.last_prompt = max(self.last_prompt, record["last"])
         elif record["kind"] == "prompt":
             self.last_prompt = max(self.last_prompt, record["prompt"])
-            self._unfinished[record["prompt"]] = record["text"]
+            self._unfinished[record["prompt"]] = None if record.get("shell") else record["text"]
         elif record["kind"] == "message" and record.get("origin") == "prompt":
             self._unfinished[record["prompt"]] = None
         elif record["kind"] == "done" or record["kind"] == "removed":

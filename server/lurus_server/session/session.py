@@ -20,14 +20,16 @@ from lurus_server.storage.titles import given_title
 
 if TYPE_CHECKING:
     from collections.abc import AsyncIterator, Awaitable, Callable
+    from pathlib import Path
 
     from lurus_protocol.common import Settings, SettingsChange
     from lurus_server.agent.context import AgentContext
     from lurus_server.core.reporter import Reporter
     from lurus_server.session.pending import PendingPrompt
+    from lurus_server.session.rules import Rules
+    from lurus_server.session.run_options import Run
     from lurus_server.session.saved import SavedSession
     from lurus_server.session.trust import Project
-    from lurus_server.storage.journal import Journal
     from lurus_server.storage.records import Record
 
 MAX_QUEUED = 100_000
@@ -43,8 +45,18 @@ class _Queued(NamedTuple):
 
 class Session:
     def __init__(
-        self, context: AgentContext, journal: Journal, project: Project, saved: SavedSession
+        self,
+        make_context: Callable[[tuple[Path, ...]], AgentContext],
+        added: tuple[Path, ...],
+        run: Run,
+        rules: Rules,
+        project: Project,
+        saved: SavedSession,
     ) -> None:
+        """`make_context` takes the folders that are added to the project."""
+        journal, context = run.journal, make_context(added)
+        self._make_context, self._run, self.rules = make_context, run, rules
+        self.mcp_entries: dict[str, Any] = {}
         self.id = journal.path.stem
         self.context = context  # of the main agent between prompts, with the settings as they are
         self.journal = journal
@@ -61,7 +73,7 @@ class Session:
         self._ending = trio.CancelScope()
         context.history.save = journal.append
         context.shell.jobs.reporter = context.reporter
-        context.approvals.announce = lambda reporter: self.announce(reporter, "settings_changed")
+        context.approvals.announce = self._approvals_changed
         saved.recover(screened=context.hooks.has("UserPromptSubmit"))
 
     def configure(self, settings: Settings, chosen: frozenset[str]) -> None:
@@ -85,13 +97,43 @@ class Session:
     def update_settings(self, changes: SettingsChange, reporter: Reporter) -> None:
         saved: Any = {name: value for name, value in changes.items() if name != "approvals"}
         self.configure(self.settings | saved, frozenset(saved))
-        self.context.approvals.value = changes.get("approvals", self.context.approvals.value)
+        if "approvals" in changes:
+            self._run.update({"approvals": changes["approvals"]})
+            self.context.approvals.value = changes["approvals"]
         if (mode := changes.get("mode")) in ("ask", "plan"):
             # A stricter mode also holds for the prompts under way, from their next call.
             for each in self._queue:
                 if each.mode_switch and each.mode_switch.mode != "ask":
                     each.mode_switch.mode = mode
         self.announce(reporter, "settings_changed")
+
+    def require_idle(self, change: str) -> None:
+        """Refuse a change of the sandbox, which what runs or waits would not get."""
+        if self._queue or self.closing:
+            problem = f"{change} must wait until the session's prompts have ended."
+            raise LurusError("busy", problem, retryable=True)
+        if jobs := ", ".join(each.name for each in self.context.shell.jobs.running()):
+            problem = f"{change} cannot reach a job that is running. First stop job {jobs}."
+            raise LurusError("busy", problem, retryable=True)
+
+    def confine_anew(self, added: tuple[Path, ...]) -> None:
+        """Rebuild all that depends on the project's folders, or on whether the network is open."""
+        old, new = self.context, self._make_context(added)
+        if added != old.workspace.added:
+            self._run.update({"addDirs": [str(folder) for folder in added]})
+        old.shell.close()
+        new.shell.jobs, new.hooks.window = old.shell.jobs, old.checkpoints.window
+        options = old.model_config.options._replace(mask=new.secrets.mask)
+        self.context = old._replace(
+            workspace=new.workspace,
+            instructions=new.instructions,
+            instructions_at=new.instructions_at,
+            describe_project=new.describe_project,
+            secrets=new.secrets,
+            hooks=new.hooks,
+            shell=new.shell,
+            model_config=old.model_config._replace(options=options),
+        )
 
     def announce(self, reporter: Reporter, subtype: Literal["init", "settings_changed"]) -> None:
         context, toolbox = self.context, self.context.toolbox
@@ -108,6 +150,8 @@ class Session:
             **(context.size() if context.history.epoch.messages else {}),
             **({"title": self.title} if self.title else {}),
         }
+        if added := context.workspace.added:
+            event["addDirs"] = [str(folder) for folder in added]
         event.pop("parentToolUseId", None)  # the state is the session's, whoever changed it
         reporter.emit(event)
         if subtype == "init" and context.history.todos:
@@ -135,7 +179,11 @@ class Session:
         context = self.new_context(prompt.reporter, request.get("maxCostUsd"))
         run = PromptRun(context, prompt, number, self.preface)
         records: list[Record] = [prompt.record(number)]
-        title = given_title(self.journal.path) or self.title or one_line(request["text"], 80)
+        title = (
+            given_title(self.journal.path)
+            or self.title
+            or one_line("!" * request.get("shell", False) + request["text"], 80)
+        )
         if number == 1:
             records.insert(0, {"kind": "title", "text": title})
         self.journal.append(*records)
@@ -223,6 +271,10 @@ class Session:
     @property
     def is_unused(self) -> bool:
         return not self._last_prompt
+
+    def _approvals_changed(self, reporter: Reporter) -> None:
+        self._run.update({"approvals": self.context.approvals.value})
+        self.announce(reporter, "settings_changed")
 
     def _add(self, work: _Queued) -> None:
         self._queue.append(work)

@@ -175,6 +175,10 @@ class Project:
         async with self._edit() as stored:
             stored["allowRules"] = list(dict.fromkeys([*stored.get("allowRules", []), *rules]))
 
+    async def forget_rules(self, rules: list[str]) -> None:
+        async with self._edit() as stored:
+            stored["allowRules"] = [r for r in stored.get("allowRules", []) if r not in rules]
+
     async def revoke(self) -> None:
         async with self._home.trust.edit() as content:
             content.get("projects", {}).pop(self._key, None)

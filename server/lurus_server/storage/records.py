@@ -9,10 +9,16 @@ from typing import Annotated, Literal, NotRequired
 from pydantic import Field
 from typing_extensions import TypedDict
 
-from lurus_protocol.common import Json, Settings
+from lurus_protocol.common import Json, Permissions, Settings
 from lurus_protocol.events import AttachmentEntry, Outcome, Todo
 from lurus_protocol.requests import RunOptions
-from lurus_server.core.conversation import Message, ShownEdit, ToolSpec
+from lurus_server.core.conversation import (
+    Message,
+    ShownEdit,
+    ToolCallBlock,
+    ToolResultBlock,
+    ToolSpec,
+)
 
 
 class Header(TypedDict):
@@ -47,11 +53,11 @@ class OptionsRecord(TypedDict):
     options: SavedOptions
 
 
-class AllowedRecord(TypedDict):
-    """Rules that the user allowed for the session."""
+class RulesRecord(TypedDict):
+    """All the rules that the user has added during the session, from here on."""
 
-    kind: Literal["allowed"]
-    rules: list[str]
+    kind: Literal["rules"]
+    permissions: Permissions
 
 
 Digest = Annotated[str, Field(pattern=r"^[0-9a-f]{64}$")]
@@ -89,6 +95,15 @@ class PromptRecord(_OfPrompt):
     id: str
     text: str
     attachments: NotRequired[list[AttachmentEntry]]
+    shell: NotRequired[bool]
+
+
+class CommandRecord(_OfPrompt):
+    """What came of a `shell` prompt. The model gets it as a message of the user's."""
+
+    kind: Literal["command"]
+    call: ToolCallBlock
+    result: ToolResultBlock
 
 
 class RemovedRecord(_OfPrompt):
@@ -182,7 +197,7 @@ class DoneRecord(_OfPrompt):
 
 Record = Annotated[
     CheckpointRecord |
-    OptionsRecord | AllowedRecord
+    OptionsRecord | RulesRecord | CommandRecord
     | Header | TitleRecord | SettingsRecord | RewindRecord | PromptRecord | EpochRecord
     | MessageRecord | SubagentRecord | PartialRecord | ClearingRecord
     | CompactionRecord | EditRecord | DoneRecord

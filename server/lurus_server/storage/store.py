@@ -29,13 +29,19 @@ if TYPE_CHECKING:
 _CACHE = "cache"
 _CACHE_SECONDS = 14 * 86400
 _UNUSED_BYTES = 1 << 20
-_UNUSED_LINES = (b'{"kind":"session"', b'{"kind":"settings"', b'{"kind":"options"')
+_UNUSED_LINES = (
+    b'{"kind":"session"',
+    b'{"kind":"settings"',
+    b'{"kind":"options"',
+    b'{"kind":"rules"',
+)
 
 
 class Store:
     def __init__(self, folder: Path) -> None:
         self._folder = folder
         self.scratch = folder.with_name("scratch")  # unlike TMPDIR, no command can write there
+        self.unsaved = folder.with_name("unsaved")
         self._has_swept = False
 
     def create(
@@ -129,15 +135,23 @@ class Store:
             leftovers.sweep(self.scratch)
         return removed
 
-    def sweep(self, unsaved: Store) -> None:
+    def sweep(self) -> None:
         """Remove what killed daemons left, and caches that were long unused. It acts once."""
         if not self._has_swept:
             self._has_swept = True
             with contextlib.suppress(LurusError):
                 if leftovers.sweep(tempfile.gettempdir()) + leftovers.sweep(self.scratch):
                     self._remove_unlisted()
-                    unsaved.prune(None, 0)
                 self._remove_caches(time.time() - _CACHE_SECONDS, None)
+
+    def held_unsaved(self) -> contextlib.AbstractContextManager[Path]:
+        """Make the folder of one unsaved session. After a kill, `sweep_unsaved` removes it."""
+        return leftovers.held_folder(self.unsaved)
+
+    def sweep_unsaved(self) -> None:
+        """Remove unsaved sessions that were killed, with their temporary files and checkpoints."""
+        if leftovers.sweep(self.unsaved):
+            self.sweep()
 
     def _remove_unlisted(self) -> None:
         """Remove the closed sessions that never got a prompt."""
