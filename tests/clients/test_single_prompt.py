@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -67,7 +68,9 @@ def read_until(process, name):
 def test_text_is_the_last_answer_exactly_and_edits_are_allowed(scratch, model):
     write = Call("Write", {"file_path": "a.txt", "content": "new"})
     model.play(Reply("Writing.", calls=[write]), "\x1b[1mé\u2028done")
-    finished = scratch.run("chat", "--trust", "Write it", env={"LANG": "C", "LC_ALL": "C"})
+    finished = scratch.run(
+        "chat", "--trust", "Write it", "--quiet", env={"LANG": "C", "LC_ALL": "C"}
+    )
     assert (finished.returncode, finished.stdout, finished.stderr) == (
         0,
         "\x1b[1mé\u2028done\n",
@@ -139,7 +142,7 @@ def test_text_that_is_no_answer_stays_off_stdout(scratch, model):
     model.play(Reply("Let me look.", [Call("Glob", {"pattern": "*"})]))
     finished = scratch.run("chat", "--trust", "hi", "--max-turns=1")
     assert (finished.returncode, finished.stdout) == (1, "")
-    assert finished.stderr.startswith("Let me look.\n")
+    assert finished.stderr.startswith("• Glob *\nLet me look.\n")
 
 
 def test_a_failure_in_text_format_leaves_stdout_empty(scratch, model):
@@ -174,7 +177,10 @@ def test_silent_stdin_is_given_up_with_a_notice_unless_a_dash_asks_to_wait(start
     patient = start("late", "-", stdin=subprocess.PIPE)
     events = stream_of(finish(start("hi", "-o", "json", stdin=subprocess.PIPE)))
     assert "stdin" in [notice["code"] for notice in of_kind(events, "system/notice")]
-    assert patient.communicate("at last") == ("ok\n", "")
+    assert patient.communicate("at last") == (
+        "ok\n",
+        "lurus: 1 turn, 10 tokens in, 5 out, cost unknown\n",
+    )
     assert "at last" in "".join(model.requests[1].user_texts)
 
 
@@ -318,7 +324,7 @@ def test_a_terminal_shows_activity_and_no_control_sequence_of_the_model(at_termi
     code, shown = at_terminal("chat", "--trust", "look").finish()
     assert code == 0 and "\x1b]" not in shown
     assert "• Glob \\x1b]0;x\\x07*" in shown
-    assert shown.endswith("\x1b[KDone\\x1b]52;c;eA==\\x07.\r\n")
+    assert "\x1b[KDone\\x1b]52;c;eA==\\x07.\r\nlurus: 2 turns" in shown
 
 
 def test_interactive_chat_refuses_the_flags_of_a_single_prompt(at_terminal):
@@ -336,3 +342,22 @@ def test_the_client_loads_nothing_heavy_and_very_little_before_the_spawn(scratch
     assert not {"trio", "anyio", "pydantic", "rich", "subprocess"} & set(modules)
     before_spawn = modules[: modules.index("lurus.single")]
     assert not {"typing", "json", "orjson", "pathlib", "shutil"} & set(before_spawn)
+
+
+def test_a_log_shows_each_call_and_what_the_prompt_used(scratch, model):
+    scratch.write("a.txt", "one\n")
+    calls = [Call("Read", {"file_path": name}) for name in ("none.txt", "##[error]\x1b")]
+    failing = Call("Bash", {"command": "echo a\nexit 3"})
+    for flags in ([], ["--quiet"]):
+        model.play(*calls, failing, Reply("Done.", usage=(2000, 30), cached=1500))
+        done = scratch.run("chat", "--trust", "Go.", *flags)
+        assert (done.returncode, done.stdout) == (0, "Done.\n")
+        assert re.sub(r", \d+\.\ds", "", done.stderr).splitlines() == [
+            "• Read none.txt",
+            "  Read: error",
+            "• Read ## [error]\\x1b",
+            "  Read: error",
+            "• Bash echo a exit 3",
+            "  Bash: exit 3",
+            "lurus: 4 turns, 2,030 tokens in (1,500 cached), 45 out, cost unknown",
+        ] * (not flags)

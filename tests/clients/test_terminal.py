@@ -2,117 +2,15 @@
 
 import json
 import re
-import shlex
-import shutil
 import stat
-import subprocess
-import sys
-import tempfile
 import threading
-import time
 
-import psutil
 import pytest
 
 from support.model_server import Call, HttpError, Reply
-from support.processes import all_gone, is_alive
-from support.scratch import API_KEY, LURUS
-
-pytestmark = pytest.mark.skipif(not shutil.which("tmux"), reason="needs tmux")
-
-IDLE = "Ask anything"
-READY = "Press a key to answer"
-# A dialog waits a second for a person's typing to end. Most tests need not sit through that.
-HURRIED = """
-import sys
-from lurus import cli
-from lurus.terminal import composer, dialogs
-dialogs.QUIET_SECONDS = composer.LONE_KEY_SECONDS = 0.05
-sys.exit(cli.main())
-"""
-
-
-class Tmux:
-    """A command in a tmux server of its own, which shows `exit CODE` at the end."""
-
-    def __init__(self, scratch, folder, arguments, env, size):
-        self._base = ["tmux", "-u", "-f", "/dev/null", "-S", f"{folder}/socket"]
-        self._env = scratch.environment({"SHELL": "/bin/sh"})
-        changes = [f"-u{name}" for name, value in env.items() if value is None]
-        changes += [f"{name}={value}" for name, value in env.items() if value is not None]
-        command = shlex.join(["env", *changes, *arguments])
-        self.raw = scratch.folder / f"raw-{time.monotonic_ns()}"
-        self.tmux(
-            *("new-session", "-d", "-x", str(size[0]), "-y", str(size[1]), "-c", scratch.project),
-            f'trap : INT; {command}; echo "exit $?"; exec cat',
-            *(";", "pipe-pane", f"cat > {shlex.quote(str(self.raw))}"),
-        )
-
-    def tmux(self, *arguments, stdin=None):
-        command = [*self._base, *arguments]
-        return subprocess.check_output(command, env=self._env, input=stdin, encoding="utf-8")
-
-    def screen(self, *flags):
-        return self.tmux("capture-pane", "-p", *flags)
-
-    def everything(self, *flags):
-        """The scrollback too."""
-        return self.screen("-S", "-", *flags)
-
-    def sees(self, *texts, without=None):
-        deadline = time.monotonic() + 30
-        while True:
-            screen = self.screen()
-            assert "Traceback" not in screen, self.everything()
-            # Where a line wraps depends on the length of the scratch folder's path.
-            joined = "".join(screen.split())
-            seen = all("".join(text.split()) in joined for text in texts)
-            if seen and not (without and without in screen):
-                return screen
-            assert time.monotonic() < deadline, f"never saw {texts}:\n{self.everything()}"
-            time.sleep(0.02)
-
-    def press(self, *keys):
-        self.tmux("send-keys", *keys)
-
-    def type(self, text):
-        self.press("-l", "--", text)
-
-    def enter(self, text):
-        self.type(f"{text}\r")
-
-    def paste(self, text):
-        self.tmux("load-buffer", "-", ";", "paste-buffer", "-p", stdin=text)
-
-    def answer(self, key, *texts):
-        screen = self.sees(READY, *texts)
-        self.press(key)
-        return screen
-
-    def processes(self):
-        return psutil.Process(int(self.tmux("display", "-p", "#{pane_pid}"))).children(True)
-
-    def close(self):
-        ours = self.processes()
-        self.tmux("kill-server")
-        assert all_gone(ours), "closing the window left processes"
-
-
-@pytest.fixture
-def chat(scratch):
-    # A socket's path must be short, which that of `scratch` may not be.
-    with tempfile.TemporaryDirectory() as folder:
-        windows = []
-
-        def start(*flags, trust=True, hurried=False, size=(80, 30), **env):
-            program = [sys.executable, "-P", "-c", HURRIED] if hurried else [LURUS]
-            arguments = [*program, "chat", *flags, *(["--trust"] if trust else [])]
-            windows.append(Tmux(scratch, tempfile.mkdtemp(dir=folder), arguments, env, size))
-            return windows[-1]
-
-        yield start
-        for window in windows:
-            window.close()
+from support.processes import is_alive
+from support.scratch import API_KEY
+from support.tmux import IDLE, READY
 
 
 def edit(old, new):
@@ -382,7 +280,7 @@ def test_no_text_controls_the_terminal_and_no_color_is_respected(chat, scratch, 
     window.enter("go")
     window.answer("n")
     window.sees("Over.", IDLE)
-    assert window.everything().count("[red]x[/red] \\x1b]0;title") == 4
+    assert window.everything().count("[red]x[/red] \\x1b]0;title") == 3  # a command's is dropped
     raw = window.raw.read_text(errors="replace")
     assert "title" in raw
     assert not re.search("\x1b]|\x1b\\[2J|[\x07\x9b\u202e]", raw)

@@ -181,14 +181,16 @@ def test_an_unsaved_session_leaves_nothing_on_disk(scratch, model, ending):
     daemon.send("prompt", text="private prompt")
 
     def traces():
-        files = [p for top in (scratch.home, scratch.folder / "tmp") for p in top.rglob("*")]
+        # What the sandbox keeps of each project is not the session's, and must hold none of it.
+        kept = (scratch.state / "cache", scratch.state / "writable-folders.v1")
+        paths = [*scratch.state.rglob("*"), *(scratch.folder / "tmp").rglob("*")]
         return [
             path
-            for path in files
+            for path in paths
             if id_ in path.name
             or "lurus-tmp-" in path.name
-            or (path.is_file() and (b"private" in path.read_bytes() or path.suffix != ".json"))
-            if path.name != ".gitconfig"
+            or (path.is_file() and b"private" in path.read_bytes())
+            or (path.is_file() and not any(map(path.is_relative_to, kept)))
         ]
 
     daemon.next("done") if ending == "end" else daemon.next("tool_output", text="asleep\n")

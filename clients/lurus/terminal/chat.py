@@ -120,6 +120,7 @@ class Chat:
     async def _learn_commands(self) -> None:
         with contextlib.suppress(LurusError):  # typing a command asks again, and shows why not
             await self.commands.learn()
+        self.conversation.changed()
 
     async def _follow(self) -> None:
         await self.conversation.follow()

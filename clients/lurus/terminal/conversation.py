@@ -48,6 +48,7 @@ class Conversation:
         self._prompts: dict[str | None, str] = {}  # as typed, by id; the first is running
         self._jobs: defaultdict[str | None, dict[int, str]] = defaultdict(dict)  # by session
         self._servers: defaultdict[str | None, dict[str, McpStatus]] = defaultdict(dict)
+        self._failed_servers: set[str] = set()  # whose recovery is news
 
     @property
     def state(self) -> SessionState | None:
@@ -203,7 +204,13 @@ class Conversation:
         if event["subtype"] == "job":
             self._jobs[event["sessionId"]][event["job"]] = event["state"]
         elif event["subtype"] == "mcp_status":
-            self._servers[event["sessionId"]][event["server"]] = event
+            servers, name = self._servers[event["sessionId"]], event["server"]
+            if event["state"] == "failed":
+                self._failed_servers.add(name)
+            elif event["state"] == "ready" and name in self._failed_servers:
+                self._failed_servers.remove(name)
+                self.transcript.note(f"MCP server {name} is ready.")
+            servers[name] = event
         elif event["subtype"] == "mcp_login":
             from lurus.shared.browser import open_browser
 
