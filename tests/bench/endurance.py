@@ -130,6 +130,10 @@ def stored_sessions(scratch, model):
             ms(median_ms(lambda: whole("session_list", "sessions"))),
         )
         yield (
+            "Searching 10,000 sessions for a word that none holds",
+            ms(median_ms(lambda: peer.request("session_list", query="absent"))),
+        )
+        yield (
             "The history of 10,000 messages, every page",
             ms(timed(lambda: whole("session_history", "events", sessionId=id_))),
         )

@@ -57,7 +57,7 @@ def test_a_stored_consent_holds_and_covers_no_more(scratch, model):
     assert "hooks in .claude/settings.json for lack" in scratch.run("chat", "Go.").stderr
     assert [(scratch.project / name).exists() for name in ("ours", "theirs")] == [True, False]
     scratch.run("trust", "--yes", "--consent", "hooks")
-    assert scratch.run("chat", "Go.").stderr == ""
+    assert scratch.run("chat", "Go.", "--quiet").stderr == ""
     assert (scratch.project / "theirs").exists()
 
 

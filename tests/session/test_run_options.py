@@ -229,3 +229,13 @@ def test_a_batchs_state_is_reused_only_under_the_same_options(scratch, model):
     assert is_reused("--system-prompt-file", role, "--no-save") and is_reused()
     role.write_text("A critic.")
     assert not is_reused("--system-prompt-file", role, "--no-save")
+
+
+def test_an_unsaved_batch_applies_its_patch(scratch, model):
+    scratch.write("prompts.txt", "Go.")
+    scratch.git("add", "-A")
+    scratch.git("commit", "-qm", "First")
+    model.play(Call("Bash", {"command": "touch made; sleep 60 &"}))
+    done = scratch.run("batch", "prompts.txt", "--trust", "--no-save", "--apply")
+    assert done.returncode == 0 and (scratch.project / "made").exists(), done.stderr
+    assert not list(scratch.state.rglob("*.jsonl"))

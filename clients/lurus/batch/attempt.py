@@ -11,13 +11,15 @@ from lurus.client.core import error_of
 from lurus_protocol.errors import LurusError
 
 if TYPE_CHECKING:
-    from collections.abc import Callable
+    from collections.abc import Awaitable, Callable
 
     from lurus.batch.budget import Budget
     from lurus.batch.results import Result
     from lurus.client.asynchronous import Connection
     from lurus_protocol.events import Done
     from lurus_protocol.results import Output
+
+    Action = Callable[[], Awaitable[None]]
 
 
 class Attempt:
@@ -35,7 +37,9 @@ class Attempt:
         self._is_cancelled = False
         self.is_running = True  # until its `done`
 
-    async def run(self, session: dict[str, Any], request: dict[str, Any]) -> None:
+    async def run(
+        self, session: dict[str, Any], request: dict[str, Any], before_close: Action | None
+    ) -> None:
         """Run the prompt in a session of its own. Raises LurusError if it could not be sent."""
         connection = self._connection
         id_ = self._result["sessionId"] = (await connection.request(session))["sessionId"]
@@ -47,6 +51,9 @@ class Attempt:
                     self._finish(event)
                 else:
                     self._follow(event)
+            if before_close:
+                await self._stop_jobs(id_)
+                await before_close()
         finally:
             # This ends its background commands, which must not write while a patch is made.
             with contextlib.suppress(LurusError):  # a daemon that has gone has closed it too
@@ -56,6 +63,11 @@ class Attempt:
         if self.is_running and self._result["sessionId"] and not self._connection.core.ended:
             self._connection.send({"type": "cancel", "sessionId": self._result["sessionId"]})
         self._is_cancelled = True
+
+    async def _stop_jobs(self, id_: str) -> None:
+        listed = await self._connection.request({"type": "job_list", "sessionId": id_})
+        for job in (each["job"] for each in listed["jobs"] if each["state"] == "running"):
+            await self._connection.request({"type": "job_stop", "sessionId": id_, "job": job})
 
     def _limited(self, request: dict[str, Any]) -> dict[str, Any]:
         left = self._budget.left

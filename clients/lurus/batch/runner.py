@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import math
 import os
 import time
@@ -27,6 +28,7 @@ if TYPE_CHECKING:
     from argparse import Namespace
     from collections.abc import Iterator
 
+    from lurus.batch.attempt import Action
     from lurus.batch.output import Output
     from lurus.batch.signals import Signals
     from lurus.batch.state import State
@@ -124,11 +126,13 @@ class Runner:
         with self._stopping_on_error():
             self._output.finished(result)
 
-    async def _attempt(self, session: dict[str, Any], job: Job, result: Result) -> None:
+    async def _attempt(
+        self, session: dict[str, Any], job: Job, result: Result, before_close: Action | None = None
+    ) -> None:
         attempt = Attempt(self._connection, self._budget, result, self._output.event)
         self._attempts.add(attempt)
         try:
-            await attempt.run(session, job.request)
+            await attempt.run(session, job.request, before_close)
         finally:
             self._attempts.remove(attempt)
 
@@ -139,9 +143,13 @@ class Runner:
                 cwd = await self._worktrees.prepare(
                     top, job.root, Path(real_cwd), self._options.setup, seconds
                 )
-            await self._attempt(job.session | {"cwd": str(cwd), "configCwd": real_cwd}, job, result)
+            session = job.session | {"cwd": str(cwd), "configCwd": real_cwd}
+            fetch = functools.partial(patches.fetch, result, self._connection)
+            # An unsaved session forgets its changes when it closes.
+            await self._attempt(session, job, result, fetch if self._options.no_save else None)
             if result["sessionId"]:
-                await patches.fetch(result, self._connection)
+                if not self._options.no_save:
+                    await fetch()
                 result["checkout"] = str(job.root)
             if result["patch"]:
                 self._save_patch(job, result)

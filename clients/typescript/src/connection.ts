@@ -44,7 +44,7 @@ export class Connection {
   }
 
   /** `listen` gets the request's messages, up to its `done`, `result` or `error`. */
-  send<T extends keyof Requests>(type: T, fields: Fields<T>, listen: Exchange["listen"]): void {
+  send<T extends keyof Requests>(type: T, fields: Fields<T>, listen: Exchange["listen"]): string {
     const id = String(++this.#count);
     const line = `${JSON.stringify({ ...fields, type, id })}\n`;
     const sessionId = "sessionId" in fields ? String(fields.sessionId) : null;
@@ -52,6 +52,7 @@ export class Connection {
     const refusal = this.#ended ?? unsendable(line, fields);
     if (refusal) this.#fail(id, refusal);
     else this.daemon.write(line);
+    return id;
   }
 
   request<T extends keyof Results>(

@@ -4,6 +4,8 @@ import type { Done, Event } from "./protocol.js";
 export interface Run extends AsyncIterable<Event> {
   /** Never rejects: a failure has the `status` `error`. */
   readonly done: Promise<Done>;
+  /** Ends this prompt alone. If it is still queued, the model never sees it. */
+  cancel(): Promise<void>;
 }
 
 export class PromptRun implements Run {
@@ -13,9 +15,19 @@ export class PromptRun implements Run {
   #unread: Event[] = [];
   #reading: Event[] = []; // reversed, since taking from the front of a long array is slow
   #waiting: (() => void)[] = [];
+  readonly #cancel: () => Promise<void>;
 
-  constructor() {
+  constructor(cancel: () => Promise<void>) {
+    this.#cancel = cancel;
     this.done = new Promise((resolve) => (this.#finish = resolve));
+  }
+
+  async cancel(): Promise<void> {
+    try {
+      await this.#cancel();
+    } catch (error) {
+      if (!this.#finished) throw error; // otherwise it had ended already
+    }
   }
 
   push(event: Event): void {

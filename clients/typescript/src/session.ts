@@ -40,15 +40,18 @@ export class Session {
     return this.state.sessionId as string;
   }
 
-  /** The latest settings, folder, tools and sandbox. */
+  /** The latest title, settings, folder, tools and sandbox. */
   get state(): wire.Init | wire.SettingsChanged {
     return this.#state as wire.Init; // nobody has the session before its `system/init`
   }
 
   /** Starts at once, or queues behind the session's other prompts. */
   prompt(text: string, options: Omit<Fields<"prompt">, "text" | "sessionId"> = {}): Run {
-    const run = new PromptRun();
-    this.#connection.send("prompt", { ...options, text, sessionId: this.id }, (message) => {
+    const sessionId = this.id;
+    const run = new PromptRun(async () => {
+      await this.#connection.request("cancel", { sessionId, promptId });
+    });
+    const promptId = this.#connection.send("prompt", { ...options, text, sessionId }, (message) => {
       const event = message as wire.Event; // a prompt has no result
       this.#follow(event);
       run.push(event);
@@ -107,6 +110,23 @@ export class Session {
     await this.#connection.request("job_stop", { sessionId: this.id, job });
   }
 
+  async rename(title: string): Promise<void> {
+    const renamed = await this.#connection.request("session_rename", { sessionId: this.id, title });
+    this.#state = { ...this.state, title: renamed.title };
+  }
+
+  /** Counts a folder as the project too. The session must be idle. */
+  async addDir(path: string): Promise<void> {
+    await this.#connection.request("dir_add", { sessionId: this.id, path });
+  }
+
+  /** The rules in force, after any change. */
+  async permissions(
+    change: Omit<Fields<"permissions">, "sessionId"> = {},
+  ): Promise<wire.RuleEntry[]> {
+    return (await this.#connection.request("permissions", { ...change, sessionId: this.id })).rules;
+  }
+
   /** The commands that a prompt may start with, as `/name arguments`. */
   async commands(): Promise<wire.CommandEntry[]> {
     return (await this.#connection.request("commands", { sessionId: this.id })).commands;
@@ -158,6 +178,8 @@ export class Session {
     ) {
       this.#state = event;
       this.#open.set(this.id, this);
+    } else if (event.type === "accepted" && event.title !== undefined) {
+      this.#state = { ...this.state, title: event.title };
     }
     this.#responder.take(event, this.#state?.mode);
   }
