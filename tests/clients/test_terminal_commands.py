@@ -119,7 +119,7 @@ def test_a_server_of_this_run_is_logged_in_to_from_the_chat(chat, scratch):
             window = chat("--mcp-config", str(servers))
             window.sees("type `/mcp login s`", IDLE)
             do(window, "/mcp login s", "open this in a browser", "Waiting for the browser")
-            [url] = re.findall(rf"{origin}/\w+", window.everything())
+            [url] = re.findall(r"http://127.0.0.1:\d+/\w+", window.everything())
             urllib.request.build_opener(urllib.request.ProxyHandler({})).open(url).close()
             window.sees("Logged in to s.", "MCP server s is ready.", IDLE)
             do(window, "/mcp", "s ready")
