@@ -73,6 +73,13 @@ async function wholePath(baseUrl: string): Promise<void> {
 
   const last = tab.prompt("stall");
   await firstWords(last);
+  await tab.rename("Mine");
+  const queued = tab.prompt("hello");
+  await queued.cancel();
+  await queued.cancel();
+  assert.deepEqual([(await queued.done).status, tab.state.title], ["cancelled", "Mine"]);
+  assert.equal((await tab.permissions({ add: { deny: ["Bash"] } }))[0]?.source, "session");
+  await failsWith("busy", tab.addDir(".."));
   await client.dispose();
   assert.equal((await last.done).status, "cancelled");
   assert.throws(() => process.kill(client.pid!, 0));

@@ -2,6 +2,7 @@
 
 import pytest
 
+import lurus
 from lurus_server.secrets.masking import MASK
 from support.daemon import of_kind
 from support.model_server import Call
@@ -118,3 +119,22 @@ def test_a_cancelled_command_keeps_its_output_and_a_killed_one_never_becomes_a_p
     scratch.daemon("--continue").prompt("Why?")
     told = "".join(model.requests[-1].user_texts)
     assert "42\n[The user stopped it.]" in told and "second" not in told
+
+
+async def test_the_python_api_reaches_all_of_it(scratch, model):
+    (other := scratch.folder / "other").mkdir()
+    async with lurus.connect(env=scratch.env) as client:
+        session = await client.start_session(cwd=scratch.project, trust=True, save=False)
+        await session.prompt("echo $((6*7))", shell=True)
+        assert session.state["title"] == "!echo $((6*7))"
+        await session.rename("Mine")
+        await session.add_dir(other)
+        assert (session.state["title"], session.state["addDirs"]) == ("Mine", [str(other)])
+        [rule] = await session.permissions(add={"deny": ("Bash",)})
+        await session.prompt("two")
+        fork = await client.start_session(fork=session.id, fork_before=2, trust=True, save=False)
+        await fork.prompt("three")
+        assert await fork.permissions() == [rule] and "Bash" not in model.requests[-1].tools
+        told = "".join(model.requests[-1].user_texts)
+        assert "42" in told and "two" not in told
+        assert await client.sessions(scratch.project, query="three") == []

@@ -118,9 +118,9 @@ class Session:
 
     def confine_anew(self, added: tuple[Path, ...]) -> None:
         """Rebuild all that depends on the project's folders, or on whether the network is open."""
-        old, new = self.context, self._make_context(added)
-        if added != old.workspace.added:
+        if added != self.context.workspace.added:
             self._run.update({"addDirs": [str(folder) for folder in added]})
+        old, new = self.context, self._make_context(added)
         old.shell.close()
         new.shell.jobs, new.hooks.window = old.shell.jobs, old.checkpoints.window
         options = old.model_config.options._replace(mask=new.secrets.mask)
