@@ -75,6 +75,7 @@ def test_the_settings_in_the_docs_start_an_agent(scratch):
         for entry in settings["agent_servers"].values()
     }
     lines.add(re.search(r'command = "(\w+)", args = \{ "(\w+)" \}', PAGE).groups())
+    lines.add(re.search(r'default = \{ "(\w+)", "(\w+)" \}', PAGE).groups())
     assert lines == {("lurus", "acp")}
     with Editors(scratch) as editors:
         assert editors(trust=False).hello["protocolVersion"] == 1

@@ -1,13 +1,16 @@
 """What an editor is shown, where no process is needed to see it."""
 
+import asyncio
 import json
 
 from hypothesis import given
 from hypothesis import strategies as st
+from markdown_it import MarkdownIt
 
+from lurus.acp import buffers
 from lurus.acp.abilities import Abilities
-from lurus.acp.calls import hunks
-from lurus.acp.editor import Editor
+from lurus.acp.calls import escaped, hunks
+from lurus.acp.editor import Answer, Editor
 from lurus.acp.view import View
 from lurus_server.tools.diffs import unified_diff
 from support.editor import needs_node_modules, official
@@ -21,6 +24,23 @@ TEXTS = st.tuples(st.lists(LINES, max_size=2).map("".join), st.sampled_from(["",
 def test_a_hunk_gives_back_both_texts(before, after):
     found = hunks("/f", unified_diff("f", before, after)) if before != after else None
     assert before == after or [(d["oldText"], d["newText"]) for d in found] == [(before, after)]
+
+
+def test_a_silent_editor_stops_an_edit_but_not_a_read(tmp_path, monkeypatch):
+    monkeypatch.setattr(buffers, "_ANSWER_SECONDS", 0)
+    (path := tmp_path / "a").write_text("saved")
+
+    async def ask(save):
+        held = buffers.Buffers(Editor(Abilities()), None, "s", str(tmp_path))
+        return await held.unsaved_text({"path": str(path), "save": save}, Answer())
+
+    assert (asyncio.run(ask(False)), asyncio.run(ask(True))) == (None, "")
+
+
+@given(st.text("a_*`[]()!<>&#\\~-+=:1", min_size=1))
+def test_an_escaped_word_is_shown_as_it_is(word):
+    tokens = MarkdownIt().parseInline(escaped(word))[0].children
+    assert [(token.type, token.content) for token in tokens] == [("text", word)]
 
 
 @needs_node_modules

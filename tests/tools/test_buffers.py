@@ -80,6 +80,15 @@ def test_a_cancel_ends_the_wait_for_a_save(run, scratch, model):
     assert daemon.request("buffer_response", requestId=asked["requestId"])["code"] == "not_found"
 
 
+def test_a_client_that_has_gone_saves_nothing_so_the_edit_fails(run, scratch, model):
+    path = scratch.write("calc.py", SAVED)
+    model.play(FIX)
+    daemon = run.daemon
+    daemon.request("settings_update", sessionId=run.session, settings={"approvals": "sandboxed"})
+    daemon.send("prompt", sessionId=run.session, text="Go")
+    assert (daemon.finish(), path.read_text()) == (0, SAVED)
+
+
 def test_the_model_gets_the_diff_of_the_one_hunk_that_was_accepted(scratch, model):
     middle = "same\n" * 2000
     path = scratch.write("a.txt", before := f"one\n{middle}two\n")

@@ -15,13 +15,20 @@ class Abilities(NamedTuple):
     saves_buffers: bool = False
     names_options: bool = False
     """It shows each permission option by its name. CodeCompanion and avante go by the kind."""
+    plain_titles: tuple[str, ...] | None = None
+    """The only kinds of call whose title it does not take for Markdown, if it takes any."""
+    hides_details: bool = False
+    """Of a permission request it shows only the title and a diff, as CodeCompanion does."""
     repeats_lasting: bool = True
     """After one `allow_always` it may choose that kind unasked for the rest of a prompt."""
 
 
 def abilities_of(params: Json) -> Abilities:
     given = field(params, "clientCapabilities", dict, {})
-    name = field(field(params, "clientInfo", dict, {}), "name", str, "").lower()
+    about = field(params, "clientInfo", dict, {})
+    name = field(about, "name", str, "").lower()
+    # Zed 0.226 formats the title of an edit too. Later versions escape that one themselves.
+    in_zed = ("execute",) if str(about.get("version")).startswith("0.") else ("execute", "edit")
     files = field(given, "fs", dict, {})
     # avante gives no name, and never answers a write to a buffer that has unsaved changes.
     may_be_avante = not name or "avante" in name
@@ -31,5 +38,7 @@ def abilities_of(params: Json) -> Abilities:
         reads_buffers=files.get("readTextFile") is True,
         saves_buffers=files.get("writeTextFile") is True and not may_be_avante,
         names_options=name == "zed",
+        plain_titles=in_zed if name == "zed" else None,
+        hides_details="codecompanion" in name,
         repeats_lasting=may_be_avante,
     )

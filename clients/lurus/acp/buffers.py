@@ -21,7 +21,8 @@ if TYPE_CHECKING:
     from lurus_protocol.events import BufferRequest
 
 _MAX_FILE_BYTES = 4 << 20
-_ANSWER_SECONDS = 10
+_ANSWER_SECONDS = 30  # Zed formats a file before it saves it
+_SILENCE = object()
 _RELOAD_SECONDS = 1  # for an editor to notice that a file has changed
 _POLL_SECONDS = 0.1
 
@@ -41,14 +42,19 @@ class Buffers:
 
     async def unsaved_text(self, request: BufferRequest, answer: Answer) -> str | None:
         """Return what is unsaved after any save that is wanted. Setting `answer` gives up."""
-        path = self._as_opened(request["path"])
+        try:
+            return await self._unsaved_text(self._as_opened(request["path"]), request["save"], answer)
+        except TimeoutError:  # a silent editor may hold typing, so any text stops the edit
+            return "" if request["save"] else None
+
+    async def _unsaved_text(self, path: str, save: bool, answer: Answer) -> str | None:
         while True:
             if not (saved := await asyncio.to_thread(_load, path)):
                 return None
             typed = await self._difference(path, saved, answer)
             if typed is None:
                 return None
-            if not request["save"]:
+            if not save:
                 # What a command of this prompt wrote is newer than anything that was typed.
                 return typed if saved.changed_at < self.prompt_began else None
             if not 0 <= time.time() - saved.changed_at < _RELOAD_SECONDS:
@@ -90,17 +96,21 @@ class Buffers:
             typed = latest
         await self._call("fs/write_text_file", {"path": path, "content": typed}, answer)
         # The file is the witness, since a write that worked may be answered with null.
-        return await asyncio.to_thread(_load, path) != saved
+        if (now := await asyncio.to_thread(_load, path)) is None or now == saved:
+            return False
+        self._past |= {(path, _key(typed)), (path, _key(now.text))}  # a formatter may have run
+        return True
 
     async def _call(self, method: str, params: Json, answer: Answer) -> object:
         if answer.done():
             return None
         result = _within(answer)
-        timer = asyncio.get_running_loop().call_later(_ANSWER_SECONDS, resolve, result)
-        try:
-            return await self._editor.ask(method, {"sessionId": self._id, **params}, result)
-        finally:
-            timer.cancel()
+        timer = asyncio.get_running_loop().call_later(_ANSWER_SECONDS, resolve, result, _SILENCE)
+        found = await self._editor.ask(method, {"sessionId": self._id, **params}, result)
+        timer.cancel()
+        if found is _SILENCE:
+            raise TimeoutError
+        return found
 
 
 def _within(outer: Answer) -> Answer:

@@ -17,8 +17,12 @@ def prompt_content(blocks: list[Any]) -> Json:
     """Convert content blocks to a prompt. A resource is named in the text, and attached."""
     words: list[str] = []
     attachments: list[Json] = []
-    for block in blocks:
+    has_text = False
+    for block in _without_repeats(blocks):
         text, attachment = _block(block)
+        if block["type"] == "text" and not has_text and re.match(r"/[\w:-]+(\s|\Z)", text):
+            words.clear()  # avante names its files first, but a command must begin the prompt
+        has_text |= block["type"] == "text"
         if text and words and not (words[-1][-1].isspace() or text[0].isspace()):
             words.append(" " if "resource" in block["type"] or words[-1][-1] == "`" else "\n")
         words += [text] * bool(text)
@@ -27,6 +31,17 @@ def prompt_content(blocks: list[Any]) -> Json:
     if not (text.strip() or attachments):
         raise LurusError("invalid_request", "The prompt is empty. Say what to do.")
     return {"text": text if text.strip() else "See the attachment.", "attachments": attachments}
+
+
+def _without_repeats(blocks: list[Any]) -> list[Any]:
+    """Undo avante's follow-up: the new message, then older ones, each tagged as a previous one."""
+    texts = [field(b, "text", str) if field(b, "type", str) == "text" else "" for b in blocks]
+    if not (texts and texts[-1].startswith("<system_context>Continuing from previous session")):
+        return blocks
+    for index, text in enumerate(texts):
+        if found := re.fullmatch("(?s)<previous_user_message>(.*)</previous_user_message>", text):
+            return [*blocks[:index], {"type": "text", "text": found[1]}]
+    return blocks
 
 
 def _block(block: Any) -> tuple[str, Json | None]:

@@ -34,7 +34,8 @@ def question(request: ApprovalRequest, diff: Json | None) -> Json:
         content.append(calls.verbatim(command, "sh"))
     elif request.get("tool", "").startswith("mcp__"):
         content.append(calls.verbatim(codec.dumps(input_).decode(), "json"))
-    if details and not (diff and category == "edit"):
+    # The reason for an ordinary command or edit only repeats it.
+    if details and category != "command" and not (diff and category == "edit"):
         show = {"plan": calls.prose, "consent": calls.verbatim}.get(category, calls.plain)
         content.append(show(details))
     if category in _OF_PROJECT:

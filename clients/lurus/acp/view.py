@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from itertools import takewhile
 from typing import TYPE_CHECKING, Any
 
 from lurus.acp import calls, permissions
@@ -54,7 +55,7 @@ class View:
     def update(self, kind: str, /, **fields: object) -> None:
         if kind == "tool_call":
             self._message = None
-        self._editor.update(self._id, kind, fields)
+        self._editor.update(self._id, kind, self._titled(fields) if "toolCallId" in fields else fields)
 
     def announce(self) -> None:
         """Send what was learned before the editor knew the session."""
@@ -146,15 +147,25 @@ class View:
     async def _ask(
         self, id_: str, shown: Json, options: Options, answer: Answer
     ) -> Decision | None:
+        if self._editor.abilities.hides_details:
+            texts = [each["content"]["text"] for each in shown["content"] if "content" in each]
+            self._say_apart("\n\n".join(texts))
         params = {
             "sessionId": self._id,
-            "toolCall": {"toolCallId": id_, "status": "pending", **shown},
+            "toolCall": {"toolCallId": id_, "status": "pending", **self._titled(shown)},
             "options": [option for _, option in options],
         }
         match await self._editor.ask("session/request_permission", params, answer):
             case {"outcome": {"outcome": "selected", "optionId": chosen}}:
                 return next((each for each, o in options if o["optionId"] == chosen), None)
         return None
+
+    def _titled(self, call: Json) -> Json:
+        """Keep a call's title as text. Or else `__init__.py` is shown as a bold `init.py`."""
+        plain = self._editor.abilities.plain_titles
+        if plain is None or call.get("kind") in plain or "title" not in call:
+            return call
+        return call | {"title": calls.escaped(call["title"])}
 
     def _say(self, kind: str, text: str) -> None:
         if not self._message or self._message[0] != kind:
@@ -284,7 +295,11 @@ def _unshown(live: str, result: str) -> str:
     if not live:
         return result
     last_line = live.rstrip().rpartition("\n")[2].rpartition("\r")[2]
-    rest = result.rpartition(last_line)[2].strip("\n")
+    if last_line in result:
+        notes = takewhile(lambda line: line[:1] + line[-1:] == "[]", reversed(result.splitlines()))
+        rest = "\n".join(reversed([note for note in notes if note not in live]))
+    else:  # the live output was cut off
+        rest = result
     return rest and "\n" * (not live.endswith("\n")) + rest
 
 
