@@ -131,6 +131,7 @@ def test_a_command_is_shown_once_and_whole(start, model):
     short, long, outside = (asked["toolCall"] for asked in editor.params(PERMISSION))
     assert (short["title"], json.dumps(short).count("touch a")) == ("touch a", 1)
     assert texts(long)[0] == "```sh\ntouch a\ntouch b\n```"
+    assert editor.updates("tool_call")[1]["title"] == "touch a\\ntouch b"
     assert outside["title"] == "Run outside the sandbox: touch a"
 
 

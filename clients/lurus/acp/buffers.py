@@ -43,7 +43,9 @@ class Buffers:
     async def unsaved_text(self, request: BufferRequest, answer: Answer) -> str | None:
         """Return what is unsaved after any save that is wanted. Setting `answer` gives up."""
         try:
-            return await self._unsaved_text(self._as_opened(request["path"]), request["save"], answer)
+            return await self._unsaved_text(
+                self._as_opened(request["path"]), request["save"], answer
+            )
         except TimeoutError:  # a silent editor may hold typing, so any text stops the edit
             return "" if request["save"] else None
 

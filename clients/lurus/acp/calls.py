@@ -31,7 +31,8 @@ def describe(name: str, input_: Json, cwd: str) -> Json:
     kind = _KINDS.get(name, "other")
     title = safe_text(describe_call(name, input_), one_line=True)
     if name == "Bash":  # editors draw this title as the command line
-        title = title.removeprefix("Bash ")
+        place = f"(in {input_['workdir']}) " if input_.get("workdir") else ""
+        title = safe_text(f"{place}{input_.get('command', '')}".strip()[:1000], one_line=True)
     elif name == "Job":
         title = f"{'Stop' if input_.get('stop') else 'Read'} job {input_.get('id')!r:.20}"
     fields: Json = {"title": title, "name": name, "kind": kind, "rawInput": input_}

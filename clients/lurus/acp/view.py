@@ -36,6 +36,7 @@ class _Call:
         self.diff: Json | None = None
         self.plan: object = None
         self.terminal: Json | None = None
+        self.heading: Json = {}  # of a terminal, whose place a question takes for a while
 
 
 class View:
@@ -55,7 +56,9 @@ class View:
     def update(self, kind: str, /, **fields: object) -> None:
         if kind == "tool_call":
             self._message = None
-        self._editor.update(self._id, kind, self._titled(fields) if "toolCallId" in fields else fields)
+        self._editor.update(
+            self._id, kind, self._titled(fields) if "toolCallId" in fields else fields
+        )
 
     def announce(self) -> None:
         """Send what was learned before the editor knew the session."""
@@ -133,7 +136,7 @@ class View:
         shown["kind"] = calls.describe(call.name, {}, self._cwd)["kind"]
         decision = await self._ask(id_, shown, options, answer)
         if decision not in (None, "deny"):
-            back = {"content": [call.terminal]} if call.terminal else {}
+            back = {"content": [call.terminal], **call.heading} if call.terminal else {}
             self._change(id_, status="in_progress", **back)
         return decision
 
@@ -194,6 +197,7 @@ class View:
         fields = calls.describe(call.name, input_, self._cwd)
         if call.name == "Bash" and self._editor.abilities.shows_terminals:
             call.terminal = {"type": "terminal", "terminalId": (terminal := _new_id())}
+            call.heading = {"title": fields["title"], "kind": fields["kind"]}
             about = {"terminal_id": terminal, "cwd": self._cwd}
             fields |= {"content": [call.terminal], "_meta": {"terminal_info": about}}
         self.update("tool_call", toolCallId=id_, status="in_progress", **fields)

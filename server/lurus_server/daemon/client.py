@@ -120,7 +120,10 @@ class PipeClient:
         event = self._of_tool("buffer_request", address, call_id)
         event |= {"path": str(path), "save": save}
         response = await self._ask(event, "buffer_response", math.inf)
-        return response.get("text") if response else None
+        if not response:  # the client has gone, and saved nothing
+            return "" if save else None
+        text: str | None = response.get("text")
+        return text
 
     def _of_tool(self, type_: str, address: Address, call_id: str | None) -> Json:
         id_ = f"q{next(self._numbers)}"
