@@ -5,6 +5,7 @@ import re
 import runpy
 import shutil
 import subprocess
+import sys
 
 import pytest
 
@@ -102,6 +103,17 @@ def test_an_extensions_whole_path(node, scratch, model):
 def test_callbacks_large_values_and_failures(node, scratch):
     node("extension.mjs", "callbacks")
     assert (scratch.project / "calc.py").read_text().endswith("a + b\n")
+
+
+@needs_node_modules
+def test_an_mcp_login(node, scratch):
+    command = [sys.executable, "-P", ROOT / "tests/support/odd_authority.py", ""]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as authority:
+        try:
+            node("extension.mjs", "mcpLogin", f"{authority.stdout.readline().strip()}/mcp")
+        finally:
+            authority.kill()
+    assert "access_token" in (scratch.state / "credentials.json").read_text()
 
 
 @needs_node_modules

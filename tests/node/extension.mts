@@ -47,6 +47,7 @@ async function firstWindow(baseUrl: string): Promise<void> {
 
   const models = await client.list("models");
   assert.equal(new Set(models).size, 3001);
+  assert.deepEqual((await client.models()).map(({ name }) => name), models);
   await one.updateSettings({ model: "openai-chat/model-0007" });
   assert.deepEqual([one.state.model, two.state.model], [models[7], "openai-chat/scripted"]);
 
@@ -54,6 +55,18 @@ async function firstWindow(baseUrl: string): Promise<void> {
   const events = await all(one.prompt("fix"));
   assert.deepEqual([said(events), asked], ["Finished.", ["trust", "edit"]]);
   assert.ok(events.every((event) => "sessionId" in event && event.sessionId === one.id));
+  const { before, after } = await one.diffFile("calc.py", 1);
+  assert.deepEqual([before, after], [original, readFileSync("calc.py", "utf8")]);
+  assert.equal(one.state.title, "fix");
+  await one.rename(" The\nsum ");
+  assert.equal(one.state.title, "The sum");
+
+  const [running, queued, kept] = [one.prompt("stall"), one.prompt("fix"), one.prompt("hello")];
+  await firstWords(running);
+  await queued.cancel();
+  await running.cancel();
+  const ends = await Promise.all([running.done, queued.done, kept.done]);
+  assert.deepEqual(ends.map(({ status }) => status), ["cancelled", "cancelled", "success"]);
   console.log(two.id);
 }
 
@@ -141,6 +154,12 @@ async function callbacks(): Promise<void> {
   await failsWith("usage", new Client({ args: ["--nope"], onLog() {} }).request("status"));
 }
 
+async function mcpLogin(url: string): Promise<void> {
+  const client = new Client();
+  await client.mcpLogin({ name: "s", server: { url } }, (address) => void fetch(address));
+  await client.dispose();
+}
+
 /** Never called: the compiler must refuse each marked line, and accept the others. */
 export async function types(client: Client, event: Event): Promise<unknown> {
   // @ts-expect-error: `provider` is required
@@ -152,5 +171,5 @@ export async function types(client: Client, event: Event): Promise<unknown> {
   return event.type === "done" && event.text.length + event.changedFiles.length;
 }
 
-const scenarios = { firstWindow, wholePath, callbacks };
+const scenarios = { firstWindow, wholePath, callbacks, mcpLogin };
 await scenarios[process.argv[2] as keyof typeof scenarios](process.argv[3] ?? "");
