@@ -6,6 +6,7 @@ import sys
 COMMANDS = {
     "chat": ("lurus.chat", "run one prompt, talk at a terminal, or be the daemon (--pipe)"),
     "batch": ("lurus.batch", "run a file of prompts"),
+    "review": ("lurus.review", "review a change, for a person or for CI"),
     "acp": ("lurus.acp", "serve an editor over the Agent Client Protocol"),
     "login": ("lurus.commands.login", "store a provider's key and a default model"),
     "logout": ("lurus.commands.logout", "forget stored keys"),
@@ -34,7 +35,7 @@ examples:
   lurus login anthropic
   lurus trust
   lurus chat "Fix the failing test" --verify "pytest -q"
-  git diff | lurus chat --mode ask "Review this change"
+  lurus review --base origin/main
 """
 
 

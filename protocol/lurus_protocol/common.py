@@ -39,7 +39,7 @@ ErrorCode = Literal[
     # Storage and our own faults.
     "storage_failed", "storage_corrupt", "storage_too_new", "internal",
     # Supplied by clients; `daemon_died` also stands in the history of a killed session.
-    "daemon_died", "denied", "setup_failed", "patch_conflict",
+    "daemon_died", "denied", "setup_failed", "patch_conflict", "findings",
 ]  # fmt: skip
 
 Id = Annotated[str, Field(min_length=1, max_length=256)]

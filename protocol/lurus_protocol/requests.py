@@ -24,6 +24,7 @@ from lurus_protocol.common import (
 
 Text = Annotated[str, Field(pattern=r"\S")]
 Name = Annotated[str, Field(pattern=r"^[A-Za-z0-9_-]{1,64}$")]
+GitName = Annotated[str, Field(pattern=r"^[^-\s\x00][^\s\x00]*$")]
 
 
 class _Answered(Closed):
@@ -211,7 +212,7 @@ class SessionOptions(RunOptions, total=False):
     """False leaves nothing of the session on disk once it is closed. Default: true."""
     requireSandbox: bool
     fromPr: Count
-    base: Annotated[str, Field(pattern=r"^[^-\s\x00][^\s\x00]*$")]
+    base: GitName
     unattended: bool
     """No person sees approval requests, so the model is offered nothing that needs one."""
     canAnswer: bool
@@ -340,6 +341,17 @@ class DiffFile(_OfSession):
     """Default: the whole session."""
 
 
+class ReviewDiff(_OfSession):
+    """Gives a change to review: by default the uncommitted one, with untracked files."""
+
+    type: Literal["review_diff"]
+    fromPr: NotRequired[Count]
+    base: NotRequired[GitName]
+    """Without `fromPr`: take the commits since the branch left this one."""
+    head: NotRequired[GitName]
+    """With `base` alone: the last of those commits. Default: `HEAD`."""
+
+
 class SessionPrune(_OfProject):
     """Deletes the closed sessions that have not been used for some time."""
 
@@ -463,7 +475,7 @@ class McpLogout(_OfMcpServer):
 
 Response = ApprovalResponse | QuestionResponse | ClientToolResponse | BufferResponse
 
-FileRequest = Diff | DiffFile | SessionPrune | FileList | CheckoutCopy | PatchApply
+FileRequest = Diff | ReviewDiff | DiffFile | SessionPrune | FileList | CheckoutCopy | PatchApply
 
 Request = Annotated[
     FileRequest |

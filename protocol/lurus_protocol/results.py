@@ -133,6 +133,27 @@ class FileTexts(Receipt):
     """Why there are no texts, as for a binary file."""
 
 
+class ReviewFile(Open):
+    path: str
+    """Relative to `root`. In git's quotes if it is not UTF-8."""
+    header: str
+    """Git's lines that say it is new, deleted, renamed or of another mode."""
+    hunks: str
+
+
+class ReviewFiles(Receipt):
+    request: Literal["review_diff"]
+    root: str
+    source: str
+    """Where the diff is from, and whether that was confirmed."""
+    commit: str | None
+    """The commit whose lines the new side shows, if it is committed and known."""
+    contextWindow: int
+    files: Large[list[ReviewFile]]
+    skipped: Large[list[SkippedFile]]
+    """The changed files that are secret, binary, generated or too large."""
+
+
 class SessionsPruned(Receipt):
     request: Literal["session_prune"]
     sessionIds: Large[list[str]]
@@ -275,7 +296,7 @@ Result = (
     | CompactReport | Rewound | StatusReport | TrustReport | ModelPage | McpReport
     | JobReport | SessionRenamed | RuleReport
     | CommandList
-    | DiffReport | FileTexts | SessionsPruned | FilePage | PatchApplied
+    | DiffReport | ReviewFiles | FileTexts | SessionsPruned | FilePage | PatchApplied
 )  # fmt: skip
 
 Output = Event | Result

@@ -6,6 +6,7 @@ export type Event = Exclude<Output, Result>;
 
 export interface Requests {
   diff: Diff;
+  review_diff: ReviewDiff;
   diff_file: DiffFile;
   session_prune: SessionPrune;
   file_list: FileList;
@@ -85,6 +86,7 @@ export interface Results {
   permissions: RuleReport;
   commands: CommandList;
   diff: DiffReport;
+  review_diff: ReviewFiles;
   diff_file: FileTexts;
   session_prune: SessionsPruned;
   file_list: FilePage;
@@ -93,6 +95,7 @@ export interface Results {
 
 export type Request =
   | Diff
+  | ReviewDiff
   | DiffFile
   | SessionPrune
   | FileList
@@ -180,6 +183,7 @@ export type Output =
   | RuleReport
   | CommandList
   | DiffReport
+  | ReviewFiles
   | FileTexts
   | SessionsPruned
   | FilePage
@@ -462,13 +466,13 @@ export interface ErrorEvent {
   id: string | null;
   sessionId: string | null;
   parentToolUseId?: string;
-  code: "invalid_json" | "invalid_utf8" | "line_too_long" | "unknown_type" | "invalid_request" | "invalid_id" | "duplicate_id" | "not_found" | "not_running" | "busy" | "shutting_down" | "interrupted" | "usage" | "no_model" | "unknown_provider" | "not_logged_in" | "not_trusted" | "invalid_settings" | "no_session" | "session_not_found" | "session_locked" | "no_sandbox" | "no_diff" | "auth_failed" | "billing" | "rate_limited" | "model_not_found" | "model_unavailable" | "model_rejected" | "model_refused" | "connection_failed" | "stream_broken" | "stream_stalled" | "output_limit" | "context_overflow" | "local_model_failed" | "replay_exhausted" | "max_turns" | "max_cost" | "unknown_price" | "timeout" | "repeated_call" | "invalid_schema" | "schema_violation" | "no_answer" | "call_as_text" | "verify_failed" | "hook_blocked" | "storage_failed" | "storage_corrupt" | "storage_too_new" | "internal" | "daemon_died" | "denied" | "setup_failed" | "patch_conflict";
+  code: "invalid_json" | "invalid_utf8" | "line_too_long" | "unknown_type" | "invalid_request" | "invalid_id" | "duplicate_id" | "not_found" | "not_running" | "busy" | "shutting_down" | "interrupted" | "usage" | "no_model" | "unknown_provider" | "not_logged_in" | "not_trusted" | "invalid_settings" | "no_session" | "session_not_found" | "session_locked" | "no_sandbox" | "no_diff" | "auth_failed" | "billing" | "rate_limited" | "model_not_found" | "model_unavailable" | "model_rejected" | "model_refused" | "connection_failed" | "stream_broken" | "stream_stalled" | "output_limit" | "context_overflow" | "local_model_failed" | "replay_exhausted" | "max_turns" | "max_cost" | "unknown_price" | "timeout" | "repeated_call" | "invalid_schema" | "schema_violation" | "no_answer" | "call_as_text" | "verify_failed" | "hook_blocked" | "storage_failed" | "storage_corrupt" | "storage_too_new" | "internal" | "daemon_died" | "denied" | "setup_failed" | "patch_conflict" | "findings";
   message: string;
   retryable: boolean;
 }
 
 export interface Failure {
-  code: "invalid_json" | "invalid_utf8" | "line_too_long" | "unknown_type" | "invalid_request" | "invalid_id" | "duplicate_id" | "not_found" | "not_running" | "busy" | "shutting_down" | "interrupted" | "usage" | "no_model" | "unknown_provider" | "not_logged_in" | "not_trusted" | "invalid_settings" | "no_session" | "session_not_found" | "session_locked" | "no_sandbox" | "no_diff" | "auth_failed" | "billing" | "rate_limited" | "model_not_found" | "model_unavailable" | "model_rejected" | "model_refused" | "connection_failed" | "stream_broken" | "stream_stalled" | "output_limit" | "context_overflow" | "local_model_failed" | "replay_exhausted" | "max_turns" | "max_cost" | "unknown_price" | "timeout" | "repeated_call" | "invalid_schema" | "schema_violation" | "no_answer" | "call_as_text" | "verify_failed" | "hook_blocked" | "storage_failed" | "storage_corrupt" | "storage_too_new" | "internal" | "daemon_died" | "denied" | "setup_failed" | "patch_conflict";
+  code: "invalid_json" | "invalid_utf8" | "line_too_long" | "unknown_type" | "invalid_request" | "invalid_id" | "duplicate_id" | "not_found" | "not_running" | "busy" | "shutting_down" | "interrupted" | "usage" | "no_model" | "unknown_provider" | "not_logged_in" | "not_trusted" | "invalid_settings" | "no_session" | "session_not_found" | "session_locked" | "no_sandbox" | "no_diff" | "auth_failed" | "billing" | "rate_limited" | "model_not_found" | "model_unavailable" | "model_rejected" | "model_refused" | "connection_failed" | "stream_broken" | "stream_stalled" | "output_limit" | "context_overflow" | "local_model_failed" | "replay_exhausted" | "max_turns" | "max_cost" | "unknown_price" | "timeout" | "repeated_call" | "invalid_schema" | "schema_violation" | "no_answer" | "call_as_text" | "verify_failed" | "hook_blocked" | "storage_failed" | "storage_corrupt" | "storage_too_new" | "internal" | "daemon_died" | "denied" | "setup_failed" | "patch_conflict" | "findings";
   message: string;
   /** Whether the same request may succeed later with nothing changed. */
   retryable: boolean;
@@ -908,6 +912,41 @@ export interface Retry {
   maxAttempts: number;
   delaySeconds: number;
   error: Failure;
+}
+
+/** Gives a change to review: by default the uncommitted one, with untracked files. */
+export interface ReviewDiff {
+  type: "review_diff";
+  id: string;
+  sessionId?: string;
+  fromPr?: number;
+  /** Without `fromPr`: take the commits since the branch left this one. */
+  base?: string;
+  /** With `base` alone: the last of those commits. Default: `HEAD`. */
+  head?: string;
+}
+
+export interface ReviewFile {
+  /** Relative to `root`. In git's quotes if it is not UTF-8. */
+  path: string;
+  /** Git's lines that say it is new, deleted, renamed or of another mode. */
+  header: string;
+  hunks: string;
+}
+
+export interface ReviewFiles {
+  type: "result";
+  id: string;
+  request: "review_diff";
+  root: string;
+  /** Where the diff is from, and whether that was confirmed. */
+  source: string;
+  /** The commit whose lines the new side shows, if it is committed and known. */
+  commit: string | null;
+  contextWindow: number;
+  files: ReviewFile[];
+  /** The changed files that are secret, binary, generated or too large. */
+  skipped: SkippedFile[];
 }
 
 /** Returns the session to the moment before a prompt, or with `undo` to before its rewind. */

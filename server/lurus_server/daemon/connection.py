@@ -49,7 +49,7 @@ _NEVER_WAIT = (
     "approval_response", "question_response", "client_tool_response", "buffer_response",
 )  # fmt: skip
 _OF_A_SESSION = (
-    "prompt", "settings_update", "tools_update", "compact", "rewind", "diff",
+    "prompt", "settings_update", "tools_update", "compact", "rewind", "diff", "review_diff",
     "session_history", "session_export", "session_close", "session_delete", "commands", "job_list",
     "job_stop", "session_rename", "permissions", "dir_add", "diff_file",
 )  # fmt: skip

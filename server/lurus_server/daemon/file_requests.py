@@ -1,4 +1,4 @@
-"""Requests about a project's files. They need no open session."""
+"""Requests about a project's files. Only `review_diff` needs an open session."""
 
 from __future__ import annotations
 
@@ -53,6 +53,11 @@ class FileRequests:
     async def diff_file(self, request: requests.DiffFile) -> results.FileTexts:
         with _failing("read the file's versions"):
             return await read_file_texts(self._journal_path(request), request)
+
+    async def review(self, request: requests.ReviewDiff) -> results.ReviewFiles:
+        from lurus_server.session.review_diff import review_diff
+
+        return await review_diff(request, self._registry.require(request).context)
 
     async def list(self, request: requests.FileList) -> results.FilePage:
         if "cursor" in request:

@@ -42,6 +42,7 @@ def handlers(registry: SessionRegistry, overflow: OverflowStore) -> dict[str, Ha
         "compact": sessions.compact,
         "rewind": sessions.rewind,
         "diff": files.diff,
+        "review_diff": files.review,
         "diff_file": files.diff_file,
         "session_prune": files.prune,
         "file_list": files.list,

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import os
-import re
 from typing import TYPE_CHECKING, NamedTuple
 
 import trio
@@ -11,7 +9,9 @@ import trio
 from lurus_server.core.files import storing
 from lurus_server.core.text import printable
 from lurus_server.core.waiting import step_aside
-from lurus_server.session.pull_request_source import MAX_DIFF_BYTES, Diff, find_diff
+from lurus_server.session.diff_sections import split_diff
+from lurus_server.session.git_diffs import MAX_DIFF_BYTES, Diff, open_checkout
+from lurus_server.session.pull_request_source import find_diff
 
 if TYPE_CHECKING:
     from lurus_server.agent.context import AgentContext
@@ -36,7 +36,8 @@ class _Section(NamedTuple):
 async def pull_request_context(number: int, base: str | None, agent: AgentContext) -> PullRequest:
     workspace, secrets = agent.workspace, agent.secrets
     step_aside()
-    diff = await find_diff(number, base, workspace, secrets)
+    with open_checkout(workspace, secrets) as checkout:
+        diff = await find_diff(number, base, checkout)
     await secrets.scanned()
     return await trio.to_thread.run_sync(_present, number, diff, agent)
 
@@ -45,8 +46,8 @@ def _present(number: int, diff: Diff, agent: AgentContext) -> PullRequest:
     workspace, policy, secrets = agent.workspace, agent.policy, agent.secrets
     notices = [secrets.mask(f"Pull request {number} comes from {diff.source}.")]
     sections, withheld = [], []
-    for part in filter(None, re.split(rb"(?m)^(?=diff --git )", diff.data)):
-        names = _names(part)
+    for names, header, hunks in split_diff(diff.data):
+        part = header + hunks
         name = secrets.mask(printable(names[-1]))
         if not all(policy.may_show(workspace.root / each) for each in names):
             withheld.append(name)
@@ -101,19 +102,3 @@ def _listed(items: list[str]) -> str:
         if size > _MAX_LIST_CHARS:
             return ", ".join([*items[:count], f"and {len(items) - count:,} more"])
     return ", ".join(items)
-
-
-def _names(part: bytes) -> list[str]:
-    """Return the file's name, or its old and new names."""
-    header = part.partition(b"\n@@ ")[0]
-    if moved := re.findall(rb"(?m)^(?:rename|copy) (?:from|to) (.*)$", header):
-        return [_unquoted(name) for name in moved]
-    # Names may hold spaces, but without a rename the line's two halves are equally long.
-    both = header.partition(b"\n")[0].removeprefix(b"diff --git ")
-    return [_unquoted(both[: len(both) // 2]).removeprefix("a/")]
-
-
-def _unquoted(name: bytes) -> str:
-    if name.startswith(b'"'):  # git's quoting is C's, with bytes in octal
-        name = name[1:-1].decode("unicode_escape").encode("latin-1")
-    return os.fsdecode(name)
