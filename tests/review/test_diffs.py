@@ -38,7 +38,7 @@ def test_the_uncommitted_change_of_every_kind(scratch, model, review):
     for name in ("gone.txt", "link", "folder"):
         (scratch.project / name).unlink()
     (scratch.project / "old.txt").rename(scratch.project / "new.txt")
-    (scratch.project / "link").symlink_to(scratch.write(scratch.folder / "outside", "private\n"))
+    (scratch.project / "link").symlink_to("a.txt")
     (scratch.project / "run.sh").chmod(0o755)
     news = {"a.txt": AFTER, "staged.txt": "second", "folder/in.txt": "@@ -1 +1 @@\n", "x.log": "x"}
     for name, content in news.items():
@@ -50,7 +50,7 @@ def test_the_uncommitted_change_of_every_kind(scratch, model, review):
         "folder": [(1, "-", "file")],
         "folder/in.txt": [(1, "+", "@@ -1 +1 @@")],
         "gone.txt": [(1, "-", "x"), (2, "-", "y")],
-        "link": [(0, "-", "was"), (1, "+", str(scratch.folder / "outside"))],
+        "link": [(0, "-", "was"), (1, "+", "a.txt")],
         "new.txt": [],
         "run.sh": [],
         "staged.txt": [(1, "+", "second")],
@@ -84,6 +84,7 @@ def test_what_is_left_out_is_named(scratch, model, review):
     key = "tok_9fK2mQ7xLp4Zr8Vw1Bn6"
     commit(scratch, {".gitattributes": "gen/* linguist-generated\n"})
     scratch.git("init", "-q", "nested")
+    (scratch.project / "out").symlink_to(scratch.write(scratch.folder / "outside", "hidden\n"))
     files = {
         ".gitattributes": "*.py linguist-generated -diff\n",
         ".env": f"API_TOKEN={key}\nNOTE=hidden\n",
@@ -105,6 +106,7 @@ def test_what_is_left_out_is_named(scratch, model, review):
         "Left out: gen/api.ts (generated)",
         "Left out: logo.png (binary)",
         "Left out: nested/ (another repository)",
+        "Left out: out (a link to what may not be read)",
         "Left out: web/yarn.lock (generated)",
         "Left out: code.py (each line's text after 5,000 characters)",
     ]

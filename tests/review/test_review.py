@@ -47,7 +47,7 @@ def test_the_text_shows_each_finding_with_its_code(scratch, model, change):
         "a.txt:30: note: Wrong.\n    30 +| thirty\n\nNeeds work.\n\n1 warning, 1 note.\n"
     )
     assert "Mind the numbers" in model.requests[0].user_texts[-1]
-    assert scratch.run("sessions", "--json").stdout.strip() in ("", "[]")
+    assert json.loads(scratch.run("sessions", "--json").stdout) == {"sessions": []}
 
 
 @pytest.mark.parametrize(("level", "code"), [("error", 0), ("warning", 1), ("note", 1)])
@@ -207,7 +207,7 @@ def test_a_review_that_is_stopped_gives_what_it_has(scratch, model, code):
     model.play(first_lines)
     model.script = Reply("{", ending="stall")
     process = subprocess.Popen(
-        [LURUS, "review", "-o", "json", *["--timeout", "8"] * (code == "timeout")],
+        [LURUS, "review", "-o", "json", *["--timeout", "10"] * (code == "timeout")],
         cwd=scratch.project,
         env=scratch.env,
         stdout=subprocess.PIPE,

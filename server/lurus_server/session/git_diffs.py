@@ -66,7 +66,8 @@ class Checkout:
     def __init__(self, root: Path, empty: Path, secrets: Secrets) -> None:
         self.root, self.secrets = root, secrets
         self._private = empty
-        self._index = {"GIT_INDEX_FILE": str(empty / "index")}
+        # Under the name `index`, a diff would use it: for attributes, and to read files on disk.
+        self._index = {"GIT_INDEX_FILE": str(empty / "staged")}
         self._is_made = False
 
     async def ask(self, *arguments: str, **options: Any) -> str:

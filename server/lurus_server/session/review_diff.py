@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 from typing import TYPE_CHECKING
 
@@ -86,7 +87,8 @@ def _files(
     for names, header, hunks in sections:
         path = names[-1]
         if not all(agent.policy.may_show(agent.workspace.root / name) for name in names):
-            skipped[path] = "secret"
+            is_link = os.path.islink(agent.workspace.root / path)
+            skipped[path] = "a link to what may not be read" if is_link else "secret"
         elif re.search(rb"(?m)^(?:Binary files |GIT binary patch)", header):
             skipped[path] = "binary"
         elif all(map(_GENERATED.search, names)) or (path in generated and len(names) == 1):
