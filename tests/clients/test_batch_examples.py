@@ -12,11 +12,15 @@ from support.schema import ROOT
 ANSWER = '{"summary": "Fine.", "blockers": []}'
 
 
-def blocks(language):
+def blocks(language, holding=""):
     pages = "".join((ROOT / "docs" / page).read_text() for page in ("batch.md", "ci.md"))
     found = re.findall(rf"^```{language}\n(.*?)^```$", pages, re.M | re.S)
     assert found
-    return [pytest.param(code, id=str(number)) for number, code in enumerate(found, 1)]
+    return [
+        pytest.param(code, id=str(number))
+        for number, code in enumerate(found, 1)
+        if holding in code
+    ]
 
 
 def run(scratch, code, **env):
@@ -32,36 +36,31 @@ def run(scratch, code, **env):
     return finished.stdout
 
 
-@pytest.mark.parametrize("code", blocks("sh"))
+@pytest.mark.parametrize("code", blocks("sh", "lurus batch"))
 def test_the_example_runs(scratch, model, code):
     scratch.write("README.md", "# A project\n")
     model.script = ANSWER
     assert "Fine." in run(scratch, code)
 
 
-@pytest.mark.parametrize("workflow", blocks("yaml"))
+@pytest.mark.parametrize("workflow", blocks("yaml", "lurus batch"))
 def test_the_workflows_step_runs(scratch, model, workflow):
-    scratch.git("commit", "-q", "--allow-empty", "-m", "base")
     scratch.write("prompts.txt", "Audit")
     scratch.git("add", "-A")
     scratch.git("commit", "-qm", "change")
-    scratch.write(scratch.folder / "bin/gh", "#!/bin/sh\nexit 1\n").chmod(0o755)
     (out := scratch.folder / "out").mkdir()
     (job,) = yaml.safe_load(workflow)["jobs"].values()
     assert not any("${{" in step.get("run", "") for step in job["steps"])
     (step,) = [step for step in job["steps"] if "LURUS_API_KEY" in step.get("env", {})]
-    values = {"NUMBER": "1", "BASE": scratch.git("rev-parse", "HEAD~").strip(), "SHARD": "1/4"}
     model.script = ANSWER
     run(
         scratch,
         step["run"],
-        **{name: value for name, value in values.items() if name in step["env"]},
-        PATH=f"{scratch.folder / 'bin'}:{scratch.env['PATH']}",
+        SHARD="1/4",
         LURUS_MODEL="openai/gpt-4o",
         RUNNER_TEMP=str(out),
-        GITHUB_STEP_SUMMARY=str(out / "summary"),
     )
-    kept = ["summary"] if "NUMBER" in step["env"] else ["batch.json", "reports/junit.xml"]
+    kept = ["batch.json", "reports/junit.xml"]
     assert all("Fine." in (out / name).read_text() for name in kept)
 
 

@@ -18,6 +18,7 @@ TARGETS = (
     "servers",
     "journals",
     "batch",
+    "diffs",
     "policy",
     "extensions",
     "mcp_servers",
