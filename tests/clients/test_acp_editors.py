@@ -207,6 +207,12 @@ def test_avantes_follow_up_is_one_message_and_may_be_a_command(start, scratch, m
     assert model.requests[0].user_texts[-1].endswith(f"`{scratch.project}/a` Now this")
 
 
+def test_avante_is_told_of_an_unknown_session_in_the_form_that_it_recovers_from(start):
+    error = start(abilities=FILES).prompt("of another agent")
+    assert (error["code"], error["data"]["details"]) == (-32603, "Session not found")
+    assert start(abilities=FILES, name="zed").prompt("of another agent")["code"] == -32002
+
+
 class Buffer:
     """A buffer that, like Neovim's, does not follow its file."""
 

@@ -19,6 +19,8 @@ class Abilities(NamedTuple):
     """The only kinds of call whose title it does not take for Markdown, if it takes any."""
     hides_details: bool = False
     """Of a permission request it shows only the title and a diff, as CodeCompanion does."""
+    mixes_up_sessions: bool = False
+    """It may start two agents, as avante does, and send one the id that the other gave it."""
     repeats_lasting: bool = True
     """After one `allow_always` it may choose that kind unasked for the rest of a prompt."""
 
@@ -40,5 +42,6 @@ def abilities_of(params: Json) -> Abilities:
         names_options=name == "zed",
         plain_titles=in_zed if name == "zed" else None,
         hides_details="codecompanion" in name,
+        mixes_up_sessions=may_be_avante and files.get("writeTextFile") is True,
         repeats_lasting=may_be_avante,
     )

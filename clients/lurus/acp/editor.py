@@ -148,7 +148,10 @@ class Editor:
 
     def _fail(self, id_: object, error: LurusError) -> None:
         code = _RPC_CODES.get(error.code, _INTERNAL_ERROR)
-        data = {"code": error.code, "retryable": error.retryable}
+        data: Json = {"code": error.code, "retryable": error.retryable}
+        if error.code == "session_not_found" and self.abilities.mixes_up_sessions:
+            # Only after an error of this form does avante go on in a new session.
+            code, data["details"] = _INTERNAL_ERROR, "Session not found"
         self._send({"id": id_, "error": {"code": code, "message": error.message, "data": data}})
 
     def _send(self, message: Json) -> None:
