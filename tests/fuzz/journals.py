@@ -2,6 +2,7 @@
 
 import io
 import json
+import tempfile
 import zlib
 from pathlib import Path
 
@@ -15,6 +16,7 @@ from lurus_server.session import replay
 from lurus_server.session.changes import Changes, chains_of
 from lurus_server.session.saved import SavedSession
 from lurus_server.storage.reader import JournalReader
+from lurus_server.storage.search import search
 from support.schema import check_line
 
 SOURCES = (
@@ -31,6 +33,11 @@ def records_in(data):
 
 
 def journal(data):
+    with tempfile.NamedTemporaryFile() as file:
+        file.write(data.replace(b'": ', b'":').replace(b', "', b',"'))  # as the daemon writes it
+        file.flush()
+        found = search(file.name, {"title": ""}, ["go"])
+    assert not found or "go" in found["match"].casefold()
     try:
         records = records_in(data)
     except LurusError as error:
@@ -115,6 +122,14 @@ _EPOCH = record("epoch", model="a/b", date="2026-01-01", system="Be brief.", too
 PARTS = {"journal": journal}
 SEEDS = {
     "journal": [
+        written(
+            {"kind": "rules", "permissions": {"deny": ["Bash"]}},
+            record("prompt", id="p1", text="ls", shell=True),
+            record("command", call=call("a"), result=result("a")["message"]["result"]),
+            record("prompt", 2, id="p2", text="Go.", attachments=[{"type": "file", "path": "a"}]),
+            record("removed", 2),
+            *asked(3),
+        ),
         written(
             {"kind": "settings", "settings": {"model": "a/b", "mode": "agent"}},
             {"kind": "title", "text": "Go."},
