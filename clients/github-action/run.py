@@ -30,7 +30,8 @@ def main() -> None:
 
 
 def _refuse_stored_token() -> None:
-    asked = ["git", "config", "--get-regexp", r"^http\..*extraheader$", "(AUTH|[Aa]uth)"]
+    keys, values = r"^(http\..*extraheader|remote\..*url)$", "^A(UTH|uth)|^https?://[^/]*:[^/]*@"
+    asked = ["git", "config", "--get-regexp", keys, values]
     if subprocess.run(asked, capture_output=True).stdout:
         fail(
             "The checkout holds a token, which the model's commands could read. "

@@ -106,7 +106,14 @@ def test_a_prompts_commands_get_no_token(scratch, model, action):
     assert "PATH=" in seen and TOKEN not in seen and API_KEY not in seen
 
 
-def test_a_checkout_that_holds_the_token_is_refused(scratch, model, action):
-    scratch.git("config", "http.https://github.com/.extraheader", "AUTHORIZATION: basic eDp5")
+@pytest.mark.parametrize(
+    "setting",
+    [
+        ("http.https://github.example/.extraheader", "AUTHORIZATION: basic eDp5"),
+        ("remote.origin.url", "https://x-access-token:y@github.example/o/r"),
+    ],
+)
+def test_a_checkout_that_holds_the_token_is_refused(scratch, model, action, setting):
+    scratch.git("config", *setting)
     code, log, _ = action()
     assert (code, model.requests) == (1, []) and "persist-credentials: false" in log

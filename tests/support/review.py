@@ -49,4 +49,6 @@ def published(path):
 
 def check_sarif(log):
     schema = published("@microsoft/jest-sarif/lib/schemas/sarif-2.1.0-rtm.5.json")
+    for name in ("run", "toolComponent"):  # a stray bracket makes these patterns invalid
+        del schema["definitions"][name]["properties"]["language"]["pattern"]
     jsonschema_rs.validator_for(schema, validate_formats=True).validate(log)
