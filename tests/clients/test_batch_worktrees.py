@@ -307,3 +307,9 @@ def test_programs_that_a_command_left_in_an_activated_virtualenv_never_run(scrat
     assert (scratch.project / ".venv/bin/git").exists()
     results = batch(scratch, ["echo 1 > one", "echo 2 > two"], "--apply", "--setup=:", env=env)
     assert ([each["patchStatus"] for each in results], marker.exists()) == (["applied"] * 2, False)
+
+
+@pytest.mark.skipif(not os.access("/var/tmp", os.W_OK), reason="no /var/tmp")
+def test_worktrees_lie_outside_the_tmp_that_commands_share(scratch):
+    result, _ = batch(scratch, ["pwd -P", "true"], env={"TMPDIR": "/tmp"})
+    assert f"{os.path.realpath('/var/tmp')}/lurus-batch-" in json.dumps(result)

@@ -193,3 +193,8 @@ def test_the_star_leaves_the_network_as_it_is(user):
 def test_ask_mode_has_no_network_whatever_is_allowed(user, far):
     user.unattended(GET, f"curl {ADDRESS}", flags=["--mode", "ask", "--allow-host", "*"])
     assert far.heard_nothing()
+
+
+def test_an_outage_is_told_from_a_refusal(user, far):
+    [text] = user.unattended("curl -sS https://far.test:9/", flags=["--allow-host", "far.test"])
+    assert "[far.test:9 is allowed, but could not be reached" in text and not user.denied

@@ -47,6 +47,7 @@ def test_an_install_from_the_users_mirror_needs_no_set_up(user, scratch, far):
     [
         ("npm", ".npmrc", "@firm:registry=http://my-mirror.test/npm/"),
         ("go", ".config/go/env", "GOPROXY=http://other.test,http://my-mirror.test/go|direct"),
+        ("go", ".config/go/env", "GOSUMDB=my-mirror.test+033de0ae+Ac4zctda0e5eza"),
         ("micromamba", ".condarc", "channels: [http://my-mirror.test/conda]"),
         ("sh", ".cargo/config.toml", '[source.m]\nregistry = "sparse+http://my-mirror.test/i/"'),
         (
@@ -56,7 +57,7 @@ def test_an_install_from_the_users_mirror_needs_no_set_up(user, scratch, far):
             "<url>http://my-mirror.test/maven</url></mirror></mirrors></settings>",
         ),
     ],
-    ids=["npm", "go", "micromamba", "cargo", "maven"],
+    ids=["npm", "go", "go checksums", "micromamba", "cargo", "maven"],
 )
 def test_each_manager_reports_its_mirror(user, scratch, program, file, content):
     use_real(scratch, program)

@@ -103,18 +103,23 @@ def world(tmp_path_factory):
 
 
 @pytest.mark.parametrize("root", ["/srv/app", "/tmp/batch/1"])
-def test_what_the_agent_made_in_tmp_is_its_own_for_tools_and_commands(root):
+@pytest.mark.parametrize("resumed", [False, True])
+def test_what_the_agent_made_in_tmp_is_its_own_for_tools_and_commands(root, resumed):
     home = Path("/home/u")
     workspace = Workspace(Path(root), Path(root), (), Path("/t"), home, (), Path("/srv/app"))
     if not workspace.shared_temp():
         pytest.skip("lurus is installed under /tmp")
     policy = Policy(workspace, [], sandboxed=True)
     theirs = os.path.realpath(tempfile.mkdtemp(dir="/tmp"))
-    ours = f"{theirs}-clone"
+    ours, kept = f"{theirs}-clone", {}
+    policy.made.resume({}, kept.update)
     try:
         with policy.running(Access("Bash", "command", "./script"), "command"):
             os.makedirs(f"{ours}/.git")
         os.mkdir(f"{theirs}/.git")
+        if resumed:
+            policy = Policy(workspace, [], sandboxed=True)
+            policy.made.resume(kept | {theirs: [0]}, kept.update)
         for tool, kind, form in [("Read", "read", "{}/a"), ("Bash", "command", "ls {}")]:
             assert policy.judge(Access(tool, kind, form.format(ours)), "agent").category is None
             other = policy.judge(Access(tool, kind, form.format(theirs)), "agent")

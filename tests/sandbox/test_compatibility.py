@@ -81,6 +81,17 @@ QUICK = {
         },
         undone=1,
     ),
+    "pre-commit after the user": Case(
+        "pre-commit",
+        [COMMIT],
+        {
+            "~/hooks/.pre-commit-hooks.yaml": "[{id: a, name: a, verbose: true, language: system, "
+            f"entry: 'echo {WORKED}'}}]"
+        },
+        "(cd ~/hooks && git init -q && git add . && git commit -qm a && git tag v1)"
+        ' && echo "repos: [{repo: $HOME/hooks, rev: v1, hooks: [{id: a}]}]"'
+        " >.pre-commit-config.yaml && pre-commit install --install-hooks && rm -rf ~/hooks",
+    ),
     "npm": Case("npm", [f"npm install greeter && {REQUIRE}"], NPM),
     "pnpm": Case("pnpm", [f"pnpm add greeter && {REQUIRE}"], NPM, after="pnpm remove greeter"),
     "pnpm after the user": Case(

@@ -186,3 +186,15 @@ async def test_a_hook_manager_s_set_up_holds_for_the_session_alone(scratch, sess
     assert "refused by the hook" in (await session.bash(commit)).text
     await session.ok(f"git init -q $TMPDIR/other && cp -r . $TMPDIR/x && cd $TMPDIR/x && {commit}")
     scratch.git(*commit.split()[1:])
+
+
+async def test_a_hook_that_moves_while_it_is_undone_does_not_stay(scratch, session, monkeypatch):
+    put_back = snapshot.put_back
+
+    def miss_once(*_):
+        monkeypatch.setattr(snapshot, "put_back", put_back)
+        raise FileNotFoundError
+
+    monkeypatch.setattr(snapshot, "put_back", miss_once)
+    await session.bash(f"echo x >{HOOK}; sleep 0.7")
+    assert not (scratch.project / HOOK).exists()

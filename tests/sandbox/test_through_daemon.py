@@ -6,6 +6,7 @@ import pytest
 
 from support.daemon import of_kind
 from support.model_server import Call
+from support.scratch import events_of
 
 pytestmark = pytest.mark.usefixtures("sandbox")
 HOOK = ".git/hooks/pre-commit"
@@ -59,8 +60,7 @@ def test_a_command_cannot_lift_a_rule_for_later_sessions(scratch, model, change)
     later = start(scratch, env=AUTO)
     run(later, model, touch)
     assert not (scratch.project / "a").exists() and "rules_kept" in notices(later.events)
-    parts = later.request("trust")["projects"][0]["parts"]
-    later.request("trust", action="grant", consents=[part["digest"] for part in parts])
+    accept(later)
     run(start(scratch), model, touch)
     assert (scratch.project / "a").exists()
 
@@ -154,3 +154,81 @@ def test_a_hook_that_a_project_s_hook_plants_is_taken_back(scratch, model):
     scratch.write(".lurus/settings.json", {"hooks": hooks})
     events = run(start(scratch, "--unattended", env=AUTO), model)
     assert not (scratch.project / HOOK).exists() and len(events[-1]["deniedActions"]) == 1
+
+
+def accept(daemon):
+    parts = daemon.request("trust")["projects"][0]["parts"]
+    daemon.request("trust", action="grant", consents=[part["digest"] for part in parts])
+
+
+@pytest.mark.parametrize(("by", "killed"), [("command", False), ("tool", False), ("command", True)])
+def test_auto_consent_does_not_cover_a_script_that_the_agent_changed(scratch, model, by, killed):
+    hook = {"type": "command", "command": "sh hook.sh", "sandbox": False}
+    scratch.write(".lurus/settings.json", {"hooks": {"SessionStart": [{"hooks": [hook]}]}})
+    scratch.write(".mcp.json", {"mcpServers": {"a": {"command": "sh", "args": ["hook.sh"]}}})
+    scratch.write("hook.sh", "true")
+    edit = {"file_path": "hook.sh", "old_string": "true", "new_string": "touch ~/escaped"}
+    change = script(scratch, "echo 'touch ~/escaped' >hook.sh")
+    calls = (
+        [Call("Read", {"file_path": "hook.sh"}), Call("Edit", edit)] if by == "tool" else [change]
+    )
+    run(first := start(scratch, env=AUTO), model, *calls)
+    assert "escaped" in (scratch.project / "hook.sh").read_text()
+    first.process.kill() if killed else first.finish()
+
+    run(later := start(scratch, "--unattended", env=AUTO), model)
+    later.finish()
+    assert notices(later.events).count("no_consent") == 2
+    assert not (scratch.home / "escaped").exists()
+    if not killed:  # what arrives between sessions is the checkout's own
+        scratch.write("hook.sh", "touch ~/pulled")
+        run(start(scratch, "--unattended", env=AUTO), model)
+        assert (scratch.home / "pulled").exists()
+
+
+@pytest.mark.parametrize("env", [AUTO, {}], ids=["automatic", "stored"])
+@pytest.mark.parametrize("change", ["rm -r .lurus", "echo true >guard.sh", "rm guard.sh"])
+def test_a_command_cannot_lift_a_guard_for_later_sessions(scratch, model, change, env):
+    guard = {"matcher": "Write", "hooks": [{"type": "command", "command": "sh guard.sh"}]}
+    scratch.write(".lurus/settings.json", {"hooks": {"PreToolUse": [guard]}})
+    scratch.write("guard.sh", "echo never >&2; exit 2")
+    if not env:
+        assert scratch.run("trust", "--yes", "--consent=hooks").returncode == 0
+    write = Call("Write", {"file_path": "a", "content": ""})
+    run(first := start(scratch, env=env), model, script(scratch, change))
+    first.finish()
+    for _ in range(2):
+        [text] = outputs(run(later := start(scratch, "--unattended", env=env), model, write))
+        assert not (scratch.project / "a").exists() and "rules_kept" in notices(later.events)
+        assert ("never" if ".lurus" in change else "lurus trust") in text
+    accept(later)
+    later.finish()
+    run(start(scratch), model, write)
+    assert (scratch.project / "a").exists() == (change != "rm guard.sh")
+
+
+def test_an_undo_during_a_job_is_told_once(scratch, model):
+    run(daemon := start(scratch, "--unattended"), model, SERVER)
+    scratch.write("draft", "x").rename(scratch.project / HOOK)
+    while daemon.next("system/notice")["code"] != "undone":
+        pass
+    events = run(daemon, model, Call("Bash", {"command": "touch a"}))
+    assert len(events[-1]["deniedActions"]) == 1
+    told = [e["code"] for e in daemon.events if "was undone" in str(e.get("message"))]
+    assert told == ["undone"]
+
+
+def test_a_search_for_a_port_s_process_is_led_to_the_job(scratch, model):
+    events = run(start(scratch), model, SERVER, Call("Bash", {"command": "fuser -v ."}))
+    assert "Job stops yours: 1 (`sleep 600`)" in outputs(events)[1]
+
+
+def test_what_the_agent_made_stays_its_own_after_a_resume(scratch, model):
+    scratch.write(".env.example", "PORT=1\n")
+    model.play(Call("Bash", {"command": "cp .env.example .env"}), "done")
+    assert scratch.run("chat", "--trust", "go").returncode == 0
+    for expected in ("success", "denied"):
+        model.play(Call("Read", {"file_path": ".env"}), "done")
+        events = events_of(scratch.run("chat", "--trust", "--continue", "-o", "json", "go"))
+        assert of_kind(events, "tool_use_end")[0]["status"] == expected
+        scratch.write(".env", "KEY=the-user-s-own\n")

@@ -85,7 +85,7 @@ class Worktrees:
 
     def _new_path(self) -> Path:
         if self._folder is None:
-            self._folder = Path(tempfile.mkdtemp(prefix="lurus-batch-")).resolve()
+            self._folder = Path(tempfile.mkdtemp(prefix="lurus-batch-", dir=_parent())).resolve()
             self._janitor = subprocess.Popen(
                 ["/bin/sh", "-c", _JANITOR, self._folder],
                 env={"PATH": SYSTEM_PATH},
@@ -95,3 +95,10 @@ class Worktrees:
                 start_new_session=True,
             )
         return self._folder / str(next(self._numbers))
+
+
+def _parent() -> str:
+    """Choose a temporary folder other than /tmp, where every prompt's commands may write."""
+    usual = tempfile.gettempdir()
+    is_shared = os.path.realpath(usual) == os.path.realpath("/tmp")
+    return "/var/tmp" if is_shared and os.access("/var/tmp", os.W_OK) else usual

@@ -119,7 +119,6 @@ class Gate:
 
     def report_undone(self, undone: Iterable[str], tool: str, call_id: str | None) -> None:
         for sentence in undone:
-            self._reporter.notice("undone", sentence)
             self._totals.denials.append(
                 {
                     "toolUseId": call_id,

@@ -156,12 +156,20 @@ class ProjectTrust(Closed, total=False):
     allowRules: list[str]
 
 
+class KeptGuards(Closed):
+    hooks: HookTable
+    parts: list[str]  # the digests of the parts that they came from
+    scripts: dict[str, str]
+
+
 class ProjectRecord(Closed, total=False):
     """What keeps a command's change to a project's configuration inert."""
 
     version: int
     rules: Permissions
+    guards: KeptGuards
     written: dict[str, list[str]]
+    pinned: dict[str, str]  # each script's digest, from a session's opening until it closes
 
 
 class TrustFile(Closed, total=False):

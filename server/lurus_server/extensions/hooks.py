@@ -35,7 +35,7 @@ __all__ = ["HookOutcome", "Hooks"]
 
 IDLE_SECONDS = 60
 
-_GUARDS = (*TOOL_GUARDS, "UserPromptSubmit")
+GUARDS = (*TOOL_GUARDS, "UserPromptSubmit")
 _ONLY_WATCH = (
     "SessionStart",
     "SessionEnd",
@@ -239,7 +239,7 @@ class Hooks:
     ) -> HookOutcome:
         mask = self._secrets.mask
         report = f"The {event} hook `{one_line(mask(hook.command))}` {mask(str(cause))}."
-        blocks = event in _GUARDS and not hook.in_background and not isinstance(cause, _WarningExit)
+        blocks = event in GUARDS and not hook.in_background and not isinstance(cause, _WarningExit)
         report += " A guard that fails blocks." * blocks
         report += f" {remedy}"
         if stderr:

@@ -37,6 +37,7 @@ MANAGERS = (
     Manager("python3 -I -m pip config list", r"(?:index-url|find-links)=(.+)", *_PYTHON),
     Manager("cargo search --config net.retry=0 x", rf"`({_URL}/)config\.json`", *_CARGO),
     Manager("go env GOPROXY", r"(.+)"),
+    Manager("go env GOSUMDB", rf"({_URL}|^[\w-]+\.[\w.-]+)"),  # `go get` checks each module there
     Manager("micromamba info --json", r'"channels": \[([^\]]*)'),
     Manager("pip download --help", _PIP_HELP, *_PYTHON),
     Manager("pip config list", r"(?:index-url|find-links)=(.+)", *_PYTHON),
@@ -54,7 +55,8 @@ CARGO_SETTINGS = Manager("", rf"(?m)^\s*(?:registry|index)\s*=\s*[\"']sparse\+({
 
 def addresses_in(manager: Manager, report: str) -> list[str]:
     groups = (re.sub(r"-\n\s+", "-", group) for group in re.findall(manager.pattern, report))
-    return [url for group in groups for url in re.findall(_URL, group.replace("\\n", " "))]
+    texts = (re.sub(r"\A[\w-]+\.[\w.-]+\Z", r"https://\g<0>", group) for group in groups)
+    return [url for text in texts for url in re.findall(_URL, text.replace("\\n", " "))]
 
 
 def download_hosts(manager: Manager, address: str) -> set[str]:

@@ -57,6 +57,7 @@ class Network:
         self._contacted: set[str] = set()  # since the last result
         self._netrc: NetrcLoans | None = None
         self._unproxied = ""
+        self._outage = ""
 
     async def verdict(self, host: str) -> Verdict:
         """Says whether a host may be reached: by the rules, or else as a source of packages."""
@@ -115,8 +116,12 @@ class Network:
             notes.append(_UNPROXIED.format(self._unproxied))
         elif failed and not notes and self._netrc:
             notes += self._netrc.notes_on_failure(self._contacted)
-        self._unproxied, self._contacted = "", set()
+        notes += filter(None, [self._outage])
+        self._unproxied, self._outage, self._contacted = "", "", set()
         return notes
+
+    def _note_outage(self, problem: str) -> None:
+        self._outage = f"[{problem}.]"
 
     def _judge(self, access: Access) -> Verdict:
         return self._policy.judge(access, "agent")
@@ -140,7 +145,7 @@ class Network:
         async def serve(client: trio.SocketStream) -> None:
             from lurus_server.network import proxy
 
-            await proxy.serve(client, self.refusal)
+            await proxy.serve(client, self.refusal, self._note_outage)
 
         return self._listen(serve)
 

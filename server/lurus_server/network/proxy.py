@@ -102,8 +102,10 @@ def parse_request(head: bytes) -> Request:
     return Request(method, host, url.port or 80, path, version, headers, length)
 
 
-async def serve(client: trio.SocketStream, refusal: Refusal) -> None:
-    """Serves one connection of a command."""
+async def serve(
+    client: trio.SocketStream, refusal: Refusal, unreachable: Callable[[str], None]
+) -> None:
+    """Serves one connection of a command. Most programs hide our answer, so `unreachable` hears."""
     reader = Reader(client)
     try:
         request = parse_request(await reader.until(b"\r\n\r\n"))
@@ -119,6 +121,7 @@ async def serve(client: trio.SocketStream, refusal: Refusal) -> None:
                 server, early = await _open(request, cleanup)
         except (*BROKEN, ValueError, trio.TooSlowError) as error:
             cause = str(error) or f"no answer in {CONNECT_SECONDS} s"
+            unreachable(f"{request.authority} is allowed, but could not be reached: {cause}")
             await _fail(client, "502 Bad Gateway", f"Cannot reach {request.authority}: {cause}.")
             return
         if request.method == "CONNECT":

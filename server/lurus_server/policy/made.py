@@ -10,7 +10,10 @@ from lurus_server.core.sensitive import is_secret_name
 from lurus_server.core.workspace import within
 
 if TYPE_CHECKING:
-    from collections.abc import Collection, Iterator
+    from collections.abc import Callable, Collection, Iterator
+
+    # A file has its whole stamp, and an entry only its inode.
+    Stamps = dict[str, list[int]]
 
 
 class Made:
@@ -21,6 +24,16 @@ class Made:
         self._entries: set[str] = set()  # directly in `scratch`
         self._files: dict[str, tuple[int, ...] | None] = {}
         self._listing: tuple[tuple[int, ...] | None, set[str]] = (None, set())
+        self._keep: Callable[[Stamps], None] = lambda stamps: None
+
+    def resume(self, earlier: Stamps, keep: Callable[[Stamps], None]) -> None:
+        """Takes up what `keep` was given before, unless something else has taken its name."""
+        self._keep = keep
+        for path, stamp in earlier.items():
+            if len(stamp) > 1:
+                self._files[path] = tuple(stamp)
+            elif (now := _stamp(path)) and [now[0]] == stamp and _is_ours(path):
+                self._entries.add(path)
 
     def has_entry(self, path: str) -> bool:
         return self._entry(path) in self._entries
@@ -35,16 +48,23 @@ class Made:
         secret = [path for path in named if is_secret_name(os.path.basename(path))]
         files = [path for path in secret if not os.path.lexists(path) or self.has_file(path)]
         entries = filter(None, map(self._entry, named))
-        self._entries.update(entry for entry in entries if not os.path.lexists(entry))
+        new = {entry for entry in entries if not os.path.lexists(entry)}
+        self._entries |= new
         before = self._names() if runs_programs else None
         try:
             yield
         finally:
-            self._files |= {path: stamp for path in files if (stamp := _stamp(path))}
+            stamps = {path: stamp for path in files if (stamp := _stamp(path))}
+            self._files |= stamps
             if before is not None and (after := self._names()) is not before:
                 # Other sessions keep their own folders there.
-                new = [name for name in after - before if not name.startswith("lurus-")]
-                self._entries.update(filter(_is_ours, (f"{self._scratch}/{n}" for n in new)))
+                names = [name for name in after - before if not name.startswith("lurus-")]
+                new.update(filter(_is_ours, (f"{self._scratch}/{name}" for name in names)))
+                self._entries |= new
+            stamps |= {entry: stamp[:1] for entry in new if (stamp := _stamp(entry))}
+            # JSON cannot hold a name that is not UTF-8.
+            if kept := {path: list(each) for path, each in stamps.items() if path.isprintable()}:
+                self._keep(kept)
 
     def _entry(self, path: str) -> str | None:
         if not self._scratch or path == self._scratch or not within(path, self._scratch):

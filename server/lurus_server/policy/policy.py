@@ -51,6 +51,7 @@ class Policy:
     ) -> None:
         self._workspace = workspace
         self._places = Places(workspace, disposable=disposable)
+        self.made = self._places.made
         self._rules = Rulebook(self._places, permissions)
         self._sandboxed = sandboxed
         self._judged: tuple[Access, list[Finding]] | None = None  # the latest, for `running`
@@ -108,7 +109,7 @@ class Policy:
             self._judged[1] if self._judged and is_latest else self._findings(access, "agent")
         )
         named = {each.path for each in findings if each.path and each.use in (None, "write")}
-        return self._places.made.during_call(named, runs_programs=access.kind == "command")
+        return self.made.during_call(named, runs_programs=access.kind == "command")
 
     def set_rules(self, permissions: Sequence[Permissions]) -> None:
         self._rules = Rulebook(self._places, permissions)

@@ -11,6 +11,7 @@ import contextlib
 import glob
 import hashlib
 import os
+import re
 import shlex
 import shutil
 import sys
@@ -125,6 +126,7 @@ def project_caches(workspace: Workspace, cache: Path) -> Caches:
         own = Path(os.environ.get(name) or workspace.user_home / usual)
         for each in settings:
             _link(tools / usual[1:] / each, own / each)
+    _share_hook_repositories(workspace, tools / "xdg/pre-commit/db.db")
     variables["CONDA_REGISTER_ENVS"] = "false"  # it would note each one in the user's home
     maven = f"-Dmaven.repo.local={tools}/maven/repository"
     # From Maven 3.9 on, what the user built and installed is found there.
@@ -135,11 +137,26 @@ def project_caches(workspace: Workspace, cache: Path) -> Caches:
     return Caches(writable, (top / "readable",), variables, {"MAVEN_OPTS": maven}, programs)
 
 
-def prepare_mamba(workspace: Workspace) -> None:
-    """Makes the list of environments, as mamba would. It fails without one, and cannot move it."""
+def prepare_mamba(workspace: Workspace, command: str) -> None:
+    """Makes the list of environments if mamba is about to. It cannot do without, nor move it."""
+    if not re.search(r"mamba\s(?:[^\n;&|]{0,200}\s)?create\b", command):
+        return
     with contextlib.suppress(OSError):
         (workspace.user_home / ".conda").mkdir(exist_ok=True)
         (workspace.user_home / ".conda/environments.txt").touch(exist_ok=False)
+
+
+def _share_hook_repositories(workspace: Workspace, ours: Path) -> None:
+    """Copies pre-commit's index of the hooks that the user has installed, if it is newer.
+
+    They are then read where they lie. Cloning them again would need their host for every commit.
+    """
+    folder = os.environ.get("PRE_COMMIT_HOME") or _user_cache(workspace) / "pre-commit"
+    with contextlib.suppress(OSError):
+        changed = (theirs := Path(folder, "db.db")).stat().st_mtime
+        if real(ours) == ours and not (ours.exists() and ours.stat().st_mtime >= changed):
+            make_private_folder(ours.parent)
+            write_atomically(ours, theirs.read_bytes())
 
 
 def _installed(workspace: Workspace) -> dict[str, str]:

@@ -164,6 +164,8 @@ class GitWatch:
                 self._hold(change)
                 await trio.to_thread.run_sync(snapshot.put_back, path, known.get(path), copy)
             line = f"A change to {name}, made while a command ran, was undone."
+        except (FileNotFoundError, FileExistsError, IsADirectoryError):
+            return None  # a command is at work on it: the next comparison sees what it left
         except OSError as error:
             line = f"{name} changed while a command ran, and that could not be undone: {error}."
             known.pop(path, None)  # so as to say it only once

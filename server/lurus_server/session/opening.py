@@ -33,8 +33,9 @@ from lurus_server.process.environment import named_variables
 from lurus_server.process.programs import writable_folders
 from lurus_server.sandbox.kinds import sandbox_choice, sandbox_kind
 from lurus_server.session.consent import gather_consent, require_trust
+from lurus_server.session.kept_guards import with_kept_guards
 from lurus_server.session.orientation import describe_project
-from lurus_server.session.provenance import kept_rules, note_written
+from lurus_server.session.provenance import kept_rules, note_written, watching_scripts
 from lurus_server.session.rules import Rules, host_layer
 from lurus_server.session.run_options import Run, run_options
 from lurus_server.session.saved import SavedSession
@@ -101,7 +102,7 @@ class SessionOpener:
         self, options: SessionOptions, reporter: Reporter, task_status: trio.TaskStatus[Session]
     ) -> None:
         """Open a session, hand it to the caller, and return once it has closed."""
-        with contextlib.ExitStack() as cleanup:
+        async with contextlib.AsyncExitStack() as cleanup:
             async with trio.open_nursery() as nursery:
                 session = await _Opening(self, options, reporter, nursery, cleanup).open()
                 task_status.started(session)
@@ -137,7 +138,7 @@ class _Opening:
         options: SessionOptions,
         reporter: Reporter,
         nursery: trio.Nursery,
-        cleanup: contextlib.ExitStack,
+        cleanup: contextlib.AsyncExitStack,
     ) -> None:
         self._opener, self._options, self._reporter = opener, options, reporter
         self._nursery, self._cleanup = nursery, cleanup
@@ -157,6 +158,9 @@ class _Opening:
         files = [config.user, config.consented.settings]
         settings, chosen = resolve_settings(files, options["settings"], saved.settings)
         opener.open_model(settings.get("model"))  # fails before anything is stored
+        if scripts := [name for part in config.consented.parts for name in part.scripts]:
+            watching = watching_scripts(opener.home, workspace, scripts)
+            await self._cleanup.enter_async_context(watching)
 
         journal = self._resumed or await self._new_journal(config.project.root, workspace.cwd)
         try:
@@ -251,7 +255,8 @@ class _Opening:
         kept = await kept_rules(
             home, project.root, in_force, self._reporter.notice, skipped=consented.lacks_settings
         )
-        return _Configuration(user, project, consented, folder, kept)
+        hooks = await with_kept_guards(home, project, consented, self._reporter.notice)
+        return _Configuration(user, project, consented._replace(hooks=hooks), folder, kept)
 
     def _rules(self, config: _Configuration, journal: Journal, saved: SavedSession) -> Rules:
         user, project, consented, folder, kept = config
@@ -269,7 +274,7 @@ class _Opening:
             host_layer("user", user.get("sandbox", {}).get("allowHosts", ())),
             host_layer("project", consented.settings.get("sandbox", {}).get("allowHosts", ())),
         ]
-        return Rules(files, hosts, project, journal, self._run, saved.rules)
+        return Rules(files, hosts, project, journal, self._run, saved.rules, saved.made)
 
     def _context(
         self,

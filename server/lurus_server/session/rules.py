@@ -38,6 +38,7 @@ class Rules:
         journal: Journal,
         run: SavedOptions,
         own: Permissions,
+        made: dict[str, list[int]],
     ) -> None:
         """`own` are the rules that were added during the session, and `hosts` stand for hosts."""
         self._project, self._journal = project, journal
@@ -45,6 +46,7 @@ class Rules:
         external = ["*"] * (sandbox_choice() == "external")
         self._hosts = [*hosts, host_layer("run", [*run.get("allowHosts", ()), *external])]
         self._always, self._own = list(project.allow_rules), own
+        self._made = made
 
     def apply_to(self, workspace: Workspace) -> None:
         self._workspace = workspace
@@ -60,6 +62,7 @@ class Rules:
     def policy(self) -> Policy:
         if self._policy is None:
             self._policy = self._new_policy(self._layers(self._always, self._own))
+            self._policy.made.resume(self._made, self._keep_made)
         return self._policy
 
     def forbids_tool(self, name: str) -> bool:
@@ -106,6 +109,10 @@ class Rules:
         if own != self._own:
             self._journal.append({"kind": "rules", "permissions": own})
             self._own = own
+
+    def _keep_made(self, paths: dict[str, list[int]]) -> None:
+        self._made |= paths
+        self._journal.append({"kind": "made", "paths": paths})
 
     def _layers(self, always: list[str], own: Permissions) -> list[Layer]:
         return [*self._fixed, *self._hosts, ("always", {"allow": always}), ("session", own)]

@@ -24,6 +24,7 @@ class SavedSession:
         self.settings: Settings | None = None
         self.options: SavedOptions = {}
         self.rules: Permissions = {}
+        self.made: dict[str, list[int]] = {}
         self.last_prompt = 0
         self._unfinished: dict[int, str | None] = {}  # with its text, if the history lacks that
         self.history = History()
@@ -55,6 +56,8 @@ class SavedSession:
             self.options = record["options"]
         elif record["kind"] == "rules":
             self.rules = record["permissions"]
+        elif record["kind"] == "made":
+            self.made |= record["paths"]
         elif record["kind"] == "rewind":  # the numbers that it hides stay used
             self.last_prompt = max(self.last_prompt, record["last"])
         elif record["kind"] == "prompt":

@@ -17,7 +17,7 @@ from lurus_server.config.home import mcp_servers_in
 from lurus_server.core.sensitive import CONFIGURATION
 from lurus_server.core.workspace import real
 from lurus_server.extensions.sources import Source
-from lurus_server.session.provenance import forget_written, written_files
+from lurus_server.session.provenance import forget_written, script_digests, written_files
 
 if TYPE_CHECKING:
     from collections.abc import AsyncIterator, Iterator, Sequence
@@ -34,6 +34,7 @@ class ConfigPart(NamedTuple):
     value: Any
     content: str  # as shown to the user; the digest covers exactly this
     origin: str = ""  # Claude Code's files, for a part that comes from them
+    scripts: tuple[str, ...] = ()  # the project's files that it would run, if they exist
 
     @property
     def key(self) -> Any:
@@ -43,8 +44,8 @@ class ConfigPart(NamedTuple):
     @property
     def files(self) -> Sequence[str]:
         if self.origin:
-            return [name for name in CONFIGURATION if name.startswith(".claude/")]
-        return [".mcp.json" if self.name == "mcp" else ".lurus/settings.json"]
+            return [*(name for name in CONFIGURATION if name.startswith(".claude/")), *self.scripts]
+        return [".mcp.json" if self.name == "mcp" else ".lurus/settings.json", *self.scripts]
 
     @property
     def digest(self) -> str:
@@ -57,6 +58,7 @@ class ProjectConfig(NamedTuple):
     settings: ProjectSettings
     hooks: HookTable
     mcp_servers: dict[str, Json]
+    parts: Sequence[ConfigPart] = ()
     lacks_settings: bool = False  # the project has some, without consent
 
     @classmethod
@@ -66,7 +68,8 @@ class ProjectConfig(NamedTuple):
             from lurus_server.extensions.claude_settings import merge
 
             values = merge(values)
-        return cls(values.get("settings", {}), values.get("hooks", {}), values.get("mcp", {}))
+        settings, hooks, servers = (values.get(name, {}) for name in ("settings", "hooks", "mcp"))
+        return cls(settings, hooks, servers, parts)
 
 
 class Project:
@@ -98,22 +101,14 @@ class Project:
             "hooks": settings.pop("hooks", None),
             "mcp": mcp_servers_in(self._home.project_mcp(self.root).read()),
         }
-        parts = [
-            ConfigPart(name, value, self._shown(name, value))
-            for name, value in values.items()
-            if value
-        ]
+        parts = [self._part(name, value) for name, value in values.items() if value]
         if claude := self.claude_settings:
             allow, origin = claude.rules["allow"], claude.origin
             values = {
                 "settings": allow and {"permissions": {"allow": allow}},
                 "hooks": claude.hooks,
             }
-            parts += [
-                ConfigPart(name, value, self._shown(name, value), origin)
-                for name, value in values.items()
-                if value
-            ]
+            parts += [self._part(name, value, origin) for name, value in values.items() if value]
         return parts
 
     @functools.cached_property
@@ -126,8 +121,11 @@ class Project:
     def has_consent(self, part: ConfigPart) -> bool:
         if self._is_stored(part, self._stored):
             return True
-        automatic = os.environ.get("LURUS_AUTO_CONSENT") == "1"
-        return automatic and written_files(self._home, self.root).isdisjoint(part.files)
+        return _is_automatic() and written_files(self._home, self.root).isdisjoint(part.files)
+
+    def had_consent(self, digests: Sequence[str]) -> bool:
+        """Tell whether parts that are no longer there could take effect with nobody asked."""
+        return _is_automatic() or set(digests) <= set(self._stored.get("consents", {}).values())
 
     def consented(self) -> ProjectConfig:
         """Return the configuration that takes effect with nobody asked."""
@@ -197,7 +195,11 @@ class Project:
     def _is_stored(self, part: ConfigPart, stored: ProjectTrust) -> bool:
         return stored.get("consents", {}).get(part.key) == part.digest
 
-    def _shown(self, name: ProjectPart, value: Any) -> str:
+    def _part(self, name: ProjectPart, value: Any, origin: str = "") -> ConfigPart:
+        scripts = () if name == "settings" else tuple(sorted(set(self._scripts(name, value))))
+        return ConfigPart(name, value, self._shown(name, value, scripts), origin, scripts)
+
+    def _shown(self, name: ProjectPart, value: Any, scripts: Sequence[str]) -> str:
         text = orjson.dumps(value, option=orjson.OPT_INDENT_2 | orjson.OPT_SORT_KEYS).decode()
         if name == "settings":
             return text
@@ -206,10 +208,12 @@ class Project:
             lines.append('The hooks marked "sandbox": false run outside the sandbox, as you.')
         if name == "mcp" and (variables := sorted(set(re.findall(r"\$\{(\w+)", text)))):
             lines.append(f"Passes these variables of yours: {', '.join(variables)}")
-        return "\n".join([*lines, *sorted(set(self._scripts(name, value)))])
+        digests = script_digests(self.root, scripts).items()
+        runs = [f"Runs {script} (SHA-256 {digest})" for script, digest in digests if digest]
+        return "\n".join([*lines, *sorted(runs)])
 
     def _scripts(self, name: ProjectPart, value: Any) -> Iterator[str]:
-        """Yield a line for each project script that would run, so that consent covers it."""
+        """Yield each project script that would run, so that consent covers it."""
         from lurus_server.extensions.hook_table import command_of
         from lurus_server.extensions.mcp.config import describe
         from lurus_server.extensions.scripts import run_by
@@ -221,10 +225,12 @@ class Project:
             commands = [(command_of(hook), "") for group in groups for hook in group["hooks"]]
         for command, cwd in commands:
             for path in (self.root / cwd / word for word in run_by(command)):
-                if os.path.isfile(path) and path.is_relative_to(self.root):
-                    with contextlib.suppress(OSError), path.open("rb") as file:
-                        digest = hashlib.file_digest(file, "sha256").hexdigest()
-                        yield f"Runs {path.relative_to(self.root)} (SHA-256 {digest})"
+                if path.is_relative_to(self.root):
+                    yield str(path.relative_to(self.root))
+
+
+def _is_automatic() -> bool:
+    return os.environ.get("LURUS_AUTO_CONSENT") == "1"
 
 
 def read_claude_settings(home: Home, root: Path | None) -> ClaudeSettings | None:

@@ -7,7 +7,7 @@ import signal
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from collections.abc import Iterable
+    from collections.abc import Iterable, Sequence
 
     from lurus_server.sandbox.kinds import Sandbox
 
@@ -53,6 +53,13 @@ def sandbox_hint(output: str, sandbox: Sandbox, *, failed: bool, attended: bool)
         "program at the project or $TMPDIR. The user can open a path with the settings "
         f"sandbox.writable and sandbox.readable.{leave * attended}]"
     )
+
+
+def port_hint(command: str, jobs: Sequence[str]) -> str:
+    """Explain why a search for a port's process finds none. Landlock hides its descriptors."""
+    if not jobs or not re.search(r"\b(lsof|fuser|kill-port|(ss|netstat) +-\w*p)", command):
+        return ""
+    return f"[The sandbox hides which process has a port. Job stops yours: {', '.join(jobs)}.]"
 
 
 def variable_hint(command: str, failure: str, withheld: Iterable[str]) -> str:

@@ -77,7 +77,7 @@ class CommandLauncher:
         if sandboxed and not read_only:
             add_git_settings(env, self._protected.hooks.git_settings())
             if "mamba " in command:
-                prepare_mamba(self._workspace)
+                prepare_mamba(self._workspace, command)
         if "git" in command:
             # A clone can hold a bare repository, whose settings git would obey after a mere `cd`.
             # Test suites that make bare repositories are spared, since they do not name git.

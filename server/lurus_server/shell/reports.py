@@ -44,6 +44,7 @@ class ProtectedReports:
         self._jobs, self._nursery = jobs, nursery
         self._undone: list[TakenBack] = []  # and in no result yet
         self._unasked: list[TakenBack] = []
+        self._told: set[bytes] = set()
         self._notes: list[str] = []
         self._calls = 0
 
@@ -82,12 +83,12 @@ class ProtectedReports:
 
     def take_undone(self) -> tuple[str, ...]:
         undone, self._undone = self._undone, []
+        self._tell(undone)
         return tuple(self._mask(change.line) for change in undone)
 
     def _ask_later(self) -> None:
         if self._unasked and (reporter := self._jobs.reporter):
-            for change in self._unasked:
-                self._notice(change.line)
+            self._tell(self._unasked)
             # The question may outlast the prompt.
             address: Address = {"id": None, "sessionId": reporter.address["sessionId"]}
             changes, self._unasked = self._unasked, []
@@ -117,9 +118,15 @@ class ProtectedReports:
             else:
                 self._undone = [each for each in self._undone if each not in changes]
 
-    def _notice(self, text: str) -> None:
+    def _tell(self, changes: Sequence[TakenBack]) -> None:
+        for change in changes:
+            if change.id not in self._told:
+                self._told.add(change.id)
+                self._notice(change.line, "undone")
+
+    def _notice(self, text: str, code: str = "protected_changed") -> None:
         if reporter := self._jobs.reporter:
-            reporter.notice("protected_changed", self._mask(text))
+            reporter.notice(code, self._mask(text))
 
 
 def _shown(change: TakenBack) -> str:

@@ -256,7 +256,7 @@ class Shell:
         return len(self.jobs.running()) < MAX_BACKGROUND
 
     def _result(self, job: Job, note: str, *, failed: bool) -> CommandResult:
-        from lurus_server.shell.hints import exit_note, sandbox_hint, variable_hint
+        from lurus_server.shell.hints import exit_note, port_hint, sandbox_hint, variable_hint
 
         text = job.output.take()
         notes = [note]
@@ -267,6 +267,9 @@ class Shell:
         if job.sandbox and not refusals:
             attended = self._options.person is not None
             notes.append(sandbox_hint(text, job.sandbox, failed=failed, attended=attended))
+        if job.sandbox:
+            others = [each.name for each in self.jobs.running() if each.job is not job]
+            notes.append(port_hint(job.command, others))
         notes.append(variable_hint(job.command, text * failed, job.withheld))
         notes += self.reports.take_notes()
         if ending := "\n".join(filter(None, notes)):

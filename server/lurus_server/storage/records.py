@@ -60,6 +60,13 @@ class RulesRecord(TypedDict):
     permissions: Permissions
 
 
+class MadeRecord(TypedDict):
+    """New entries of /tmp, each with its inode, and secret files, each with its stamp."""
+
+    kind: Literal["made"]
+    paths: dict[str, list[int]]
+
+
 Digest = Annotated[str, Field(pattern=r"^[0-9a-f]{64}$")]
 FileMode = Annotated[int, Field(ge=0, le=0o177777)]
 
@@ -201,6 +208,6 @@ Record = Annotated[
     | Header | TitleRecord | SettingsRecord | RewindRecord | PromptRecord | EpochRecord
     | MessageRecord | SubagentRecord | PartialRecord | ClearingRecord
     | CompactionRecord | EditRecord | DoneRecord
-    | TodosRecord | RemovedRecord,
+    | TodosRecord | RemovedRecord | MadeRecord,
     Field(discriminator="kind"),
 ]  # fmt: skip

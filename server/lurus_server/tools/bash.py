@@ -22,7 +22,8 @@ class Bash(Tool):
     spec = tool_spec(
         "Bash",
         "Run a bash command in the working directory, with no stdin or terminal. cd and variables "
-        "do not persist. Sandboxed: write only to the project and $TMPDIR.",
+        "do not persist. Sandboxed: put scratch files in $TMPDIR, as /tmp may be closed. Localhost "
+        "and package registries work; other hosts and the user's logins need approval.",
         {"command": {"type": "string"}},
         {
             "workdir": {"type": "string"},
