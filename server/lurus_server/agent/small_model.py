@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
+from lurus_server.agent.modest_model import shortened
+
 if TYPE_CHECKING:
     from lurus_server.core.conversation import ToolSpec
 
@@ -17,15 +19,4 @@ _DESCRIPTIONS = {
 
 
 def small_specs(specs: list[ToolSpec]) -> list[ToolSpec]:
-    return [_shortened(spec) for spec in specs if spec["name"] in _DESCRIPTIONS]
-
-
-def _shortened(spec: ToolSpec) -> ToolSpec:
-    required, properties = spec["parameters"]["required"], spec["parameters"]["properties"]
-    parameters = {
-        "type": "object",
-        "properties": {name: {"type": properties[name]["type"]} for name in required},
-        "required": required,
-    }
-    name = spec["name"]
-    return {"name": name, "description": _DESCRIPTIONS[name], "parameters": parameters}
+    return [shortened(spec, _DESCRIPTIONS) for spec in specs if spec["name"] in _DESCRIPTIONS]

@@ -6,6 +6,8 @@ import sys
 import time
 from typing import TYPE_CHECKING
 
+from lurus_server.agent import modest_model
+
 if TYPE_CHECKING:
     from collections.abc import Mapping
 
@@ -72,9 +74,11 @@ def _system(role: str | None, context: AgentContext, date: str, notes: list[str]
     if workspace.added:
         place += f" Also part of the project: {', '.join(map(str, workspace.added))}."
     place += f" {_UNATTENDED if context.unattended else _ATTENDED}"
+    own = [role or ROLE, _CONDUCT]
+    if modest_model.is_modest(context.model_config.model.name):
+        own, place = [role or "", modest_model.ROLE], ""
     if context.history.orientation:
         place += f"\nWhen the session began:\n{context.history.orientation}"
-    own = [role or ROLE, _CONDUCT]
     if role is None and context.system_prompt is not None:
         own = [context.system_prompt]
     parts = [

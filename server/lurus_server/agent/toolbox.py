@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 from lurus_protocol.errors import LurusError
 from lurus_server.agent.agent_tool import BUILT_IN_AGENTS, AgentTool
+from lurus_server.agent.modest_model import is_modest, modest_specs
 from lurus_server.core.text import one_line
 from lurus_server.extensions.skills import SkillTool
 from lurus_server.models.families import knows_apply_patch
@@ -122,7 +123,7 @@ class Toolbox:
             from lurus_server.agent.small_model import small_specs
 
             return small_specs(specs)
-        return specs
+        return modest_specs(specs) if is_modest(model.name) else specs
 
 
 def _by_name(tools: list[Tool]) -> dict[str, Tool]:

@@ -11,6 +11,7 @@ from lurus_protocol.errors import LurusError
 from lurus_server.agent import tracing
 from lurus_server.agent.endings import joined
 from lurus_server.agent.history import tokens_in
+from lurus_server.agent.modest_model import is_modest
 from lurus_server.agent.retry import allowed_retries, retry_delay
 from lurus_server.core.conversation import calls_of, user_text
 from lurus_server.core.logs import log
@@ -139,9 +140,12 @@ class TurnRunner:
         """Make one request. If it breaks off, count what it is likely to be billed for."""
         model, history = self._config.model, self._history
         sent, self._heard = history.tokens, 0
+        options = self._options
+        if is_modest(model.name) and not self.answer:  # it looks before it answers
+            options = options._replace(must_call=history.epoch.messages[-1]["role"] == "user")
         try:
             with tracing.tracer.request(self.context) as note:
-                note(reply := await model.stream(history.epoch, self._options, self))
+                note(reply := await model.stream(history.epoch, options, self))
         except ModelError as error:
             if error.received or self._heard or error.code in _BEGUN:
                 received = max(error.received // 4, self._heard)

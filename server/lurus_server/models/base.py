@@ -41,6 +41,7 @@ class Options(NamedTuple):
     root: str = "/"  # the session's project, which a recording must not depend on
     mask: Callable[[str], str] = str  # hides that project's secrets in a recording
     web_search: bool = False
+    must_call: bool = False  # the answer is to be a tool call, where the format can insist
 
 
 class Reply(NamedTuple):

@@ -129,6 +129,8 @@ class Encoder(Transcript):
         fields[provider.settings.get("tokenLimitField", usual)] = output_tokens
         if provider.dialect == "openrouter" and families.claude(self.model):
             fields["cache_control"] = {"type": "ephemeral"}
+        if options.must_call and self._tools:
+            fields["tool_choice"] = "required"
         if provider.dialect == "mistral":
             fields["prompt_cache_key"] = options.cache_key
         start = opening(merged(fields, extra))
