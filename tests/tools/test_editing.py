@@ -186,3 +186,14 @@ def test_extended_attributes_are_kept(scratch, tools):
 def test_the_placeholder_is_not_written_to_a_new_file(scratch, tools):
     assert "stands for" in tools.error("Write", file_path="a.py", content="import [masked secret]")
     assert not (scratch.project / "a.py").exists()
+
+
+def test_a_write_cannot_rest_on_a_read_of_the_same_turn(scratch, model):
+    path = scratch.write("a.json", '{"host": "h", "timeout": 30}')
+    write = Call("Write", {"file_path": "a.json", "content": '{"timeout": 60}'})
+    model.play(Reply(calls=[Call("Read", {"file_path": "a.json"}), write]), "Done.", write, "Done.")
+    daemon = scratch.daemon()
+    daemon.prompt("Go.", approve="allow_once")
+    assert "host" in path.read_text()
+    daemon.prompt("Now you have seen it.", approve="allow_once")
+    assert path.read_text() == '{"timeout": 60}'

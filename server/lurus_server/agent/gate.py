@@ -141,12 +141,12 @@ class Gate:
         name, id_ = tool.spec["name"], call_id or ""
         context = self._context
         await context.secrets.scanned()
-        seen = context.history.seen_files
+        seen = context.history.seen_files, context.history.just_read
         before_write = context.checkpoints.before_write
         editor = context.client if context.has_buffers else None
         buffers = Buffers(editor, context.reporter.address, call_id)
         files = Files(
-            context.workspace, context.secrets, context.policy, seen, before_write, buffers
+            context.workspace, context.secrets, context.policy, *seen, before_write, buffers
         )
         mode = context.mode
         grant = await self._permission.obtain(tool, input_, call_id, files)

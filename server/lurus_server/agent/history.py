@@ -66,6 +66,7 @@ class History:
         self.todos: list[Todo] = []
         self.orientation: str | None = None  # the project as it was at the first request
         self.seen_files: dict[Path, int] = {}
+        self.just_read: set[Path] = set()
         self.old_results = OldResults()
         self.cleared: list[str] = []  # the calls whose results were cleared, as Recall numbers them
         self.cleared_tokens = 0  # how many more the next request would hold with those results
@@ -232,6 +233,7 @@ class History:
         self.estimated += tokens
         if message["role"] == "assistant":
             self._partial, self._partial_saved = [], 0
+            self.just_read.clear()
             self._open_calls = [call["id"] for call in calls_of(message["content"])]
             self.call_ids.update(self._open_calls)
             self._call_order = {id_: place for place, id_ in enumerate(self._open_calls)}

@@ -37,8 +37,14 @@ class Files(NamedTuple):
     secrets: Secrets
     policy: Policy
     seen: dict[Path, int]  # the `version` of each file as this agent's model last knew it
+    just_read: set[Path]  # in this turn, so the model has yet to see what they hold
     before_write: Callable[[Path, bytes | None, bytes | None], None]
     buffers: Buffers
+
+    def note_read(self, path: Path, current: int) -> None:
+        if self.seen.get(path) != current:
+            self.just_read.add(path)
+        self.seen[path] = current
 
     def learn_secrets(self) -> None:
         """Look for new secrets now, for a tool that masks its output before cutting it."""

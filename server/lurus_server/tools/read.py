@@ -108,7 +108,7 @@ class Read(FileTool):
                 result = document
             elif is_binary(head):
                 # The model now knows all that Read can tell, and may choose to replace the file.
-                files.seen[path] = version(status, head)
+                files.note_read(path, version(status, head))
                 raise ToolError(
                     f"{name} is binary or UTF-16 ({status.st_size:,} bytes). "
                     "Inspect or convert it with a command."
@@ -122,7 +122,7 @@ class Read(FileTool):
                 result = await trio.to_thread.run_sync(
                     self._large_text, files, file, size, first, limit
                 )
-        files.seen[path] = version(status, head)
+        files.note_read(path, version(status, head))
         return result
 
     async def _document(

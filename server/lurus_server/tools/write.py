@@ -32,6 +32,9 @@ class Write(EditingTool):
             return Revision(
                 whole_text(path, None, input_["content"]), f"Created {name}.", known=True
             )
+        if original.data and path in files.just_read:
+            problem = f"{name} was not written: you had not seen its text when you wrote this."
+            raise ToolError(f"{problem} Make the change now, keeping the rest of the file.")
         if original.data and not original.known:
             problem = (
                 "has changed since you read it"

@@ -130,7 +130,7 @@ class Encoder(Transcript):
         if provider.dialect == "openrouter" and families.claude(self.model):
             fields["cache_control"] = {"type": "ephemeral"}
         if options.must_call and self._tools:
-            fields["tool_choice"] = "required"
+            fields |= {"tool_choice": "required", "parallel_tool_calls": False}
         if provider.dialect == "mistral":
             fields["prompt_cache_key"] = options.cache_key
         start = opening(merged(fields, extra))
