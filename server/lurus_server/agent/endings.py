@@ -6,11 +6,18 @@ import re
 from typing import TYPE_CHECKING
 
 from lurus_protocol.errors import LurusError
+from lurus_server.agent.modest_model import (
+    MAX_REMINDERS,
+    SHOWN_NOT_MADE,
+    is_modest,
+    speaks_of_a_change,
+)
 
 if TYPE_CHECKING:
     from collections.abc import Collection
 
     from lurus_server.agent.context import AgentContext
+    from lurus_server.core.conversation import ToolCallBlock, ToolResultBlock
 
 MAX_ASKS = 2
 _SAME_CHARS = 20  # two texts that share this many are not alike by chance
@@ -29,6 +36,7 @@ class Endings:
         self._context = context
         self._agent = context.reporter.address.get("parentToolUseId")
         self._asks = 0
+        self._reminders = MAX_REMINDERS
 
     def news(self) -> str:
         """Return what the model should know before its next turn."""
@@ -37,7 +45,10 @@ class Endings:
             news = "\n\n".join(filter(None, [news, self._context.hooks.take_news()]))
         return news and self._context.mask(news)
 
-    def progressed(self) -> None:
+    def progressed(self, calls: list[ToolCallBlock], results: list[ToolResultBlock]) -> None:
+        for call, result in zip(calls, results, strict=True):
+            if call["name"] not in ("Read", "Grep") and result["status"] == "success":
+                self._reminders = 0
         self._asks = 0
 
     def objection(self, answer: str, tools: Collection[str]) -> str:
@@ -55,9 +66,19 @@ class Endings:
                 "call. If you only meant to show it, answer again and end with a sentence."
             )
         self._asks = 0
+        if self._is_only_shown(answer):
+            return SHOWN_NOT_MADE
         if news := self.news():
             return f"{news}\n\nTake this into account, and give your whole final answer again."
         return self._context.shell.jobs.take_reminder(self._agent)
+
+    def _is_only_shown(self, answer: str) -> bool:
+        """Tell whether a modest model speaks of a change although it has made none."""
+        context = self._context
+        if not (self._reminders and is_modest(context.model_config.model.name)):
+            return False
+        self._reminders -= 1
+        return context.mode == "agent" and speaks_of_a_change(answer)
 
     def _ask_again(self, failure: LurusError) -> None:
         if self._asks == MAX_ASKS:

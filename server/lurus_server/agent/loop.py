@@ -49,7 +49,7 @@ async def run_agent(
 
             if instructions := after_calls(runner.context, turn.calls, results):
                 history.add({"role": "user", "content": instructions})
-            endings.progressed()
+            endings.progressed(turn.calls, results)
             note = repeats.observe(turn.calls, results)
         elif not (note := endings.objection(runner.answer, tools)) and await accept(runner.answer):
             return runner.answer

@@ -10,30 +10,35 @@ import functools
 import re
 from typing import TYPE_CHECKING
 
+from lurus_server.core.conversation import calls_of
+
 if TYPE_CHECKING:
-    from lurus_server.core.conversation import ToolSpec
+    from lurus_server.core.conversation import AssistantBlock, ToolSpec
 
 ROLE = """\
-You are a coding agent. You change the user's files yourself, by calling tools. Never just \
-describe a change.
-1. Read the file first. If you do not know which file, Grep for one word.
-2. Change it with Edit. Create a new file with Write.
-3. When the change is made, say so in one sentence.
-Paths are relative to the project."""
+You are a coding agent. You change the user's files yourself, by calling tools. Make one call, \
+then stop and wait for its result.
+- To change a file, first Read it. Then Write the whole file, changed and with all the rest kept. \
+Use Edit only for a long file.
+- If you do not know which file, Grep for one word.
+- When the change is made, say so in one sentence."""
 
-SHOWN_NOT_MADE = (
-    "No file has changed. If the task needs this change, make it now with Edit or Write."
-)
+SHOWN_NOT_MADE = "No file has changed yet. Call Write now, with the whole corrected file."
+
 
 _DESCRIPTIONS = {
     "Read": "Read a file.",
-    "Edit": "Replace old_string with new_string in a file. Copy old_string exactly from the file, "
-    "without line numbers.",
-    "Write": "Write a whole file.",
+    "Edit": "Replace old_string with new_string in a long file.",
+    "Write": "Write a whole file, without line numbers.",
     "Bash": "Run a shell command.",
     "Grep": "Find which files contain a word.",
 }
 _LEFT_OUT = ("Job", "Glob", "TodoWrite", "WebFetch", "Agent")
+_SPEAKS_OF_A_CHANGE = (
+    r"(?i)```|\n    |\b(?:I've|I have|I'll|I will|has been|have been|was|should|now)\b[^.]*"
+    r"\b(?:fix|chang|updat|add|replac|renam|remov|delet|creat|writ|implement|correct|modif|set)"
+)
+MAX_REMINDERS = 2
 
 
 @functools.cache
@@ -41,6 +46,16 @@ def is_modest(name: str) -> bool:
     """Say whether the name gives such a size, as `llama3.2:3b` does. `30b-a3b` has thirty."""
     sizes = re.findall(r"(?<![a-z\d.])(\d+(?:\.\d+)?)b(?![a-z\d])", name.lower().rpartition("/")[2])
     return bool(sizes) and max(map(float, sizes)) < 4
+
+
+def speaks_of_a_change(answer: str) -> bool:
+    return bool(re.search(_SPEAKS_OF_A_CHANGE, answer[:4000]))
+
+
+def first_call_only(content: list[AssistantBlock]) -> list[AssistantBlock]:
+    """Drop the calls after the first, which such a model writes with its result only imagined."""
+    later = calls_of(content)[1:]
+    return [block for block in content if not any(block is call for call in later)]
 
 
 def modest_specs(specs: list[ToolSpec]) -> list[ToolSpec]:

@@ -11,7 +11,7 @@ from lurus_protocol.errors import LurusError
 from lurus_server.agent import tracing
 from lurus_server.agent.endings import joined
 from lurus_server.agent.history import tokens_in
-from lurus_server.agent.modest_model import is_modest
+from lurus_server.agent.modest_model import first_call_only, is_modest
 from lurus_server.agent.retry import allowed_retries, retry_delay
 from lurus_server.core.conversation import calls_of, user_text
 from lurus_server.core.logs import log
@@ -141,7 +141,7 @@ class TurnRunner:
         model, history = self._config.model, self._history
         sent, self._heard = history.tokens, 0
         options = self._options
-        if is_modest(model.name) and not self.answer:  # it looks before it answers
+        if is_modest(model.name) and not self.answer:  # or it would make up an answer
             options = options._replace(must_call=history.epoch.messages[-1]["role"] == "user")
         try:
             with tracing.tracer.request(self.context) as note:
@@ -155,6 +155,8 @@ class TurnRunner:
             if self._heard:
                 await self._totals.guess(model, sent, self._heard, self._cached)
             raise
+        if is_modest(model.name):
+            reply = reply._replace(content=first_call_only(reply.content))
         usage = reply.usage
         if usage["cacheReadTokens"] or usage["cacheWriteTokens"]:
             self._cached = usage["totalTokens"] - usage["outputTokens"]
