@@ -117,3 +117,58 @@ def test_a_subagent_clears_and_recalls_its_own_results(scratch, model, files):
     ends = of_kind(scratch.daemon().prompt("Go."), "tool_use_end")
     assert ends[-2]["output"].startswith("1\tmarker-1.")
     assert "Recall" not in sent(model.requests[-1])
+
+
+def test_a_write_can_rest_on_a_later_read_of_the_same_file(scratch, model, files):
+    def script(request):
+        if "Recall" not in request.tools:
+            step = len(request.tool_results)
+            return read(step if step % 8 else 0)
+        wrote = "Write" in json.dumps(request.history)
+        return "Done." if wrote else Call("Write", {"file_path": "0.txt", "content": "x"})
+
+    model.script = script
+    last = of_kind(scratch.daemon().prompt("Go.", approve="allow_once"), "tool_use_end")[-1]
+    assert last["status"] == "success" and (scratch.project / "0.txt").read_text() == "x"
+
+
+def test_denying_recall_turns_clearing_off(scratch, model, files):
+    model.play(*map(read, range(40)), "Done.")
+    scratch.daemon("--deny", "Recall").prompt("Go.")
+    assert shown(model.requests[-1], 40) == list(range(40))
+
+
+def test_schemas_that_were_looked_up_stay(scratch, model, odd, files):
+    scratch.settings(mcpServers={"s": odd(MORE="50", SAYS="Mind the gap.")})
+    search = Call("McpSearch", {"query": "archive widget", "server": "s"})
+    model.play(search, *map(read, range(45)), "Done.")
+    scratch.daemon().prompt("Go.")
+    assert "marker-0." not in sent(model.requests[-1])
+    assert "Mind the gap." in model.requests[-1].tool_results[0]
+
+
+def test_a_rewind_brings_results_back_and_a_compaction_keeps_their_numbers(scratch, model, files):
+    model.play(*map(read, range(12)), "Done.", *map(read, range(12, 40)), "Done.")
+    daemon = scratch.daemon("--model", "anthropic/scripted")
+    daemon.prompt("One.")
+    daemon.prompt("Two.")
+    assert daemon.request("compact")["type"] == "result"
+    model.play(Call("Recall", {"number": 2}), "Done.")
+    assert of_kind(daemon.prompt("Three."), "tool_use_end")[0]["output"].startswith("1\tmarker-1.")
+    assert daemon.request("rewind", promptNumber=2)["type"] == "result"
+    daemon.prompt("Again.")
+    assert shown(model.requests[-1], 40) == list(range(12))
+    assert "Recall" not in model.requests[-1].tools
+
+
+@pytest.mark.parametrize("name", ["anthropic/claude-sonnet-5-6", "openai/gpt-6.2-sol"])
+def test_a_replay_clears_and_edits_as_the_recorded_model_did(scratch, model, files, name):
+    patch = "*** Begin Patch\n*** Add File: new.txt\n+x\n*** End Patch"
+    model.play(*map(read, range(60)), Call("apply_patch", {"input": patch}), "Done.")
+    runs = []
+    for flags in (["--model", name, "--record", "../run"], ["--model", "replay/../run"]):
+        events = scratch.daemon(*flags).prompt("Go.", approve="allow_once")
+        turns = of_kind(events, "system/turn_complete")
+        runs.append(([t["usage"].get("clearedTokens") for t in turns], events[-1]["changedFiles"]))
+        (scratch.project / "new.txt").unlink(missing_ok=True)
+    assert runs[0] == runs[1] and runs[0][0][-1] and bool(runs[0][1]) == ("gpt" in name)

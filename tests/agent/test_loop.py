@@ -25,6 +25,7 @@ from support.world import World
 
 class ScriptedModel:
     name, provider, small = "test/scripted", "test", False
+    acts_as = name
 
     def __init__(self, *answers):
         self._answers = list(answers)

@@ -193,3 +193,10 @@ def test_prompts_are_commands(scratch, model, everything):
     }.items():
         assert cause in daemon.prompt(text)[-1]["error"]["message"]
     assert len(model.requests) == 1
+
+
+def test_the_placeholder_of_a_secret_is_not_sent(scratch, model, odd):
+    scratch.settings(mcpServers={"s": odd()}, permissions=ALLOW)
+    model.play(through("pid", {"files": [{"text": "KEY=[masked secret]"}]}))
+    [(status, output)] = ends(scratch.daemon().prompt("Work."))
+    assert status == "error" and "was not sent" in output

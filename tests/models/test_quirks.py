@@ -371,3 +371,60 @@ def test_ollama_is_told_its_window(scratch, parameters, loaded, window):
 def test_ollama_at_its_compatible_address_is_pointed_out(scratch, model):
     model.play(chat({"content": "Hi"}, system_fingerprint="fp_ollama"))
     assert '"api": "ollama"' in notices(scratch.daemon().prompt("go"), "may_truncate")[0]
+
+
+def test_ollama_on_any_port_is_asked_again_in_its_own_format(scratch):
+    chunk = {"choices": [{"delta": {"content": "Cut."}}], "system_fingerprint": "fp_ollama"}
+    documents = {
+        "/v1/chat/completions": f"data: {json.dumps(chunk)}\n\ndata: [DONE]\n\n",
+        "/api/version": '{"version": "0.12.0"}',
+        "/api/show": '{"parameters": "num_ctx 20000"}',
+        "/api/chat": '{"message": {"content": "Whole."}, "done": true, "done_reason": "stop"}',
+    }
+    asked = []
+
+    def answer(path, body):
+        asked.append((path, body))
+        return documents[path]
+
+    with answering(answer) as url:
+        daemon = scratch.daemon(env={"LURUS_BASE_URL": f"{url}/v1"})
+        answers = [daemon.prompt("go", maxTurns=1)[-1]["text"] for _ in range(2)]
+    assert answers == ["Whole."] * 2 and [path for path, _ in asked] == [*documents, "/api/chat"]
+    assert (asked[-1][1]["options"], asked[-1][1]["truncate"]) == ({"num_ctx": 20_000}, False)
+
+
+def test_an_error_that_repeats_the_output_limit_is_that_limit(scratch, model):
+    end = {"choices": [{"delta": {"content": "Half"}, "finish_reason": "length"}]}
+    error = {"error": {"code": 400, "message": "Token limit reached"}, "choices": []}
+    model.play(Raw([end, error, "[DONE]"]), " and half.")
+    events = scratch.daemon().prompt("go")
+    assert of_kind(events, "system/retry")[0]["error"]["code"] == "output_limit"
+    assert events[-1]["text"] == "Half and half."
+
+
+def test_a_paused_answer_keeps_the_searches_that_have_results(scratch, model):
+    use = {"type": "server_tool_use", "id": "srvtoolu_1", "name": "web_search", "input": {}}
+    found = {"type": "web_search_tool_result", "tool_use_id": "srvtoolu_1", "content": []}
+    events = [
+        {"type": "content_block_start", "index": index, "content_block": block}
+        for index, block in enumerate([use, found, use | {"id": "srvtoolu_2"}])
+    ]
+    events += [{"type": "message_delta", "delta": {"stop_reason": "pause_turn"}}]
+    model.play(Raw([*events, {"type": "message_stop"}]), "Green.")
+    events = scratch.daemon("--model", "anthropic/claude-sonnet-5-6", "--web-search").prompt("go")
+    assert events[-1]["text"] == "Green." and not of_kind(events, "system/retry")
+    first, second = model.requests
+    assert second.history[1]["content"] == [use, found]
+    assert second.body["output_config"] == first.body["output_config"]
+
+
+def test_a_header_that_is_a_plain_word_is_masked_only_beside_its_name(scratch, model):
+    headers = {"Proxy-Authorization": "Bearer anything", "X-Team": "${TEAM}", "X-Id": "${ID}"}
+    scratch.settings(providers={"openai-chat": {"headers": headers}})
+    scratch.write("a", "anything on a platform, Bearer anything, TEAM=platform, k3J9x0Qp")
+    model.play(Call("Read", {"file_path": "a"}))
+    events = scratch.daemon(env={"TEAM": "platform", "ID": "k3J9x0Qp"}).prompt("go")
+    assert of_kind(events, "tool_use_end")[0]["output"].replace("[masked secret]", "#") == (
+        "1\tanything on a platform, Bearer #, TEAM=#, #"
+    )

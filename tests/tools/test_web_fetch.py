@@ -6,7 +6,8 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 
 from support.daemon import of_kind
-from support.model_server import Call
+from support.model_network import private_authority
+from support.model_server import Call, ModelServer
 
 HTML = {"Content-Type": "text/html"}
 PAGE = """<html><head><meta charset="iso-8859-1"><title>Guide</title><script>NOISE</script></head>
@@ -139,3 +140,13 @@ def test_a_page_elsewhere_cannot_lead_to_this_machine(site, scratch, model):
     model.play(Call("WebFetch", {"url": A}), "done")
     events = scratch.daemon("--allow-host", "*", env={"http_proxy": site.url}).prompt("go")
     assert "not followed" in of_kind(events, "tool_use_end")[0]["output"] and site.asked == [A]
+
+
+@pytest.mark.parametrize("variable", ["SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "UNRELATED"])
+def test_https_needs_an_authority_that_the_user_trusts(scratch, model, tmp_path, variable):
+    authority, context = private_authority(tmp_path)
+    with ModelServer(tls=context) as secure:
+        model.play(Call("WebFetch", {"url": f"{secure.base_url}/models"}))
+        events = scratch.daemon(env={variable: str(authority)}).prompt("go", approve="allow_once")
+    expected = "certificate" if variable == "UNRELATED" else '"scripted"'
+    assert expected in of_kind(events, "tool_use_end")[0]["output"]

@@ -15,21 +15,24 @@ from lurus_server.tools.base import Tool, ToolResult, tool_spec
 
 if TYPE_CHECKING:
     from collections.abc import Mapping
+    from pathlib import Path
 
     from lurus_server.agent.context import AgentContext
-    from lurus_server.core.conversation import Json
+    from lurus_server.core.conversation import Json, ToolCallBlock
     from lurus_server.tools.base import Call
 
 MIN_BATCH_TOKENS = 8000
 # As multiples of the price of plain input. These are Anthropic's; with a dearer cache, or none,
 # clearing pays sooner.
 _CACHE_READ, _CACHE_WRITE = 0.1, 1.25
-_ON_THIS_MACHINE = ("local", "ollama")  # reading their cache is free, and rebuilding it slow
+# Reading their cache is free, and rebuilding it slow. The last is a recording that names no model.
+_FREE_CACHE = ("local/", "ollama/", "replay/")
 
 
 def clear_and_offer(context: AgentContext, tools: Mapping[str, Tool]) -> Mapping[str, Tool]:
     """Clear old results if that pays, and return `tools` with Recall once it has any use."""
-    if "Recall" in tools:  # a client's tool has the name, so nothing could be brought back
+    # A client's tool has the name, or a rule denies it, so nothing could be brought back.
+    if "Recall" in tools or context.toolbox.is_forbidden("Recall"):
         return tools
     _clear(context)
     return {**tools, "Recall": Recall(context)} if context.history.cleared else tools
@@ -38,19 +41,24 @@ def clear_and_offer(context: AgentContext, tools: Mapping[str, Tool]) -> Mapping
 def _clear(context: AgentContext) -> None:
     history, model = context.history, context.model_config.model
     old = history.old_results
-    if old.tokens < MIN_BATCH_TOKENS or model.small or model.provider in _ON_THIS_MACHINE:
+    if old.tokens < MIN_BATCH_TOKENS or model.small or f"{model.acts_as}/".startswith(_FREE_CACHE):
         return
     # Claude finds its cache only near a mark, and the unchanged start of the messages has none.
     # The first clearing adds a tool, which comes before all messages.
-    unchanged = 0 if "claude" in model.name.lower() or not history.cleared else old.offset
+    unchanged = 0 if "claude" in model.acts_as.lower() or not history.cleared else old.offset
     rebuilt = history.tokens - unchanged - old.tokens
     if _CACHE_READ * old.resent < (_CACHE_WRITE - _CACHE_READ) * rebuilt:
         return
-    for call in old.calls:  # a Write must not rest on text that the model can no longer see
-        if call["name"] == "Read" and isinstance(path := call["input"].get("file_path"), str):
-            history.seen_files.pop(context.workspace.resolve(path), None)
+    # A Write must not rest on text that the model can no longer see.
+    for path in _files(context, old.calls, "Read") - _files(context, old.recent, "Read", "Write"):
+        history.seen_files.pop(path, None)
     calls = [call["id"] for call in old.calls]
     history.record({"kind": "clearing", "prompt": history.prompt, "toolUseIds": calls})
+
+
+def _files(context: AgentContext, calls: list[ToolCallBlock], *tools: str) -> set[Path]:
+    paths = (call["input"].get("file_path") for call in calls if call["name"] in tools)
+    return {context.workspace.resolve(path) for path in paths if isinstance(path, str)}
 
 
 class Recall(Tool):

@@ -12,8 +12,8 @@ if TYPE_CHECKING:
 
 KEPT_RESULTS = 10
 _MIN_RESULT_TOKENS = 60  # the line that replaces one takes about 20
-# These results are instructions, the user's words, or a subagent's whole work in brief.
-_LASTING_TOOLS = ("Skill", "TodoWrite", "AskUser", "ExitPlanMode", "Agent")
+# These results are instructions, schemas, the user's words, or a subagent's whole work in brief.
+_LASTING_TOOLS = ("Skill", "TodoWrite", "AskUser", "ExitPlanMode", "Agent", "McpSearch")
 _USERS_WORDS = "\n\nThe user "  # as the gate begins the notes that come with an approval
 
 
@@ -22,6 +22,7 @@ class _Result(NamedTuple):
     tokens: int
     offset: int  # how many tokens come before it
     turn: int
+    succeeded: ToolCallBlock | None  # its call, if that did
 
 
 class OldResults:
@@ -36,6 +37,11 @@ class OldResults:
         self._open: dict[str, ToolCallBlock] = {}
         self._turn = 0
 
+    @property
+    def recent(self) -> list[ToolCallBlock]:
+        """Return the calls that succeeded, of those whose results are too new to be cleared."""
+        return [each.succeeded for each in self._recent if each.succeeded]
+
     def follow(self, message: Message, tokens: int, offset: int) -> None:
         if message["role"] == "assistant":
             self._open = {call["id"]: call for call in calls_of(message["content"])}
@@ -44,7 +50,8 @@ class OldResults:
         elif message["role"] == "tool":
             call = self._open.get(message["result"]["id"])
             lasts = tokens < _MIN_RESULT_TOKENS or not call or _lasts(call, message["result"])
-            self._recent.append(_Result(None if lasts else call, tokens, offset, self._turn))
+            good = call if message["result"]["status"] == "success" else None
+            self._recent.append(_Result(None if lasts else call, tokens, offset, self._turn, good))
         # The model has not seen the results of its latest turn yet, however many they are.
         while len(self._recent) > KEPT_RESULTS and self._recent[0].turn < self._turn:
             if (old := self._recent.popleft()).call:

@@ -100,7 +100,7 @@ class Toolbox:
 
     def for_model(self, tools: Mapping[str, Tool], model: Model) -> Mapping[str, Tool]:
         """Put apply_patch in place of Edit and Write, for a model that was trained on it."""
-        if not knows_apply_patch(model.name) or "apply_patch" in tools:
+        if not knows_apply_patch(model.acts_as) or "apply_patch" in tools:
             return tools
         # It can do what both do, so whatever takes one of them away keeps it out.
         ours = all(isinstance(tools.get(name), EditingTool) for name in _EDITING)

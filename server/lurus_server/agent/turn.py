@@ -33,6 +33,8 @@ _TOO_LONG = " It hit the output limit, so write large files in several smaller c
 _OVERTHOUGHT = (
     "Your thinking hit the output limit before you answered. Think briefly, and take one step."
 )
+_PAUSED = "Your searches were paused. Go on from the results that you have."
+_MAX_PAUSES = 10
 _BEGUN = ("stream_broken", "stream_stalled")
 
 
@@ -73,9 +75,13 @@ class TurnRunner:
             self._earlier, self._answer = "", []
         self._options, self._wasted = self._config.options, 0
         attempts = Counter[int]()  # by how many are allowed, so that an outage uses up no others
+        pauses = 0
         while True:
             try:
-                return await self._request()
+                if turn := await self._request(may_pause=pauses < _MAX_PAUSES):
+                    return turn
+                pauses += 1
+                await self.check_limits()
             except ModelError as error:
                 note = error.advice or (_GO_ON if self._history.partial else "")
                 self._history.close_turn(self.origin)
@@ -108,7 +114,8 @@ class TurnRunner:
                 }
             )
 
-    async def _request(self) -> Turn:
+    async def _request(self, *, may_pause: bool) -> Turn | None:
+        """Return the turn, or None if the provider has paused it."""
         model, history = self._config.model, self._history
         await self._reporter.drained()
         await self._config.backoff.wait(model.provider)
@@ -134,6 +141,10 @@ class TurnRunner:
         self.complete(turn)
         if reply.stop == "refusal":
             raise ModelError("model_refused", "The model declined to answer. Rephrase the prompt.")
+        if reply.stop == "pause" and may_pause and reply.content:
+            history.add({"role": "assistant", "content": reply.content}, self.origin)
+            history.add(user_text(_PAUSED))
+            return None
         raise self._cut_short(reply)
 
     async def _stream(self) -> Reply:

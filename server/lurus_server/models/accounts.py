@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from lurus_protocol.requests import Login
     from lurus_protocol.results import ProviderEntry
     from lurus_server.config.home import Home
+    from lurus_server.secrets.values import Word
 
 KEY_VARIABLE = "LURUS_API_KEY"
 URL_VARIABLE = "LURUS_BASE_URL"
@@ -49,11 +50,11 @@ class Accounts:
         fixed = checked_key(key.value, key.label) if key and key.value else None
         return Account(provider, url or "", fixed, renews=bool(key and not fixed))
 
-    def keys(self) -> list[str]:
-        keys = [_variable(KEY_VARIABLE), *self._stored().values()]
+    def keys(self) -> list[str | Word]:
+        keys: list[str | Word] = [_variable(KEY_VARIABLE), *map(str.strip, self._stored().values())]
         for provider in self._providers().values():
             keys += [_variable(provider.settings.get("apiKeyEnv", "")), *header_secrets(provider)]
-        return list(dict.fromkeys(filter(None, map(str.strip, keys))))
+        return list(dict.fromkeys(filter(None, keys)))
 
     def entries(self) -> list[ProviderEntry]:
         local = Provider("local", {"needsKey": False}, suggested_model="local")

@@ -44,11 +44,14 @@ class Options(NamedTuple):
     must_call: bool = False  # the answer is to be a tool call, where the format can insist
 
 
+Stop = Literal["end", "length", "refusal", "pause"]  # the last, between a provider's own searches
+
+
 class Reply(NamedTuple):
     """A whole answer. With `stop` other than `end` it holds no tool calls."""
 
     content: list[AssistantBlock]
-    stop: Literal["end", "length", "refusal"]
+    stop: Stop
     usage: Usage
     cost: float | None = None  # where `usage` alone does not tell it
     cut_call: bool = False  # whether the answer stopped in a tool call, which was dropped
@@ -71,6 +74,13 @@ class Model(Protocol):
     name: str  # PROVIDER/NAME
     provider: str
     small: bool  # needs a short prompt and few tools
+
+    @property
+    def acts_as(self) -> str:
+        """Return the PROVIDER/NAME by which its tools and the price of its cache are known.
+
+        It differs from `name` in a replay, and for Ollama under another name.
+        """
 
     async def stream(self, epoch: Epoch, options: Options, listener: Listener) -> Reply:
         """Make one request, with no retry. Raises ModelError."""

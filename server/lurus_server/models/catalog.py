@@ -8,6 +8,7 @@ from lurus_protocol.errors import LurusError
 from lurus_server.models.accounts import Account, Accounts
 from lurus_server.models.endpoint import Endpoint, checked_address
 from lurus_server.models.prices import ListedModelInfo, ModelInfo, look_up
+from lurus_server.models.providers import PRESETS
 from lurus_server.models.remote import RemoteModel
 from lurus_server.models.served import OllamaWindow, ServedWindow
 
@@ -25,6 +26,8 @@ if TYPE_CHECKING:
     from lurus_server.models.prices import Question
     from lurus_server.models.providers import Provider
     from lurus_server.models.recording.recorder import Recorder
+    from lurus_server.models.remote import Reach
+    from lurus_server.secrets.values import Word
 
 _CLOUD_PRICES = {"bedrock": "aws", "vertex": "google", "azure": "azure"}
 
@@ -78,7 +81,7 @@ class Catalog:
             self._remote[name] = account, self._open_remote(account, model)
         return self._recorded(self._remote[name][1])
 
-    def keys(self) -> list[str]:
+    def keys(self) -> list[str | Word]:
         return self._accounts.keys()
 
     def providers(self) -> list[ProviderEntry]:
@@ -133,7 +136,27 @@ class Catalog:
             served = None
         remote = RemoteModel(provider, sent_name, lambda listener: reach(), info, served)
         remote.name = f"{provider.name}/{model}"
+        if not ("api" in provider.settings or provider.dialect or provider.cloud):
+            remote.find_ollama = lambda: self._as_ollama(account, model)
         return remote
+
+    async def _as_ollama(
+        self, account: Account, model: str
+    ) -> tuple[Provider, Reach, ServedWindow] | None:
+        """Return the server as Ollama, unless it is a gateway that passes on only `/v1`."""
+        from lurus_server.models.listing import fetch, understood
+
+        settings = PRESETS["ollama"].settings | account.provider.settings
+        provider = account.provider._replace(settings=settings)
+        reach = self._reach(account, provider)
+        served = OllamaWindow(model, reach, self._nursery)
+        try:
+            with understood(endpoint := await reach()):
+                await fetch(endpoint, "/api/version")
+            await served.wait()
+        except LurusError:
+            return None
+        return provider, lambda listener: reach(), served
 
     def _reach(self, account: Account, provider: Provider) -> Callable[[], Awaitable[Endpoint]]:
         """Return a function that gives the endpoint. Faulty settings are refused at once."""

@@ -16,6 +16,7 @@ from lurus_server.models.failures import MAX_ERROR_BYTES, REMEDIES, Refusal, htt
 from lurus_server.models.http.address import Address, Origin, parse_address
 from lurus_server.models.http.connection import Broken
 from lurus_server.models.http.pool import Pool
+from lurus_server.secrets.values import Word, header_values
 
 if TYPE_CHECKING:
     from lurus_server.models.company.tokens import TokenSource
@@ -39,7 +40,10 @@ class Endpoint:
         self._provider, self._pools = provider, pools
         fixed = key if isinstance(key, str) else None
         self._tokens = None if isinstance(key, str) else key
-        self._secrets = [*filter(None, [fixed]), *header_secrets(provider)]
+        self._secrets = [
+            *filter(None, [fixed]),
+            *(each.text if isinstance(each, Word) else each for each in header_secrets(provider)),
+        ]
         self._own_headers = _own_headers(provider)
         self._headers = self._lines(key_headers(provider, fixed) if fixed else {})
 
@@ -151,15 +155,16 @@ def key_headers(provider: Provider, key: str) -> dict[str, str]:
     return bearer if provider.cloud else bearer | anthropic
 
 
-def header_secrets(provider: Provider) -> list[str]:
+def header_secrets(provider: Provider) -> list[str | Word]:
     """Returns the values of the variables in a provider's headers, and of headers such as `key`."""
-    secrets = []
+    secrets: list[str | Word] = []
     for name, value in provider.settings.get("headers", {}).items():
-        if "${" in value:
-            secrets += [os.environ.get(found[1], "") for found in re.finditer(_VARIABLE, value)]
-        elif value.strip() and any(word in name.lower() for word in _SECRET_WORDS):
-            secrets.append(value.split()[-1])  # without a scheme such as Bearer
-    return [word for secret in secrets for word in {secret.strip(), *secret.split()[-1:]}]
+        is_secret = any(word in name.lower() for word in _SECRET_WORDS)
+        for variable, default in re.findall(_VARIABLE, value):
+            secrets += header_values(variable, os.environ.get(variable) or default * is_secret)
+        if is_secret and "${" not in value and value.strip():
+            secrets += header_values(name, value.split()[-1])  # without a scheme such as Bearer
+    return secrets
 
 
 def _own_headers(provider: Provider) -> dict[str, str]:

@@ -16,6 +16,7 @@ from lurus_server.models.failures import broken, plain
 if TYPE_CHECKING:
     from lurus_protocol.common import Usage
     from lurus_server.core.conversation import AssistantBlock, Json, ToolCallBlock
+    from lurus_server.models.base import Stop
 
 MAX_EVENT_BYTES = 32 * 1024 * 1024
 MAX_ANSWER_CHARS = 32 * 1024 * 1024
@@ -70,7 +71,7 @@ class Parser:
 
     def __init__(self) -> None:
         self.drafts: list[Draft] = []
-        self.stop: Literal["end", "length", "refusal"] = "end"
+        self.stop: Stop = "end"
         self.usage = no_usage()
         self.cost: float | None = None  # the provider's own figure
         self.searches = 0  # of the web, by the provider

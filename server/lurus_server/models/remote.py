@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import functools
 from typing import TYPE_CHECKING
 
 from lurus_server.models import families
 from lurus_server.models.base import ModelError
 from lurus_server.models.failures import Refusal
 from lurus_server.models.formats import load_format
-from lurus_server.models.prices import flat_price, own_prices
+from lurus_server.models.prices import ModelInfo, flat_price, own_prices
 from lurus_server.models.providers import OLLAMA_WINDOW, can_search, quirks_of
 from lurus_server.models.streaming import exchange
 from lurus_server.models.transcript import merged
@@ -22,7 +23,6 @@ if TYPE_CHECKING:
     from lurus_server.models.endpoint import Endpoint
     from lurus_server.models.families import Reasoning
     from lurus_server.models.parsing import Parser
-    from lurus_server.models.prices import ModelInfo
     from lurus_server.models.providers import Provider
     from lurus_server.models.served import ServedWindow
     from lurus_server.models.transcript import Transcript
@@ -44,8 +44,14 @@ _IMAGE_WORDS = ("image", "multimodal", "vision ")
 _REASONING_WORDS = ("reasoning", "thinking", "effort")
 
 
+class _Switched(Exception):
+    """The server turned out to be Ollama, so the request is to be made in its own format."""
+
+
 class RemoteModel:
     small = False
+    # Gives the same server as Ollama, if it answers as that. It is asked once.
+    find_ollama: Callable[[], Awaitable[tuple[Provider, Reach, ServedWindow] | None]] | None = None
 
     def __init__(
         self,
@@ -68,7 +74,30 @@ class RemoteModel:
         self._untried: set[Setting] = set()  # no request has succeeded with these yet
         self._answered = False
 
+    @property
+    def acts_as(self) -> str:
+        return f"ollama/{self._model}" if self._provider.api == "ollama" else self.name
+
     async def stream(self, epoch: Epoch, options: Options, listener: Listener) -> Reply:
+        try:
+            return await self._stream(epoch, options, listener)
+        except _Switched:
+            return await self._stream(epoch, options, listener)
+
+    async def _check_for_ollama(self, sent_as: str, start: bytes) -> None:
+        """Drop an answer from Ollama's Chat Completions, which may rest on a part of the prompt."""
+        if b'"fp_ollama"' not in start:
+            return
+        if self.find_ollama:
+            found, self.find_ollama = await self.find_ollama(), None
+            if found:
+                self._provider, self._reach, self._served = found
+                self._format, self._quirks = load_format("ollama"), frozenset()
+                self._info, self._instead, self._untried = ModelInfo(), {}, set()
+        if self._provider.api != sent_as:
+            raise _Switched
+
+    async def _stream(self, epoch: Epoch, options: Options, listener: Listener) -> Reply:
         await self._learn_window(options)
         endpoint = await self._reach(listener)
         reasoning = self._reasoning(options, listener)
@@ -80,8 +109,9 @@ class RemoteModel:
         parser = self._parser()
         size, path = parser.size, self._provider.path or self._format.PATH
         stall = self._provider.settings.get("stallSeconds", STALL_SECONDS)
+        inspect = functools.partial(self._check_for_ollama, self._provider.api)
         try:
-            await exchange(endpoint, path, body, parser, listener, stall)
+            await exchange(endpoint, path, body, parser, listener, stall, inspect)
         except Refusal as refusal:
             if refusal.code == "context_overflow" and self._served:
                 await self._served.wait()
@@ -185,7 +215,8 @@ class RemoteModel:
             listener.notice(
                 "setting_not_honoured", f"{self.name} cannot honour webSearch: {cause}."
             )
-        if epoch.encoded is None or epoch.encoded.provider.quirks != quirks:
+        old = epoch.encoded and epoch.encoded.provider
+        if not old or (old.api, old.quirks) != (self._provider.api, quirks):
             provider = self._provider._replace(quirks=quirks)
             epoch.encoded = self._format.Encoder(epoch, provider, self._model)
         transcript: Transcript = epoch.encoded

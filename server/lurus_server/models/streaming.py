@@ -11,6 +11,8 @@ from lurus_server.models.failures import MAX_ERROR_BYTES, broken, http_failure
 from lurus_server.models.http.connection import Broken
 
 if TYPE_CHECKING:
+    from collections.abc import Awaitable, Callable
+
     from lurus_server.models.base import Listener
     from lurus_server.models.endpoint import Endpoint
     from lurus_server.models.http.connection import HttpConnection
@@ -27,8 +29,12 @@ async def exchange(
     parser: Parser,
     listener: Listener,
     stall_seconds: float,
+    inspect: Callable[[bytes], Awaitable[None]],
 ) -> None:
-    """Sends a request and streams its answer until `parser` is finished, or raises ModelError."""
+    """Sends a request and streams its answer until `parser` is finished, or raises ModelError.
+
+    `inspect` sees the answer's first bytes, and can raise before anything is passed on.
+    """
     progressed = trio.current_time()
     deadline = progressed + stall_seconds
     connection = None
@@ -36,6 +42,7 @@ async def exchange(
         with trio.fail_at(deadline):
             connection = await endpoint.request(path, body)
             data = await (connection.read() if parser.bare_json else _start(connection))
+        await inspect(data)
         while True:
             size = parser.size
             await _pass_on(parser.feed(data), listener)

@@ -118,6 +118,19 @@ def secret_values(
                 yield Word(beside, secret) if is_word and beside else secret
 
 
+def header_values(name: str, value: str) -> Iterator[str | Word]:
+    """Yields what to mask of a secret that is sent in a header, by the header's or variable's name.
+
+    Gateways take stand-ins such as `Bearer anything`, and variables hold the names of teams.
+    """
+    *before, last = value.split() or [""]
+    if not re.fullmatch(_WORD, last):
+        yield from dict.fromkeys((last, value.strip()))
+    else:
+        yield from (Word(each, last) for each in (name, "Bearer"))
+        yield from [value.strip()] * bool(before)
+
+
 def holds_secret(name: str, value: str) -> bool:
     """Tells whether a variable may hold a secret, even one that is too weak to be masked."""
     return _mentions_secret(name) or any(secret_values([(name, value)]))

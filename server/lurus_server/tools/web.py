@@ -11,9 +11,12 @@ import httpx2
 import trio
 
 from lurus_protocol import VERSION
+from lurus_protocol.errors import LurusError
 from lurus_server.core.errors import ToolError
 from lurus_server.core.spills import SpillFolder
 from lurus_server.core.text import one_line
+from lurus_server.models.http.address import Origin
+from lurus_server.models.http.routes import proxy_for, tls_context
 from lurus_server.network.hosts import is_loopback, plain_host
 from lurus_server.tools.base import ToolResult
 from lurus_server.tools.conversion import convert
@@ -31,6 +34,7 @@ TIMEOUT_SECONDS = 60
 SHOWN_CHARS = 20_000
 _ERROR_CHARS = 1000
 _PDF_PAGES = 100
+_PORTS = {"http": 80, "https": 443}
 _HEADERS = {
     "User-Agent": f"lurus/{VERSION}",
     "Accept": "text/markdown, text/html;q=0.9, */*;q=0.8",
@@ -98,10 +102,17 @@ async def _get(url: httpx2.URL) -> _Answer:
 
 
 def _client(url: httpx2.URL) -> httpx2.AsyncClient:
-    """Return a client that uses the user's proxy, except for loopback. It blocks."""
-    direct = httpx2.AsyncHTTPTransport() if is_loopback(_host(url)) else None
+    """Return a client with the proxy and the authorities that a model's requests use. It blocks."""
     try:
-        return httpx2.AsyncClient(headers=_HEADERS, timeout=None, transport=direct)
+        origin = Origin(url.scheme == "https", _host(url), url.port or _PORTS[url.scheme])
+        direct = is_loopback(origin.host) or not proxy_for(origin)
+        authorities = tls_context()
+        transport = httpx2.AsyncHTTPTransport(verify=authorities) if direct else None
+        return httpx2.AsyncClient(
+            headers=_HEADERS, timeout=None, transport=transport, verify=authorities
+        )
+    except LurusError as error:
+        raise OSError(error.message) from None
     except (ValueError, ImportError, httpx2.InvalidURL):  # its text could quote a password
         raise OSError("the user's proxy must look like http://HOST:PORT, not SOCKS") from None
 

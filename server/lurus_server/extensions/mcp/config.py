@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from pydantic_core import ValidationError
 
 from lurus_server.core.validation import explain, validator
+from lurus_server.secrets.values import header_values
 
 if TYPE_CHECKING:
     from pathlib import Path
@@ -66,10 +67,10 @@ def resolve(config: Json, root: Path, secrets: Secrets) -> McpServer:
     secrets.add_variables({"URL": server.get("url", "")})
     secrets.add([server.get("oauth", {}).get("clientSecret", "")])
     for name, value in server.get("headers", {}).items():
-        if name.lower().endswith("authorization"):  # a secret even if it looks like a word
-            secrets.add(value.split()[-1:])
-            name = "TOKEN"
-        secrets.add_variables({name: value})
+        if name.lower().endswith("authorization"):  # a secret, whatever it looks like
+            secrets.add(header_values(name, value))
+        else:
+            secrets.add_variables({name: value})
     if "url" in server and not server["url"].lower().startswith(("http://", "https://")):
         raise ValueError("Its `url` does not start with http:// or https://. Correct the entry.")
     return server

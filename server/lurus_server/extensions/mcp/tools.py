@@ -9,10 +9,12 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from lurus_protocol import codec
+from lurus_server.core.errors import ToolError
 from lurus_server.core.text import clip, one_line
 from lurus_server.extensions.mcp import lookup, schemas
 from lurus_server.extensions.mcp.results import tool_result
 from lurus_server.policy.access import Access
+from lurus_server.secrets.masking import MASK
 from lurus_server.tools.base import Call, Tool, ToolResult
 
 if TYPE_CHECKING:
@@ -64,6 +66,9 @@ class McpTool(Tool):
         return self.name_words | lookup.words(f"{self.spec['description']} {parameters}")
 
     def parse(self, input_: Json) -> Json:
+        if MASK.encode() in codec.dumps(input_):  # a server may store it over the real value
+            problem = f"{MASK} only stands for a secret value, so the call was not sent."
+            raise ToolError(f"{problem} Leave it out, or change only the text around it.")
         return schemas.mend(input_, self.spec["parameters"])  # the server judges them
 
     def access(self, input_: Json) -> Access:

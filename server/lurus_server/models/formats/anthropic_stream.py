@@ -95,9 +95,18 @@ class Decoder(Parser):
         return draft
 
     def _stop(self, reason: object) -> None:
-        # After a pause, as after the output limit, the model is asked to go on.
-        if reason in ("max_tokens", "pause_turn"):
+        if reason == "max_tokens":
             self.stop = "length"
+        elif reason == "pause_turn":
+            self.stop = "pause"
+            # The API takes a search without its result only at the very end of a request.
+            blocks = [draft.opaque.get("block", {}) for draft in self.drafts]
+            done = {None, *(block.get("tool_use_id") for block in blocks)}
+            self.drafts = [
+                draft
+                for draft, block in zip(self.drafts, blocks, strict=True)
+                if block.get("id") in done
+            ]
         elif reason == "model_context_window_exceeded":
             problem = "The answer filled the model's context window."
             raise ModelError("context_overflow", f"{problem} {REMEDIES['context_overflow']}")

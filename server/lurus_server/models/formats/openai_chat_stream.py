@@ -20,8 +20,9 @@ _CACHED = (
     "num_cached_tokens",
 )  # DeepSeek, Kimi, Mistral
 _OLLAMA = (
-    "This server is Ollama, which at this address cuts a long prompt without an error. Set "
-    '"api": "ollama" for the provider, and lurus sets the context window itself.'
+    "This server is Ollama, which at this address cuts a long prompt without an error. Let lurus "
+    'reach its /api paths, and leave "api" out of the provider\'s settings, so that lurus sets the '
+    "context window itself."
 )
 _OPEN, _CLOSE = "<think>", "</think>"
 
@@ -58,7 +59,8 @@ class Decoder(Parser):
                     self.notices.append(("may_truncate", _OLLAMA))
         if usage := event.get("usage") or (event.get("x_groq") or {}).get("usage"):
             self._count(usage)
-        if event.get("error"):
+        # OpenRouter may follow the output limit with an error that only says so again.
+        if event.get("error") and self.stop != "length":
             raise stream_failure(event["error"])
 
     def handle_done(self) -> None:

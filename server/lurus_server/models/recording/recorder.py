@@ -86,6 +86,10 @@ class RecordedModel:
         self._model = model
         self._recorder = recorder
 
+    @property
+    def acts_as(self) -> str:
+        return self._model.acts_as
+
     async def stream(self, epoch: Epoch, options: Options, listener: Listener) -> Reply:
         fields = self._recorder.begin(epoch, options)
         fields |= {"window": self.context_window(options), "small": self.small}
@@ -101,7 +105,9 @@ class RecordedModel:
                 )
             raise
         self._recorder.add(
-            fields | {"stop": reply.stop, "usage": reply.usage}, reply.content, options
+            fields | {"model": self.acts_as, "stop": reply.stop, "usage": reply.usage},
+            reply.content,
+            options,
         )
         return reply
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections import deque
-from typing import TYPE_CHECKING, Annotated, Literal, NotRequired
+from typing import TYPE_CHECKING, Annotated, NotRequired
 
 import trio
 from pydantic import Field, TypeAdapter, ValidationError
@@ -17,7 +17,7 @@ from lurus_server.core.call_ids import mend_call_ids
 from lurus_server.core.conversation import AssistantBlock, calls_of, map_text
 from lurus_server.core.validation import explain
 from lurus_server.core.workspace import real
-from lurus_server.models.base import ModelError, Reply
+from lurus_server.models.base import ModelError, Reply, Stop
 from lurus_server.models.recording.recorder import FORMAT, FORMAT_VERSION, ProjectPaths
 
 if TYPE_CHECKING:
@@ -45,7 +45,8 @@ class _Answer(TypedDict):
     opening: NotRequired[str]
     window: NotRequired[Count]
     small: NotRequired[bool]
-    stop: NotRequired[Literal["end", "length", "refusal"]]
+    model: NotRequired[str]
+    stop: NotRequired[Stop]
     usage: NotRequired[Usage]
     error: NotRequired[_Failure]
 
@@ -61,6 +62,7 @@ class ReplayModel:
         answers = _read(self._path)
         self.small = bool(answers) and answers[0].get("small", False)
         self._window = answers[0].get("window", _USUAL_WINDOW) if answers else _USUAL_WINDOW
+        self.acts_as = next((each["model"] for each in answers if "model" in each), "replay/")
         self._total = len(answers)
         self._unclaimed: dict[int, deque[_Answer]] = {}
         for answer in sorted(answers, key=lambda answer: answer.get("conversation", 1)):
