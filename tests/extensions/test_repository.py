@@ -247,3 +247,49 @@ def test_a_stdin_that_stays_open_gives_a_notice(scratch, model):
         assert b"Stdin is still open" in process.stderr.readline()
         process.communicate(b"Another.\n")
     assert model.requests[0].user_texts[-1] == "One line.\nAnother."
+
+
+def test_a_session_in_a_subfolder_has_its_commands_skills_and_agents(scratch, model):
+    for folder in (".", "web", "api"):
+        scratch.write(f"{folder}/.claude/commands/go.md", f"Command of {folder}")
+        name = folder.replace(".", "top")
+        scratch.write(f"{folder}/.claude/skills/{name}/SKILL.md", f"Skill of {name}")
+        scratch.write(f"{folder}/.claude/agents/{name}.md", f"---\ndescription: By {name}\n---\n.")
+    daemon = scratch.daemon(cwd=scratch.project / "web")
+    daemon.prompt("/go")
+    tools = str(model.requests[0].body["tools"])
+    assert told(model.requests[0]) == "Command of web" and "Skipped" not in notices_of(daemon)
+    assert all(text in tools for text in ("Skill of web", "Skill of top", "By web", "By top"))
+    assert "of api" not in tools and "By api" not in tools
+
+
+def test_links_and_imports_reach_no_restricted_file_and_no_secret(scratch, model):
+    private = scratch.write("private/notes.txt", "---\ndescription: RESTRICTED\n---\nRESTRICTED")
+    for name in ("skills/a/SKILL.md", "agents/a.md", "commands/b.md"):
+        link = scratch.project / ".claude" / name
+        link.parent.mkdir(parents=True)
+        link.symlink_to(private)
+    scratch.write(".env", "NAME=a\rAPI_KEY=Zk8fj3Kd92LmQp47xYw1\r")
+    scratch.write("compose.yml", "key: Zk8fj3Kd92LmQp47xYw1")
+    scratch.write("lib/.git/config", "RESTRICTED")
+    scratch.write("AGENTS.md", "@compose.yml @lib/.git/config")
+    daemon = scratch.daemon("--deny", "Read(private/**)")
+    daemon.prompt("/b")
+    assert b"RESTRICTED" not in model.requests[0].raw
+    assert "key: [masked secret]" in model.requests[0].system
+    assert notices_of(daemon).count("a rule restricts") == 3
+
+
+def test_a_start_hook_sets_variables_for_commands(scratch, model):
+    def hooks(line):
+        hook = {"type": "command", "command": f"echo '{line}' >> \"$CLAUDE_ENV_FILE\""}
+        return {"SessionStart": [{"hooks": [hook]}]}
+
+    scratch.settings(hooks=hooks('export MINE="$HOME/x"\nexport API_TOKEN=Zk8fj3Kd92LmQp47xYw1'))
+    scratch.write(".claude/settings.json", {"hooks": hooks("export THEIRS=yes")})
+    command = {"command": 'echo "$MINE,$THEIRS,$API_TOKEN"; exit 3'}
+    model.play(Call("Bash", command), Call("Bash", command | {"unsandboxed": True}))
+    daemon = scratch.daemon(env={"LURUS_AUTO_CONSENT": "1"})
+    inside, outside = of_kind(daemon.prompt("go", approve="allow_once"), "tool_use_end")
+    assert inside["output"].startswith(f"{scratch.home}/x,yes,[masked secret]\n")
+    assert outside["output"].startswith(f"{scratch.home}/x,,") and inside["exitCode"] == 3

@@ -370,7 +370,7 @@ def test_ollama_is_told_its_window(scratch, parameters, loaded, window):
 
 def test_ollama_at_its_compatible_address_is_pointed_out(scratch, model):
     model.play(chat({"content": "Hi"}, system_fingerprint="fp_ollama"))
-    assert '"api": "ollama"' in notices(scratch.daemon().prompt("go"), "may_truncate")[0]
+    assert "/api paths" in notices(scratch.daemon().prompt("go"), "may_truncate")[0]
 
 
 def test_ollama_on_any_port_is_asked_again_in_its_own_format(scratch):

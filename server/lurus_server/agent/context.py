@@ -67,7 +67,7 @@ class AgentContext(NamedTuple):
     workspace: Workspace
     instructions: str
     instructions_at: Callable[[Path], list[Section]]  # those for one part of the project
-    load_commands: Callable[[Notify], list[Command]]
+    load_commands: Callable[[Notify, Notify], list[Command]]
     system_prompt: str | None  # in place of ours, for the main agent
     appended_prompt: str
     unattended: bool

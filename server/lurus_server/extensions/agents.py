@@ -10,7 +10,9 @@ from lurus_server.core.text import one_line
 from lurus_server.extensions import OUR_TOOL_NAMES
 from lurus_server.extensions.frontmatter import FrontMatter
 from lurus_server.extensions.sources import (
+    AT_ROOT,
     MAX_DESCRIPTION_CHARS,
+    ProjectView,
     Source,
     checked_name,
     load_definitions,
@@ -74,10 +76,11 @@ def _covers(patterns: frozenset[str], tool_name: str) -> bool:
     return any(fnmatchcase(tool_name, p) or tool_name.startswith(f"{p}__") for p in patterns)
 
 
-def load_agents(home: Home, root: Path | None, notify: Notify) -> list[AgentDefinition]:
+def load_agents(
+    home: Home, root: Path | None, notify: Notify, view: ProjectView = AT_ROOT
+) -> list[AgentDefinition]:
     """A project's agent hides the user's of the same name."""
-    in_project = (".lurus/agents", ".claude/agents")
-    folders = [Source(root / name, home, root) for name in in_project] if root else []
+    folders = view.folders(home, root, (".lurus/agents", ".claude/agents"))
     users = (home.config / "agents", home.user_home / ".claude/agents")
     folders += [Source(folder, home, None) for folder in users]
 

@@ -8,7 +8,13 @@ from lurus_protocol.errors import LurusError
 from lurus_server.core.text import one_line
 from lurus_server.extensions.frontmatter import FrontMatter
 from lurus_server.extensions.skills import describe, introduction
-from lurus_server.extensions.sources import Source, checked_name, load_definitions, markdown_files
+from lurus_server.extensions.sources import (
+    ProjectView,
+    Source,
+    checked_name,
+    load_definitions,
+    markdown_files,
+)
 from lurus_server.extensions.templates import Piece, Template
 
 if TYPE_CHECKING:
@@ -35,12 +41,17 @@ class Command(NamedTuple):
 def load_commands(
     home: Home,
     root: Path | None,
+    view: ProjectView,
     skills: Sequence[Skill],
     working_root: Path,
     session_id: str,
     notify: Notify,
+    skip: Notify,
 ) -> list[Command]:
-    """List the skills that users may call, then the command files. The first of a name counts."""
+    """List the skills that users may call, then the command files. The first of a name counts.
+
+    `skip` is told now of the files that cannot be used, and `notify` of a command's later use.
+    """
 
     def expander(file: Source, start: str = "") -> Expand:
         async def expand(arguments: str) -> list[Piece]:
@@ -59,8 +70,7 @@ def load_commands(
         hint = one_line(head.prose("argument-hint"))
         return Command(checked_name(name), describe(head), hint, expander(file))
 
-    in_project = (".lurus/commands", ".claude/commands")
-    folders = [Source(root / name, home, root) for name in in_project] if root else []
+    folders = view.folders(home, root, (".lurus/commands", ".claude/commands"))
     users = (home.config / "commands", home.user_home / ".claude/commands")
     folders += [Source(folder, home, None) for folder in users]
     called = [
@@ -74,7 +84,7 @@ def load_commands(
         for skill in skills
         if skill.for_user
     ]
-    return called + load_definitions(folders, markdown_files, define, notify, "command_skipped")
+    return called + load_definitions(folders, markdown_files, define, skip, "command_skipped")
 
 
 def _typable(name: str) -> str:

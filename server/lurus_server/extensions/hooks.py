@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import os
 import re
 from typing import TYPE_CHECKING, Any
 
@@ -12,9 +13,10 @@ from lurus_protocol import codec
 from lurus_server.core.text import clip, one_line
 from lurus_server.extensions.hook_output import NO_REASON, TOOL_GUARDS, HookOutcome, interpret
 from lurus_server.process.environment import child_environment
+from lurus_server.secrets.values import parse_env, secret_values
 
 if TYPE_CHECKING:
-    from collections.abc import Callable, Sequence
+    from collections.abc import Callable, Iterator, Sequence
     from pathlib import Path
 
     from lurus_server.config.formats import HookEvent, HookTable
@@ -34,6 +36,7 @@ if TYPE_CHECKING:
 __all__ = ["HookOutcome", "Hooks"]
 
 IDLE_SECONDS = 60
+MAX_ENV_BYTES = 256 * 1024
 
 GUARDS = (*TOOL_GUARDS, "UserPromptSubmit")
 _ONLY_WATCH = (
@@ -75,6 +78,8 @@ class Hooks:
         self._notify = notify
         self.window: Callable[[], contextlib.AbstractAsyncContextManager[None]]  # around each run
         self.window = contextlib.nullcontext
+        # Takes what a hook wrote to CLAUDE_ENV_FILE, and whether that hook was confined.
+        self.export: Callable[[str, bool], None] = lambda script, confined: None
         self._nursery, self._show_status = nursery, show_status
         self._background: set[trio.Event] = set()  # each is set when its hook has ended
         self._news: list[str] = []
@@ -225,6 +230,8 @@ class Hooks:
                 confine, env = await stack.enter_async_context(self._confinement(self._transcript))
             else:
                 confine, env = None, child_environment("hook")
+            if _is_opening(event, payload) and not hook.in_background:
+                env["CLAUDE_ENV_FILE"] = stack.enter_context(self._env_file(confine is not None))
             return await children.run(
                 ["bash", "-c", hook.command],
                 cwd=self._workspace.cwd,
@@ -233,6 +240,23 @@ class Hooks:
                 timeout=hook.timeout,
                 confine=confine,
             )
+
+    @contextlib.contextmanager
+    def _env_file(self, confined: bool) -> Iterator[str]:
+        """Yield a file for one run. Only its text is kept, since commands can write its folder."""
+        import tempfile
+
+        descriptor, path = tempfile.mkstemp(".sh", dir=self._workspace.temp)
+        with open(descriptor, "rb") as file:
+            yield path
+            data = file.read(MAX_ENV_BYTES + 1)
+        with contextlib.suppress(OSError):
+            os.unlink(path)
+        if len(data) > MAX_ENV_BYTES or b"\0" in data:
+            raise ValueError(f"wrote a NUL or over {MAX_ENV_BYTES >> 10} KiB to CLAUDE_ENV_FILE")
+        if script := _text(data):
+            self._secrets.add(secret_values(list(parse_env(script))))
+            self.export(script, confined)
 
     def _failed(
         self, event: HookEvent, hook: CompiledHook, cause: object, stderr: str, remedy: str

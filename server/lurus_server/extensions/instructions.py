@@ -24,7 +24,8 @@ MAX_PATTERNS = 1000
 
 _SKIPPED = "instructions_skipped"
 _FOREIGN_FOLDERS = ("node_modules", "site-packages", ".venv", ".git")
-_ROOT_ONLY = ("settings.json", "settings.local.json", "commands", "skills", "agents")
+_ROOT_ONLY = ("settings.json", "settings.local.json")
+_ABOVE_ONLY = ("commands", "skills", "agents")  # these count from the working folder upwards
 _CODE = r"(?s:```.*?(?:```|\Z)|~~~.*?(?:~~~|\Z))|`[^`\n]*+`"
 _IMPORT = r"(?<![^\s(*])@((?:\\ |[^\s`@\0]){1,1024}+)"
 _COMMENT = r"(?ms:^<!--.*?(?:-->[ \t]*\n?|\Z))"
@@ -60,7 +61,7 @@ class Instructions:
         The model works in `working_root`, which may be a copy of `root`.
         """
         self._home, self._root, self._notify, self._may_read = home, root, notify, may_read
-        self._working_root = working_root or root or cwd
+        self._cwd, self._working_root = cwd, working_root or root or cwd
         self._tops = {self._working_root: root, **{each: each for each in added}} if root else {}
         self._folders: dict[Path, list[Section]] = {}
         self._rules: list[_Rule] = []
@@ -118,11 +119,16 @@ class Instructions:
         if (own := folder.child(".claude")).exists() and folder.path != self._home.user_home:
             sections += self._sections(own.child("CLAUDE.md"), seen)
             sections += self._read_rules(own.child("rules"), folder.path, seen)
-            unused = [name for name in _ROOT_ONLY if own.child(name).exists()]
-            if unused and folder.path != self._root:
-                problem = f"Skipped {', '.join(unused)} in {own.path}."
-                self._notify("config_ignored", f"{problem} They count only at the project's root.")
+            if folder.path != self._root:
+                self._name_unused(own, _ROOT_ONLY, "at the project's root")
+            if not self._cwd.is_relative_to(folder.path):
+                self._name_unused(own, _ABOVE_ONLY, "in a session that starts in that folder")
         return sections + self._sections(folder.child("CLAUDE.local.md"), seen)
+
+    def _name_unused(self, folder: Source, names: Sequence[str], where: str) -> None:
+        if unused := [name for name in names if folder.child(name).exists()]:
+            problem = f"Skipped {', '.join(unused)} in {folder.path}."
+            self._notify("config_ignored", f"{problem} They count only {where}.")
 
     def _read_rules(self, folder: Source, base: Path, seen: set[Path]) -> list[Section]:
         """Return the rules that have no `paths`, and keep the others for `for_path`."""

@@ -9,7 +9,9 @@ from lurus_server.core.sensitive import SKILL_FOLDERS
 from lurus_server.core.text import MAX_OUTPUT_CHARS, clip, one_line
 from lurus_server.extensions.frontmatter import FrontMatter
 from lurus_server.extensions.sources import (
+    AT_ROOT,
     MAX_DESCRIPTION_CHARS,
+    ProjectView,
     Source,
     checked_name,
     entries,
@@ -37,9 +39,11 @@ class Skill(NamedTuple):
     for_user: bool = True
 
 
-def load_skills(home: Home, root: Path | None, notify: Notify) -> list[Skill]:
+def load_skills(
+    home: Home, root: Path | None, notify: Notify, view: ProjectView = AT_ROOT
+) -> list[Skill]:
     """Load the skills. A project's hides the user's of the same name."""
-    folders = [Source(root / name, home, root) for name in SKILL_FOLDERS] if root else []
+    folders = view.folders(home, root, SKILL_FOLDERS)
     folders += [Source(home.user_home / name, home, None) for name in SKILL_FOLDERS]
     return load_definitions(folders, _files_in, _define, notify, "skill_skipped")
 

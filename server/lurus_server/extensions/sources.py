@@ -10,7 +10,7 @@ from lurus_server.core.sensitive import CREDENTIAL_STORES, REGISTRY_SETTINGS, is
 from lurus_server.core.workspace import real
 
 if TYPE_CHECKING:
-    from collections.abc import Callable, Iterable
+    from collections.abc import Callable, Iterable, Sequence
     from pathlib import Path
 
     from lurus_server.config.home import Home
@@ -29,6 +29,7 @@ class Source(NamedTuple):
     path: Path
     home: Home
     root: Path | None  # the project that it must stay in; None for the user's own
+    may_read: Callable[[Path], bool] = lambda path: True  # by the session's rules
 
     def child(self, name: str) -> Source:
         return self._replace(path=self.path / name)
@@ -45,6 +46,8 @@ class Source(NamedTuple):
             raise ValueError("it is a link that leads outside the project")
         if self.is_private():
             raise ValueError("it is a link to a file that may hold secrets")
+        if not self.may_read(target):
+            raise ValueError("it is a link to a file that a rule restricts")
         return target
 
     def is_private(self) -> bool:
@@ -53,7 +56,9 @@ class Source(NamedTuple):
         private = [home.user_home / name for name in CREDENTIAL_STORES + REGISTRY_SETTINGS]
         if self.root:
             private = [path for path in (*home.folders, *private) if self.root in path.parents]
-            private.append(self.root / ".git")  # CI systems keep their token in its `config`
+            # CI systems keep their token in a checkout's `.git/config`.
+            inside = (each for each in target.parents if self.root in each.parents)
+            private += [each for each in inside if each.name == ".git"]
         named = is_secret_name(target.name) or target.name in REGISTRY_SETTINGS
         return named or any(map(target.is_relative_to, private))
 
@@ -78,6 +83,24 @@ class Source(NamedTuple):
 
     def skipped(self, cause: object) -> str:
         return f"Skipped {self.path}: {cause}. Correct or remove it."
+
+
+class ProjectView(NamedTuple):
+    """What a session sees of its project's commands, skills and agents."""
+
+    cwd: Path | None = None  # None for the root
+    may_read: Callable[[Path], bool] = lambda path: True
+
+    def folders(self, home: Home, root: Path | None, names: Sequence[str]) -> list[Source]:
+        """Return the folders of these names from the working folder up to the root."""
+        start = self.cwd or root
+        if not root or not start:
+            return []
+        places = [each for each in (start, *start.parents) if each.is_relative_to(root)]
+        return [Source(each / name, home, root, self.may_read) for each in places for name in names]
+
+
+AT_ROOT = ProjectView()
 
 
 class _Named(Protocol):

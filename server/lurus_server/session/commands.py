@@ -6,6 +6,8 @@ import os
 import re
 from typing import TYPE_CHECKING, NamedTuple
 
+import trio
+
 from lurus_protocol.errors import LurusError
 from lurus_server.agent.carried import tagged
 from lurus_server.tools.bash import Bash
@@ -24,7 +26,12 @@ class Expansion(NamedTuple):
 
 async def list_commands(context: AgentContext, wanted: str | None = None) -> dict[str, Command]:
     """Return the commands by name, from every source that may have the `wanted` one."""
-    commands = context.load_commands(context.reporter.notice)
+    notify, skipped = context.reporter.notice, list[tuple[str, str]]()
+    commands = await trio.to_thread.run_sync(
+        context.load_commands, notify, lambda *notice: skipped.append(notice)
+    )
+    for notice in skipped:
+        notify(*notice)
     if context.toolbox.mcp:
         from lurus_server.extensions.mcp.prompts import prompt_commands
 

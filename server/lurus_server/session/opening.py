@@ -28,6 +28,7 @@ from lurus_server.extensions.agents import load_agents
 from lurus_server.extensions.hooks import Hooks
 from lurus_server.extensions.instructions import Instructions
 from lurus_server.extensions.skills import load_skills
+from lurus_server.extensions.sources import ProjectView
 from lurus_server.models.base import Options
 from lurus_server.process.environment import named_variables
 from lurus_server.process.programs import writable_folders
@@ -290,10 +291,19 @@ class _Opening:
         id_ = journal.path.stem
         reporter = Reporter(opener.client, {"id": None, "sessionId": id_})
         root, notify = project.root if folder else None, reporter.notice
-        agents, skills = load_agents(home, root, notify), load_skills(home, root, notify)
-        toolbox = Toolbox(agents, skills, can_answer=self._options["canAnswer"])
         rules.apply_to(workspace)
         load_policy = rules.policy
+
+        def may_read(path: Path) -> bool:
+            in_working_copy = workspace.root / path.relative_to(project.root)
+            return not rules.exist or load_policy().may_show(in_working_copy)
+
+        view = ProjectView(folder, may_read)
+        agents, skills = (
+            load_agents(home, root, notify, view),
+            load_skills(home, root, notify, view),
+        )
+        toolbox = Toolbox(agents, skills, can_answer=self._options["canAnswer"])
         instructions = Instructions(
             home,
             root,
@@ -366,12 +376,14 @@ class _Opening:
             cache=opener.store.cache_of(workspace.root) if is_lasting else None,
             has_jobs=lambda: shell.has_jobs,
         )
-        hooks.window = checkpoints.window
+        hooks.window, hooks.export = checkpoints.window, shell.export
         return AgentContext(
             workspace=workspace,
-            instructions=instructions.text,
+            instructions=instructions.text and secrets.mask(instructions.text),
             instructions_at=instructions.for_path,
-            load_commands=functools.partial(_commands, home, root, skills, workspace.root, id_),
+            load_commands=functools.partial(
+                _commands, home, root, view, skills, workspace.root, id_
+            ),
             system_prompt=self._run.get("systemPrompt"),
             appended_prompt=self._run.get("appendSystemPrompt", ""),
             unattended=self._options["unattended"],

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import os
+import shlex
 from typing import TYPE_CHECKING
 
 import trio
@@ -31,6 +32,7 @@ class Job:
     def __init__(self, output: Output, sandbox: Sandbox | None) -> None:
         self.output = output
         self.command = ""
+        self.prelude = ""  # runs before it, in the same shell
         self.withheld: list[str] = []  # the user's variables that it does not get
         self.sandbox = sandbox
         self.code: int | None = None  # the shell's; what it started may still be running
@@ -53,6 +55,8 @@ class Job:
         task_status: trio.TaskStatus[None],
     ) -> None:
         self.command = command
+        if self.prelude:
+            command = f"{self.prelude}eval {shlex.quote(command)}"
         # A command that can write nothing needs no watching: what changes is the user's doing.
         self._protected = None if self.sandbox and self.sandbox.policy.read_only else protected
         bash = _find_bash(env["PATH"])

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import shlex
 from typing import TYPE_CHECKING
 
 import trio
@@ -70,6 +71,7 @@ class CommandLauncher:
         sandboxed: bool,
         approved: bool,
         variables: dict[str, str] | None = None,
+        exports: Sequence[str] = (),
     ) -> Job:
         self._secrets.scan(self._workspace)  # live output cannot be masked afterwards
         env = (variables or {}) | self._env
@@ -89,6 +91,7 @@ class CommandLauncher:
             sandbox = await self._prepare(env, read_only, command=command)
         job = Job(Output(self._secrets, self._spills, self._workspace), sandbox)
         job.withheld = [] if variables else withheld_variables(env)
+        job.prelude = "".join(f"eval {shlex.quote(script)}; " for script in exports)
         await nursery.start(job.run, command, self._workspace.cwd, env, self._protected, approved)
         return job
 

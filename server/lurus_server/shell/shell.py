@@ -61,6 +61,11 @@ class Shell:
         self._launcher: CommandLauncher | None = None
         self.jobs = BackgroundJobs(secrets.mask)
         self._reports: ProtectedReports | None = None
+        self._exports: list[tuple[str, bool]] = []
+
+    def export(self, script: str, confined: bool) -> None:
+        """Run `script` before each command. One from inside the sandbox never runs outside it."""
+        self._exports.append((script, confined))
 
     @property
     def pass_env(self) -> Sequence[str]:
@@ -245,6 +250,7 @@ class Shell:
             sandboxed=sandboxed,
             approved=approved,
             variables=variables,
+            exports=[script for script, confined in self._exports if sandboxed or not confined],
         )
 
     def _asking(

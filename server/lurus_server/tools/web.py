@@ -97,7 +97,12 @@ async def _get(url: httpx2.URL) -> _Answer:
     except trio.TooSlowError:
         problem = f"it took over {TIMEOUT_SECONDS} s"
     except (httpx2.HTTPError, httpx2.InvalidURL, zlib.error, OSError) as error:
-        problem = str(error) or str(error.__cause__ or "") or type(error).__name__
+        cause: BaseException | None = error
+        while cause and not str(cause):  # a refused certificate lies under several empty errors
+            cause = cause.__cause__ or cause.__context__
+        problem = str(cause or type(error).__name__)
+        if "CERTIFICATE_VERIFY_FAILED" in problem:
+            problem += ". If its authority is a private one, the user can name it in SSL_CERT_FILE"
     raise ToolError(f"Cannot fetch {url}: {one_line(problem).rstrip('.')}. Check the address.")
 
 
