@@ -413,7 +413,8 @@ def test_a_paused_answer_keeps_the_searches_that_have_results(scratch, model):
     events += [{"type": "message_delta", "delta": {"stop_reason": "pause_turn"}}]
     model.play(Raw([*events, {"type": "message_stop"}]), "Green.")
     events = scratch.daemon("--model", "anthropic/claude-sonnet-5-6", "--web-search").prompt("go")
-    assert events[-1]["text"] == "Green." and not of_kind(events, "system/retry")
+    assert events[-1]["text"] == "Green."
+    assert "limit on searches" in of_kind(events, "system/retry")[0]["error"]["message"]
     first, second = model.requests
     assert second.history[1]["content"] == [use, found]
     assert second.body["output_config"] == first.body["output_config"]

@@ -34,7 +34,6 @@ _OVERTHOUGHT = (
     "Your thinking hit the output limit before you answered. Think briefly, and take one step."
 )
 _PAUSED = "Your searches were paused. Go on from the results that you have."
-_MAX_PAUSES = 10
 _BEGUN = ("stream_broken", "stream_stalled")
 
 
@@ -75,13 +74,9 @@ class TurnRunner:
             self._earlier, self._answer = "", []
         self._options, self._wasted = self._config.options, 0
         attempts = Counter[int]()  # by how many are allowed, so that an outage uses up no others
-        pauses = 0
         while True:
             try:
-                if turn := await self._request(may_pause=pauses < _MAX_PAUSES):
-                    return turn
-                pauses += 1
-                await self.check_limits()
+                return await self._request()
             except ModelError as error:
                 note = error.advice or (_GO_ON if self._history.partial else "")
                 self._history.close_turn(self.origin)
@@ -114,8 +109,7 @@ class TurnRunner:
                 }
             )
 
-    async def _request(self, *, may_pause: bool) -> Turn | None:
-        """Return the turn, or None if the provider has paused it."""
+    async def _request(self) -> Turn:
         model, history = self._config.model, self._history
         await self._reporter.drained()
         await self._config.backoff.wait(model.provider)
@@ -141,10 +135,12 @@ class TurnRunner:
         self.complete(turn)
         if reply.stop == "refusal":
             raise ModelError("model_refused", "The model declined to answer. Rephrase the prompt.")
-        if reply.stop == "pause" and may_pause and reply.content:
+        if reply.stop == "pause" and reply.content:
             history.add({"role": "assistant", "content": reply.content}, self.origin)
-            history.add(user_text(_PAUSED))
-            return None
+            problem = "The answer hit the provider's limit on searches. Ask for less at once."
+            paused = ModelError("output_limit", problem, retryable=True, retry_after=0)
+            paused.advice = _PAUSED
+            raise paused
         raise self._cut_short(reply)
 
     async def _stream(self) -> Reply:
