@@ -6,17 +6,16 @@ import contextlib
 import logging
 import zlib
 from typing import TYPE_CHECKING, NamedTuple
+from urllib.request import getproxies_environment
 
 import httpx2
 import trio
 
 from lurus_protocol import VERSION
-from lurus_protocol.errors import LurusError
+from lurus_server.core.connections import bypasses_proxy, new_tls_context
 from lurus_server.core.errors import ToolError
 from lurus_server.core.spills import SpillFolder
 from lurus_server.core.text import one_line
-from lurus_server.models.http.address import Origin
-from lurus_server.models.http.routes import proxy_for, tls_context
 from lurus_server.network.hosts import is_loopback, plain_host
 from lurus_server.tools.base import ToolResult
 from lurus_server.tools.conversion import convert
@@ -108,16 +107,13 @@ async def _get(url: httpx2.URL) -> _Answer:
 
 def _client(url: httpx2.URL) -> httpx2.AsyncClient:
     """Return a client with the proxy and the authorities that a model's requests use. It blocks."""
+    host, port, authorities = _host(url), url.port or _PORTS[url.scheme], new_tls_context()
+    direct = is_loopback(host) or bypasses_proxy(host, port, getproxies_environment().get("no", ""))
+    transport = httpx2.AsyncHTTPTransport(verify=authorities) if direct else None
     try:
-        origin = Origin(url.scheme == "https", _host(url), url.port or _PORTS[url.scheme])
-        direct = is_loopback(origin.host) or not proxy_for(origin)
-        authorities = tls_context()
-        transport = httpx2.AsyncHTTPTransport(verify=authorities) if direct else None
         return httpx2.AsyncClient(
             headers=_HEADERS, timeout=None, transport=transport, verify=authorities
         )
-    except LurusError as error:
-        raise OSError(error.message) from None
     except (ValueError, ImportError, httpx2.InvalidURL):  # its text could quote a password
         raise OSError("the user's proxy must look like http://HOST:PORT, not SOCKS") from None
 
