@@ -61,6 +61,24 @@ async function typeInEditor(text) {
   await page.locator(".tab.dirty").waitFor();
 }
 
+/** What VS Code has written of its state, which follows a change a moment later. */
+function stored() {
+  return page.evaluate(async () => {
+    const result = (request) =>
+      new Promise((done) => (request.onsuccess = () => done(request.result)));
+    const values = [];
+    for (const { name } of await indexedDB.databases()) {
+      if (!name.startsWith("vscode-web-state-db")) continue;
+      const database = await result(indexedDB.open(name));
+      values.push(
+        await result(database.transaction("ItemTable").objectStore("ItemTable").getAll()),
+      );
+      database.close();
+    }
+    return values.join();
+  });
+}
+
 async function say(text) {
   await box.fill(text);
   await box.press("Enter");
@@ -119,7 +137,9 @@ const scenarios = {
     ]);
 
     await box.fill("Half a thought");
-    await pause(500); // VS Code hears of a view's state a moment later
+    await until("VS Code stored the draft", async () =>
+      (await stored()).includes("Half a thought"),
+    );
     await page.reload();
     await sees("1 file changed");
     await isIdle();
