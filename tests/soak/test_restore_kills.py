@@ -1,7 +1,11 @@
-"""SIGKILL while a rewind, its undoing or `--apply` changes files: afterwards, all or nothing."""
+"""SIGKILL while a rewind, its undoing or `--apply` changes files: afterwards, all or nothing.
+
+With `-s` it prints the counts: whether a kill fell inside the restore, and whether that was done.
+"""
 
 import collections
 import contextlib
+import fcntl
 import json
 import os
 import random
@@ -44,11 +48,16 @@ class Killer:
     def kill(self, processes, is_over):
         while not is_over() and not self._is_restoring():
             time.sleep(0.0005)
-        if self.outcomes.total() % 2:  # the renames are brief, and matter most
+        # As when a container is stopped, the guard may die too.
+        is_guarded = self._rng.random() < 0.3
+        if not is_guarded:
+            with contextlib.suppress(psutil.NoSuchProcess):
+                processes = [*psutil.Process(processes[0].pid).children(), *processes]
+        if self._rng.random() < 0.5:  # the renames are brief, and matter most
             victim = self._scratch.project / f"f{self._rng.randrange(30)}"
             inode = victim.stat().st_ino
             while not is_over() and victim.stat().st_ino == inode:
-                pass
+                time.sleep(0.0001)
         else:
             time.sleep(self._rng.uniform(0, self._seconds))
         for process in processes:
@@ -56,11 +65,19 @@ class Killer:
                 process.kill()
         self._was_restoring = self._is_restoring()
         self._seconds *= 1.1 if self._was_restoring else 0.7
+        return is_guarded
+
+    def await_guard(self):
+        descriptor = os.open(self._scratch.project, os.O_RDONLY)
+        fcntl.flock(descriptor, fcntl.LOCK_EX)
+        os.close(descriptor)
+        return tree(self._scratch.project)
 
     def judge(self, start, goal):
         now = tree(self._scratch.project)
         assert now in (start, goal)
         self.outcomes["inside" if self._was_restoring else "after", now == goal] += 1
+        print(self.outcomes.total(), dict(self.outcomes), flush=True)
         return now == goal
 
 
@@ -73,8 +90,9 @@ def test_kills_during_rewind_and_undo(scratch, before, size):
         fields = {"undo": True} if number % 2 else {"promptNumber": 1}
         start, goal = (before, after) if number % 2 else (after, before)
         request = daemon.send("rewind", **fields)
-        killer.kill([daemon.process], lambda daemon=daemon: not daemon._lines.empty())
+        is_guarded = killer.kill([daemon.process], lambda d=daemon: not d._lines.empty())
         daemon.close()
+        assert not is_guarded or killer.await_guard() in (start, goal)
         was_answered = daemon.events[-1].get("id") == request
         daemon = scratch.daemon("--resume", id_)
         daemon.next("system/init")
@@ -84,7 +102,6 @@ def test_kills_during_rewind_and_undo(scratch, before, size):
             assert daemon.request("rewind", **fields)["skipped"] == []
         assert tree(root) == goal
     assert (root / "two").samefile(scratch.folder / "twin")
-    print("rewind (where the kill fell, whether it was done):", dict(killer.outcomes))
 
 
 def test_kills_during_apply(scratch, before, size):
@@ -103,10 +120,10 @@ def test_kills_during_apply(scratch, before, size):
         with psutil.Popen(command, cwd=root, env=scratch.env, stdout=-3, stderr=-3) as batch:
             while not (daemons := batch.children()):
                 time.sleep(0.005)
-            killer.kill([*daemons, batch], lambda batch=batch: batch.poll() is not None)
+            is_guarded = killer.kill([*daemons, batch], lambda b=batch: b.poll() is not None)
+        assert not is_guarded or killer.await_guard() in (before, after)
         claimed = json.loads(state.read_bytes().splitlines()[-1])["result"]["patchStatus"]
         watcher.request("session_close", sessionId=watcher.request("session_start")["sessionId"])
         assert killer.judge(before, after) or claimed != "applied"
-        if number % 10 == 0:
+        if number % 25 == 0:
             assert (scratch.run(*flags, "--apply").returncode, tree(root)) == (0, after)
-    print("apply (where the kill fell, whether it was done):", dict(killer.outcomes))

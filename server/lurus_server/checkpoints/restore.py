@@ -2,7 +2,8 @@
 
 Each new version is first made beside its place, and each old one is moved aside rather than
 deleted, so that taking a step back needs no room on the disk. A log names all these paths
-beforehand. After a kill, whoever next locks the checkout takes the steps back from it.
+beforehand. After a kill, a guard process takes the steps back from it. If that died too, whoever
+next locks the checkout does.
 """
 
 from __future__ import annotations
@@ -13,6 +14,9 @@ import json
 import os
 import shutil
 import stat
+import subprocess
+import sys
+from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 import trio
@@ -24,11 +28,11 @@ from lurus_server.core.waiting import lock
 from lurus_server.storage.journal import digest
 
 if TYPE_CHECKING:
-    from collections.abc import AsyncIterator, Callable, Container, Iterable
-    from pathlib import Path
+    from collections.abc import AsyncIterator, Callable, Container, Iterable, Iterator
 
 LOCK_SECONDS = 120
 _LOG_VERSION = 1
+_GUARD = 'read -r line; exec "$0" -P -m lurus_server.checkpoints.restore "$1"'
 
 
 class _Step(NamedTuple):
@@ -56,11 +60,32 @@ async def locked(root: Path, scratch: Path) -> AsyncIterator[Path]:
                 problem = f"Another lurus is changing files in {root}. Try again."
                 raise LurusError("busy", problem, retryable=True)
         log = _log_of(root, scratch)
-        with storing(root):
-            await trio.to_thread.run_sync(_recover, log)
-        yield log
+        with contextlib.ExitStack() as guarded:
+            with storing(root):
+                await trio.to_thread.run_sync(_recover, log)
+                guarded.enter_context(_guard(log, descriptor))
+            yield log
     finally:
         os.close(descriptor)
+
+
+@contextlib.contextmanager
+def _guard(log: Path, lock_descriptor: int) -> Iterator[None]:
+    """Keep a shell that shares the lock, and recovers as soon as our death closes its stdin."""
+    with subprocess.Popen(
+        ["/bin/sh", "-c", _GUARD, sys.executable, log],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.DEVNULL,
+        cwd="/",
+        env={},
+        pass_fds=[lock_descriptor],
+        start_new_session=True,
+    ) as guard:
+        try:
+            yield
+        finally:
+            guard.kill()
 
 
 async def recover(root: Path, scratch: Path) -> None:
@@ -278,3 +303,7 @@ def _write_log(log: Path, phase: str, steps: list[_Step]) -> None:
 
 def _folders(steps: Iterable[_Step]) -> set[str]:
     return {os.path.dirname(path) for step in steps for path in (step.path, step.spare)}
+
+
+if __name__ == "__main__":
+    _recover(Path(sys.argv[1]))
