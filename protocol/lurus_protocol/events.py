@@ -345,7 +345,7 @@ class Outcome(Open):
     """True if `costUsd` includes an estimate for a request that broke off."""
     deniedActions: Large[list[Denial]]
     changedFiles: Large[list[str]]
-    """The files that the editing tools changed, relative to the session's folder if inside it."""
+    """The files that the prompt changed, relative to the session's folder if inside it."""
     structuredOutput: Any
     error: Failure | None
 

@@ -207,7 +207,10 @@ class SessionOptions(RunOptions, total=False):
     projectConfig: bool
     """Whether to load the project's configuration. False loads nothing from the project."""
     configCwd: FilePath
-    """Take trust, consent and configuration from this checkout, for work in a copy of it."""
+    """Take trust, consent and configuration from this checkout, for work in a copy of it.
+
+    All that changes in the copy during a prompt counts as the prompt's.
+    """
     save: bool
     """False leaves nothing of the session on disk once it is closed. Default: true."""
     requireSandbox: bool
@@ -380,7 +383,9 @@ class PatchApply(_OfProject):
     """Merges a patch into the project's files, whole or not at all."""
 
     type: Literal["patch_apply"]
-    patch: Text
+    patch: NotRequired[Text]
+    patchFile: NotRequired[Text]
+    """In place of `patch`, the absolute path of one that is too long for a line."""
     sessionId: NotRequired[Id]
     """The session whose `diff` it is, which holds the base for a three-way merge."""
     maybeApplied: NotRequired[bool]

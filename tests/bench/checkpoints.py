@@ -27,7 +27,8 @@ async def main(folder, count):
             path.parent.mkdir(parents=True)
         path.write_text(f"value = {number}\n" * 100)
     git = "git -c user.name=a -c user.email=a@example.com -c gc.auto=0"
-    script = f"git init -q; git add .; {git} commit -qm first; git status -s"
+    add = "git -c core.bigFileThreshold=1 add ."  # into a pack, as in a clone
+    script = f"git init -q; {add}; {git} commit -qm first; git status -s"
     subprocess.run(script, shell=True, cwd=root, check=True)
 
     async def status():
@@ -41,7 +42,8 @@ async def main(folder, count):
         await baselines[-1].look(ours=True)
 
     baselines = []
-    print(f"first look of the project: {await seconds(session):.2f} s")
+    plain, first = await seconds(status), await seconds(session)
+    print(f"first look of the project: {first:.2f} s, {first / plain:.2f} times")
     baselines[-1].close()
     rows = {
         "git status": [],

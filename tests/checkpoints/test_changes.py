@@ -4,6 +4,7 @@ import json
 import os
 import shutil
 import signal
+import sys
 import time
 
 import pytest
@@ -133,7 +134,7 @@ def test_links_owners_and_attributes_survive_and_no_other_name_is_harmed(scratch
 
 
 def test_a_file_over_the_limit_is_listed_named_and_left(scratch, model):
-    model.play(bash("truncate -s 65M big; touch small"), "Done.")
+    model.play(bash("truncate -s 257M big; touch small"), "Done.")
     daemon = scratch.daemon()
     assert changed(daemon) == ["big", "small"]
     assert "big" in of_kind(daemon.events, "system/notice")[-1]["message"]
@@ -266,3 +267,87 @@ def test_file_list_with_and_without_a_repository(scratch):
     assert daemon.request("file_list", cwd="sub")["files"] == ["b", "kept.log"]
     shutil.rmtree(scratch.project / ".git")
     assert daemon.request("file_list")["files"] == [".gitignore", "a", "sub/b"]
+
+
+def test_a_save_while_a_job_merely_runs_is_not_the_prompts(scratch, model):
+    scratch.write("mine", "old")
+    steps = iter([bash("sleep 60", run_in_background=True), bash("touch ours"), *["Done."] * 3])
+
+    def script(request):
+        if len(model.requests) in (2, 5):  # the second is in the next prompt
+            time.sleep(0.1)
+            scratch.write("mine" if len(model.requests) == 2 else "later", "saved")
+        return next(steps)
+
+    model.script = script
+    daemon = scratch.daemon()
+    assert (changed(daemon), changed(daemon)) == (["ours"], [])
+    assert any("mine" in each["message"] for each in of_kind(daemon.events, "system/notice"))
+    report = daemon.request("diff")
+    assert ([each["path"] for each in report["files"]], "saved" in report["diff"]) == (
+        ["ours"], False,
+    )  # fmt: skip
+    for result in (report, daemon.request("rewind", promptNumber=1)):
+        assert sorted(each["path"] for each in result["skipped"]) == ["later", "mine"]
+    assert {name: each[1] for name, each in tree(scratch.project).items()} == {
+        "mine": b"saved", "later": b"saved",
+    }  # fmt: skip
+    assert daemon.request("rewind", promptNumber=1, force=True)["restored"] == ["mine", "later"]
+    assert daemon.request("diff")["skipped"] == []
+
+
+def test_committed_files_of_a_large_project_are_not_copied_and_come_back_exactly(scratch, model):
+    for number in range(300):
+        scratch.write(f"{'long' * 50}/{number}", f"filler {number}\n")
+    scratch.write(".gitattributes", "crlf text\ncoded filter=rot\n")
+    scratch.git("config", "filter.rot.clean", "tr a-z n-za-m")
+    names = ["clean", "new\nline", "crlf", "coded", "dirty", "staged", "touched"]
+    for name in names:
+        scratch.write(name, f"{name}\r\n").chmod(0o640)
+    time.sleep(0.05)
+    scratch.git("add", "-A")
+    scratch.git("commit", "-qm", "first")
+    scratch.write("staged", "only staged")
+    time.sleep(0.05)
+    scratch.git("add", "staged")
+    scratch.write("dirty", "DIRTY\r\n")
+    before = tree(scratch.project)
+    command = "touch touched; rm clean; echo x | tee new?line crlf coded dirty staged"
+    model.script = lambda request: "Done." if request.tool_results else bash(command)
+    for is_repository_new in (False, True):
+        daemon = scratch.daemon()
+        assert changed(daemon) == sorted(names[:-1])
+        assert daemon.request("rewind", promptNumber=1)["skipped"] == []
+        assert (tree(scratch.project), daemon.finish()) == (before, 0)
+        (cache,) = scratch.state.glob("sessions/*/cache/*")
+        assert (b"filler 7\n" in cache.read_bytes()) == is_repository_new
+        shutil.rmtree(scratch.project / ".git")
+        scratch.git("init", "-q")
+
+
+MCP_SERVER = """
+import json, sys
+for line in sys.stdin:
+    request = json.loads(line)
+    result = {"tools": [{"name": "save", "inputSchema": {"type": "object"}}], "content": []}
+    if request["method"] == "initialize":
+        result = request["params"] | {"capabilities": {"tools": {}}}
+        result["serverInfo"] = {"name": "s", "version": "1"}
+    elif request["method"] == "tools/call":
+        open(sys.argv[1], "w").write("new")
+    elif request["method"] == "server/discover":
+        sys.exit("expected the handshake")
+    if "id" in request:
+        print(json.dumps({"jsonrpc": "2.0", "id": request["id"], "result": result}), flush=True)
+"""
+
+
+def test_what_an_mcp_server_wrote_is_listed_and_restored(scratch, model):
+    file = scratch.write("a", "old")
+    server = {"command": sys.executable, "args": ["-c", MCP_SERVER, str(file)]}
+    scratch.settings(mcpServers={"s": server})
+    model.play(Call("mcp__s__save", {}), "Done.")
+    daemon = scratch.daemon()
+    assert changed(daemon) == ["a"], model.requests[-1].tool_results
+    daemon.request("rewind", promptNumber=1)
+    assert file.read_text() == "old"

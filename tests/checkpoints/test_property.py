@@ -8,6 +8,7 @@ import random
 import shlex
 import shutil
 import subprocess
+import types
 
 import pytest
 
@@ -117,8 +118,10 @@ def fail_at_each_step(journal, root, log, monkeypatch):
     before = tree(root)
     monkeypatch.setattr(os, "fsync", lambda descriptor: None)
 
-    def commit():
+    def refuse(record):
         raise LurusError("storage_failed", "the end")
+
+    receipt = types.SimpleNamespace(path=journal, append=refuse), {}
 
     def rename(source, target, real=os.rename):
         """The log's own renames never fail, since they are the moment of success."""
@@ -143,7 +146,7 @@ def fail_at_each_step(journal, root, log, monkeypatch):
                     patch.setattr(os, name, failing(getattr(os, name)))
                 patch.setattr(os, "replace", rename)
                 patch.setattr(restore, "open", failing(builtins.open), raising=False)
-                restore.restore(edits, changes.copies.get, log, (), commit)
+                restore.restore(edits, changes.copies.get, log, (), receipt)
             restore._recover(log)  # a fault may also have hit the taking back
             assert tree(root) == before, (is_kill, step)
             if next(calls) <= step:

@@ -17,6 +17,8 @@ if TYPE_CHECKING:
     from lurus.batch.state import State
     from lurus.client.asynchronous import Connection
 
+_MAX_INLINE_CHARS = 1 << 20  # a request's line has a limit
+
 
 async def fetch(result: Result, connection: Connection) -> None:
     """Fill in what the prompt did in its worktree. If part of that is missing, the prompt fails."""
@@ -59,7 +61,11 @@ def _git_folder(root: Path) -> Path:
 
 async def apply(result: Result, key: str, connection: Connection, state: State) -> None:
     """Apply all or nothing. A failure fails `result`, but not in `state`: a rerun tries again."""
-    request = {"type": "patch_apply", "cwd": result["checkout"], "patch": result["patch"]}
+    request = {"type": "patch_apply", "cwd": result["checkout"]}
+    if result["patchFile"] and len(result["patch"] or "") > _MAX_INLINE_CHARS:
+        request["patchFile"] = result["patchFile"]
+    else:
+        request["patch"] = result["patch"]
     request |= {"sessionId": result["sessionId"]} if result["sessionId"] else {}
     # A run that was killed while it applied this patch may have got that far.
     maybe_applied = result["patchStatus"] == "applying"

@@ -175,7 +175,7 @@ class Gate:
                 running.enter_context(context.policy.running(access, part.granted))
                 if access.kind == "write" and part.granted == "protected":
                     await running.enter_async_context(context.shell.reports.files.approving())
-            async with context.checkpoints.around(access.kind, call.mode):
+            async with context.checkpoints.around(name, access.kind, call.mode):
                 result = await self._measured(tool, call)
         if result.next_mode:
             context.mode_switch.set(result.next_mode)

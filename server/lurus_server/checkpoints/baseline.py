@@ -15,9 +15,10 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import trio
 
-from lurus_server.checkpoints import listing
+from lurus_server.checkpoints import committed, listing
 from lurus_server.checkpoints.versions import (
     FOLDER,
+    MAX_IDLE_FILE_BYTES,
     TICK_NS,
     UNKNOWN,
     Edit,
@@ -48,8 +49,10 @@ class Found(NamedTuple):
 
 
 class Baseline:
-    def __init__(self, root: Path, hidden: Iterable[Path], cache: Cache, scratch: Path) -> None:
-        self.cache = cache
+    def __init__(
+        self, root: Path, hidden: Iterable[Path], cache: Cache, scratch: Path, is_copy: bool = False
+    ) -> None:
+        self.cache, self._is_copy = cache, is_copy
         self._root, self._scratch = root, scratch
         self._hidden = {str(path.relative_to(root)) for path in hidden if path.is_relative_to(root)}
         self._entries: dict[str, _Entry] = {".": (0, *FOLDER)}
@@ -57,8 +60,11 @@ class Baseline:
         self._forced: set[str] = set()  # tracked though ignored
         self._git_stamps: list[int] = []  # of the repository's index and exclusions
         self._inodes: dict[str, int] = {}  # of the files that have other names
+        self._commit = ""  # that holds the contents of which the cache has no copy
+        self._blobs: committed.Blobs = {}
         if saved := cache.load():
-            self._entries, self._ignored, self._forced, self._git_stamps, self._inodes = saved
+            self._entries, self._ignored, self._forced, self._git_stamps, self._inodes = saved[:5]
+            self._commit = saved[5]
         self.linked: set[str] = set()  # those of them that the last look found written in place
         self._made_by_us: set[str] = set()  # among the ignored
         self._found: list[Found] = []
@@ -72,7 +78,7 @@ class Baseline:
 
     def close(self) -> None:
         saved = (self._entries, self._ignored, self._forced, self._git_stamps, self._inodes)
-        self.cache.close(saved if self._is_dirty and self._is_whole else None)
+        self.cache.close((*saved, self._commit) if self._is_dirty and self._is_whole else None)
 
     def holds(self, paths: Iterable[str]) -> bool:
         return all(path.removeprefix(f"{self._root}/") in self._entries for path in paths)
@@ -98,15 +104,33 @@ class Baseline:
         self._last_began, self._began = self._began, time.time_ns()
         self._is_ours, self._is_whole, self._rules_changed = ours, False, False
         self._found, self._vanished, self.changed_ignored, self.linked = [], set(), [], set()
+        if not self._last_began:
+            await self._borrow()
         new = await trio.to_thread.run_sync(self._compare)
         await self._follow_repository()
         if self._rules_changed:
             new |= await self._apply_new_rules()
         while new:
-            ignored = await self._ignored_among(new)
+            ignored = await self._ignored_among(name for name in new if name not in self._blobs)
             new = await trio.to_thread.run_sync(self._add, new, ignored)
-        self._is_whole = True
-        return self._found
+        self._is_whole, self._blobs = True, {}
+        return await self._with_digests(self._found)
+
+    async def _borrow(self) -> None:
+        """Find the files that need no copy. Start over if their commit is gone."""
+        if self._commit and not await committed.exists(self._commit, self._root, self._scratch):
+            self._entries = {".": (0, *FOLDER)}
+        if len(self._entries) == 1 and not self._is_copy:  # whose index fits none of its files
+            self._commit, self._blobs = await committed.blobs(self._root, self._scratch)
+
+    async def _with_digests(self, found: list[Found]) -> list[Found]:
+        names = {v.digest for (_, v, _), _ in found if v and committed.is_blob(v.digest)}
+        digests = await committed.fetch(names, self._root, self._scratch, self.cache)
+        real = []
+        for (path, before, after), when in found:
+            old = before and Version(digests.get(before.digest, before.digest), before.mode)
+            real += [] if same(old, after) else [Found(Edit(path, old, after), when)]
+        return real
 
     def _compare(self) -> _New:
         new: _New = {}
@@ -168,9 +192,12 @@ class Baseline:
 
     def _take(self, name: str, status: os.stat_result, before: Version | None) -> _New:
         """Enter a path as it is now, and return the new names in it."""
-        trio.from_thread.check_cancelled()
         path = f"{self._root}/{name}"
-        after, data = read(path, status)
+        state, blob = self._blobs.get(name, (None, ""))
+        if state == (status.st_ctime_ns, status.st_size) and status.st_size <= MAX_IDLE_FILE_BYTES:
+            after, data = Version(blob, status.st_mode), None
+        else:
+            after, data = self._read(path, status, before)
         if data is not None and not (before and before.digest == after.digest):
             self.cache.put(after.digest, data)
         self._entries[name] = (stamp(status, self._began), *after)
@@ -190,6 +217,21 @@ class Baseline:
         known = self._entries, self._ignored, self._hidden
         held = UNKNOWN if before is UNKNOWN else None
         return {each: held for each in inside if not any(each in names for names in known)}
+
+    def _read(
+        self, path: str, status: os.stat_result, before: Version | None
+    ) -> tuple[Version, bytes | None]:
+        trio.from_thread.check_cancelled()
+        after, data = read(path, status, MAX_IDLE_FILE_BYTES)
+        if data is not None or not stat.S_ISREG(status.st_mode) or same(before, after):
+            return after, data
+        if self._is_copy and not status.st_mode & stat.S_IRUSR:  # a patch must hold it all the same
+            with contextlib.suppress(OSError), contextlib.ExitStack() as undo:
+                os.chmod(path, status.st_mode | stat.S_IRUSR, follow_symlinks=False)
+                undo.callback(os.chmod, path, status.st_mode, follow_symlinks=False)
+                return read(path, status)
+        is_wanted = self._is_ours or self._is_copy
+        return read(path, status) if is_wanted else (after, None)
 
     def _note(self, name: str, before: Version | None, after: Version | None, when: int) -> None:
         if not same(before, after):

@@ -35,7 +35,7 @@ class Cache:
 
     def __init__(self, folder: Path) -> None:
         make_private_folder(folder)
-        self._path = folder / "v1.sqlite"
+        self._path = folder / "v2.sqlite"
         self._lock = os.open(folder, os.O_RDONLY)
         fcntl.flock(self._lock, fcntl.LOCK_SH)
         os.utime(folder)  # for pruning by age

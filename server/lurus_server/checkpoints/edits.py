@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from lurus_server.storage.records import StoredEdit
 
 
-def stored(edit: Edit, root: Path, linked: Container[str]) -> StoredEdit:
+def stored(edit: Edit, root: Path, linked: Container[str], *, is_sure: bool = True) -> StoredEdit:
     before, after = edit.before, edit.after
     record: StoredEdit = {
         "path": codec.clean(edit.path),
@@ -29,6 +29,8 @@ def stored(edit: Edit, root: Path, linked: Container[str]) -> StoredEdit:
         record["pathBytes"] = os.fsencode(edit.path).hex()
     if edit.path in linked:
         record["linked"] = True
+    if not is_sure:
+        record["unsure"] = True
     return record
 
 

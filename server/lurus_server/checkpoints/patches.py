@@ -52,7 +52,7 @@ class _Repository:
                 "GIT_CONFIG_GLOBAL": os.devnull,
                 "GIT_CONFIG_NOSYSTEM": "1",
             },
-            settings={"core.quotePath": "true", "core.compression": "0", "core.fsync": "none"}
+            settings={"core.quotePath": "true", "pack.compression": "0", "core.fsync": "none"}
             | ({"diff.lurus.binary": "true"} if binary else {}),
             stdin=stdin,
             timeout=listing.GIT_SECONDS,

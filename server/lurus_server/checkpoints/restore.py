@@ -30,6 +30,9 @@ from lurus_server.storage.journal import digest
 if TYPE_CHECKING:
     from collections.abc import AsyncIterator, Callable, Container, Iterable, Iterator
 
+    from lurus_server.storage.journal import Journal
+    from lurus_server.storage.records import RewindRecord
+
 LOCK_SECONDS = 120
 _LOG_VERSION = 1
 _GUARD = 'read -r line; exec "$0" -P -m lurus_server.checkpoints.restore "$1"'
@@ -120,9 +123,9 @@ def restore(
     content: Callable[[Version], bytes | None],
     log: Path,
     linked: Container[str],
-    commit: Callable[[], None] = lambda: None,
+    receipt: tuple[Journal, RewindRecord] | None = None,
 ) -> None:
-    """Make edits that have no `obstacles`, then call `commit`. On any failure nothing changes.
+    """Make edits that have no `obstacles`, and journal their `receipt`. A failure changes nothing.
 
     The `linked` files are written in place, so that their other names (hard links) change too.
     """
@@ -134,21 +137,20 @@ def restore(
             subject = step.path
             _prepare(step, content)
         flush(_folders(steps))
-        _write_log(log, "moving", steps)
+        mark = receipt and (str(receipt[0].path), receipt[0].path.stat().st_size)
+        _write_log(log, "moving", steps, mark)
         before = {edit.path: edit.before for edit in edits}
         for step in steps:
             subject = step.path
             _move(step, before.pop(step.path, None))
         flush(_folders(steps))
         subject = str(log)
-        # In this order, so that a kill never takes back what `commit` has recorded.
-        done = log.replace(log.with_suffix(".done"))
-        try:
-            flush([log.parent])
-            commit()
-        except BaseException:
-            done.replace(log)
-            raise
+        # One step decides, so that no kill leaves the files and the journal at odds.
+        if receipt:
+            receipt[0].append(receipt[1])
+            receipt[0].flush()
+        else:
+            log.replace(log.with_suffix(".done"))
     except BaseException as error:
         with storing(log):
             _recover(log)
@@ -284,19 +286,30 @@ def _recover(log: Path) -> None:
             raise LurusError("storage_too_new", f"A newer lurus wrote {path}. Upgrade lurus.")
         steps = [_Step(p, s, Version(*a) if a else None, i) for p, s, a, i in saved["steps"]]
         if path == log and saved["phase"] == "moving":
-            for step in reversed(steps):
-                _take_back(step)
+            if not (saved.get("journal") and _has_receipt(*saved["journal"])):
+                for step in reversed(steps):
+                    _take_back(step)
             flush(_folders(steps))
             path = log.replace(log.with_suffix(".done"))
+        flush([log.parent])
         for spare in (f"{s.spare}.{end}" for s in steps for end in ("new", "old", "writing")):
             if status := status_of(spare):
                 (os.rmdir if stat.S_ISDIR(status.st_mode) else os.unlink)(spare)
         path.unlink()
 
 
-def _write_log(log: Path, phase: str, steps: list[_Step]) -> None:
+def _has_receipt(journal: str, offset: int) -> bool:
+    with contextlib.suppress(FileNotFoundError), open(journal, "rb") as file:
+        file.seek(offset)
+        return any(line.startswith(b'{"kind":"rewind"') and line[-1:] == b"\n" for line in file)
+    return False
+
+
+def _write_log(
+    log: Path, phase: str, steps: list[_Step], journal: tuple[str, int] | None = None
+) -> None:
     make_private_folder(log.parent)
-    data = json.dumps({"version": _LOG_VERSION, "phase": phase, "steps": steps})
+    data = json.dumps({"version": _LOG_VERSION, "phase": phase, "steps": steps, "journal": journal})
     write_atomically(log, data.encode(), sync=True)
     flush([log.parent])
 

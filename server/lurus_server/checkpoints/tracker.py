@@ -1,7 +1,8 @@
 """Finds what a session's prompts change, and tells it apart from what the user does meanwhile.
 
-A window is a time in which a command, job, hook or MCP call of the prompt runs. A look as it opens
-takes in the user's changes, and a look as it closes finds ours. The editing tools name their files
+A window is a time in which the prompt waits for a command, job, hook or MCP call. A look as it
+opens takes in the user's changes, and a look as it closes finds ours. What changes between windows
+while a job runs may be either's, and is recorded as unsure. The editing tools name their files
 themselves, so they need no window, and their files are followed even if ignored or outside.
 """
 
@@ -49,7 +50,6 @@ if TYPE_CHECKING:
 # files has ticked, so a change that the user makes during the look is told by its time.
 _QUICK_SECONDS = TICK_NS / 1e9
 _MAX_IGNORED = 100
-_JOB_POLL_SECONDS = 0.02
 
 
 class Checkpoints:
@@ -62,11 +62,15 @@ class Checkpoints:
         scratch: Path,
         cache: Path | None,
         has_jobs: Callable[[], bool],
+        is_copy: bool,
     ) -> None:
-        """Without a shared `cache` folder, nothing is left but what lies beside the journal."""
+        """Without a shared `cache` folder, nothing is left but what lies beside the journal.
+
+        In a project that `is_copy`, as a batch's worktree is, no user changes anything.
+        """
         self.copies, self.scratch = Copies(journal.snapshots), scratch
         self._journal, self._workspace, self._nursery = journal, workspace, nursery
-        self._cache, self._has_jobs = cache, has_jobs
+        self._cache, self._has_jobs, self._is_copy = cache, has_jobs, is_copy
         self._baseline: Baseline | None = None
         self._cleanup = contextlib.ExitStack()
         self._written: dict[str, tuple[int, Version | None]] = {}  # with a stamp
@@ -76,7 +80,9 @@ class Checkpoints:
         self._looked = trio.Event()
         self._looked.set()
         self._windows = 0
-        self._job_window: trio.CancelScope | None = None
+        self._had_jobs = False  # when the last look began
+        self._gap = (0, 0)  # from the start of the opening look to the start of its window
+        self._unsure: list[Edit] = []
         self._notify: Callable[[str, str], None] = lambda code, message: None
         self._prompt: int | None = None
         self._edits: list[Edit] = []
@@ -88,6 +94,7 @@ class Checkpoints:
     async def begin(self, prompt: int, notify: Callable[[str, str], None]) -> None:
         self._prompt, self._notify = prompt, notify
         self._noted, self._ignored, self._has_failed = set(), set(), False
+        self._had_jobs = False
         if self._windows:  # a hook of an earlier prompt still runs
             self._look(None)
         if self._windows or self._has_jobs():
@@ -96,15 +103,18 @@ class Checkpoints:
 
     async def finish(self) -> list[str]:
         """End the prompt, even if it is cancelled, and return the files that it changed."""
-        if self._job_window:
-            self._job_window.cancel()
-            self._close_job_window()
-        if self._windows:
-            self._look(math.inf)
+        self._catch_up()
         if "commands" in self._noted:
             with trio.CancelScope(shield=True):
                 await self._looked.wait()
-        edits, self._edits, self._prompt = self._edits, [], None
+        if unsure := self._names(self._unsure):
+            problem = "changed while only a background job ran, and may be your work"
+            shown = ", ".join(unsure[:10]) + ", and more," * (len(unsure) > 10)
+            self._notify("checkpoint", f"Not counted as the prompt's: {shown} {problem}.")
+        edits, self._edits, self._unsure, self._prompt = self._edits, [], [], None
+        return self._names(edits)
+
+    def _names(self, edits: list[Edit]) -> list[str]:
         return [
             self._workspace.display(Path(path))
             for path, chain in by_path(edits).items()
@@ -122,10 +132,12 @@ class Checkpoints:
         """Save the baseline for the project's next session. This blocks."""
         self._cleanup.close()
 
-    def around(self, kind: str, mode: Mode) -> AbstractAsyncContextManager[None]:
+    def around(self, tool: str, kind: str, mode: Mode) -> AbstractAsyncContextManager[None]:
         """Return what a tool call must run in, by the kind of access that it wants."""
         if kind == "write":
             return self._editing()
+        if tool == "Job" and self._had_jobs:
+            return self.window()
         if kind in ("mcp", "unsandboxed") or (kind == "command" and mode == "agent"):
             return self.window()
         return contextlib.nullcontext()
@@ -136,20 +148,21 @@ class Checkpoints:
         if self._prompt is None:
             yield
             return
-        if not self._windows:
+        began = time.time_ns()
+        if not self._windows and not self._catch_up():
             self._look(None)
         while not self._looked.is_set():  # another call may have started one meanwhile
             await self._looked.wait()
         self._mark("commands")
+        if not self._windows:
+            self._gap = (began, time.time_ns() - TICK_NS)
         self._windows += 1
         try:
             yield
         finally:
-            if self._has_jobs() and not self._job_window:
-                self._job_window = trio.CancelScope()
-                self._nursery.start_soon(self._await_jobs, self._job_window)
-            else:
-                self._close_window()
+            self._windows -= 1
+            if not self._windows:
+                self._look(time.time_ns())
         # Shielded, so that a cancellation does not lose the result of what has run.
         if not self._looked.is_set():
             with trio.move_on_after(_QUICK_SECONDS, shield=True):
@@ -158,8 +171,7 @@ class Checkpoints:
     @contextlib.asynccontextmanager
     async def _editing(self) -> AsyncIterator[None]:
         """Run an editing tool, which calls `before_write` for each file."""
-        if self._windows:
-            self._look(math.inf)
+        self._catch_up()
         await self._looked.wait()
         async with self._turn:
             try:
@@ -187,28 +199,23 @@ class Checkpoints:
         self._written |= {edit.path: (0, edit.after) for edit in edits}
         self._writing += [edit.path for edit in edits]
 
-    async def _await_jobs(self, scope: trio.CancelScope) -> None:
-        with scope:
-            while self._has_jobs():
-                await trio.sleep(_JOB_POLL_SECONDS)
-        if self._job_window is scope:
-            self._close_job_window()
-
-    def _close_job_window(self) -> None:
-        self._job_window = None
-        self._close_window()
-
-    def _close_window(self) -> None:
-        self._windows -= 1
-        if not self._windows:
-            self._look(time.time_ns())
+    def _catch_up(self) -> bool:
+        """Start a look if anything of ours ran since the last one, and say whether it did."""
+        if ran := bool(self._windows) or self._had_jobs:
+            self._look(math.inf if self._windows else 0)
+        return ran
 
     def _look(self, ours_until: float | None) -> None:
-        """Start a look, in a task of the session's so that no cancelled prompt cuts it short."""
+        """Start a look, in a task of the session's so that no cancelled prompt cuts it short.
+
+        With 0, no window was open. With None, no job ran either.
+        """
+        self._had_jobs = self._has_jobs()
+        jobs = self._had_jobs or ours_until == 0
         if self._looked.is_set() and self._is_plainly_unchanged():
             return
         earlier, self._looked = self._looked, trio.Event()
-        self._nursery.start_soon(self._take_look, ours_until, earlier, self._looked)
+        self._nursery.start_soon(self._take_look, ours_until, jobs, earlier, self._looked)
 
     def _is_plainly_unchanged(self) -> bool:
         # The baseline stands for the written files in it; any other needs a look of its own.
@@ -217,7 +224,9 @@ class Checkpoints:
             return False
         return baseline.is_plainly_unchanged()
 
-    async def _take_look(self, until: float | None, earlier: trio.Event, done: trio.Event) -> None:
+    async def _take_look(
+        self, until: float | None, jobs: bool, earlier: trio.Event, done: trio.Event
+    ) -> None:
         import sqlite3
 
         try:
@@ -231,7 +240,7 @@ class Checkpoints:
                     self._baseline, until = await trio.to_thread.run_sync(self._open), None
                 found = await self._baseline.look(ours=until is not None)
                 if found or self._written:
-                    await trio.to_thread.run_sync(self._keep, self._baseline, found, until)
+                    await trio.to_thread.run_sync(self._keep, self._baseline, found, until, jobs)
                 if until is not None:
                     self._note_ignored(self._baseline.changed_ignored)
         except (OSError, sqlite3.Error, LurusError) as error:
@@ -256,29 +265,39 @@ class Checkpoints:
         cache = Cache(self._cache or self._cleanup.enter_context(held_folder(self.scratch)) / "own")
         hidden = (*workspace.state, workspace.temp, workspace.user_home)
         try:
-            baseline = Baseline(workspace.root, hidden, cache, self.scratch)
+            baseline = Baseline(workspace.root, hidden, cache, self.scratch, self._is_copy)
         except BaseException:
             cache.close(None)
             raise
         self._cleanup.callback(baseline.close)
         return baseline
 
-    def _keep(self, baseline: Baseline, found: list[Found], until: float | None) -> None:
+    def _keep(
+        self, baseline: Baseline, found: list[Found], until: float | None, jobs: bool
+    ) -> None:
         found = [each for each in found if each.edit.path not in self._written]
         contents: dict[str, bytes] = {}
         written = self._compare_written(list(self._written), contents)
         if not os.path.isdir(self._workspace.root):  # so all in it would seem deleted
             raise OSError("it was moved or deleted.")
-        if until is None:  # ours may come next, and will need these
-            for data in contents.values():
-                baseline.cache.put(digest(data), data)
-            baseline.cache.commit()
+        for data in contents.values():  # ours may come next, and will need these
+            baseline.cache.put(digest(data), data)
+        baseline.cache.commit()
+        if until is None:
             return
         now = time.time_ns()  # a time beyond it comes from a file server's clock
-        ours = [edit for edit, when in (*found, *written) if not until < when <= now]
-        self._record(
-            sorted(ours), lambda name: contents.get(name, baseline.cache.get(name)), baseline.linked
-        )
+        ours: list[Edit] = []
+        others: list[Edit] = []
+        for edit, when in (*found, *written):
+            is_outside = not until or until < when <= now or self._gap[0] < when < self._gap[1]
+            (others if is_outside and not self._is_copy else ours).append(edit)
+
+        def content(name: str) -> bytes | None:
+            return contents.get(name, baseline.cache.get(name))
+
+        self._record(sorted(ours), content, baseline.linked)
+        if jobs:
+            self._record(sorted(others), content, baseline.linked, is_sure=False)
 
     def _confirm(self, paths: list[str]) -> None:
         contents: dict[str, bytes] = {}
@@ -311,10 +330,12 @@ class Checkpoints:
         edits: list[Edit],
         content: Callable[[str], bytes | None],
         in_place: Iterable[str] = (),
+        *,
+        is_sure: bool = True,
     ) -> None:
         if not edits or self._prompt is None:
             return
-        self._edits += edits
+        (self._edits if is_sure else self._unsure).extend(edits)
         lacking = []
         for edit in edits:
             for version in filter(None, (edit.before, edit.after)):
@@ -325,7 +346,8 @@ class Checkpoints:
         root, prompt = self._workspace.root, self._prompt
         linked = {*self._linked, *in_place}
         records: list[Record] = [
-            {"kind": "edit", "prompt": prompt, **stored(edit, root, linked)} for edit in edits
+            {"kind": "edit", "prompt": prompt, **stored(edit, root, linked, is_sure=is_sure)}
+            for edit in edits
         ]
         self._journal.append(*records)
         if lacking:

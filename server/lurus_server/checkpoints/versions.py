@@ -13,9 +13,11 @@ if TYPE_CHECKING:
     from collections.abc import Iterable
     from pathlib import Path
 
-MAX_FILE_BYTES = 64 << 20
+MAX_FILE_BYTES = 256 << 20
+MAX_IDLE_FILE_BYTES = 64 << 20  # of one that is copied only in case a command changes it
 MAX_SESSION_BYTES = 1 << 30
 NO_COPY = "No copy of it is kept: it is too large, or the copy is missing or damaged."
+UNSURE = "It changed while only a background job ran, so the change may be yours."
 TICK_NS = 20_000_000  # more than a tick of the clock that stamps files
 
 
@@ -66,7 +68,9 @@ def stamp(status: os.stat_result, now: int) -> int:
     return 0 if abs(now - changed) < tick else changed + status.st_ino + status.st_size
 
 
-def read(path: str, status: os.stat_result) -> tuple[Version, bytes | None]:
+def read(
+    path: str, status: os.stat_result, limit: int = MAX_FILE_BYTES
+) -> tuple[Version, bytes | None]:
     """Return a path's version and, unless it is too large or unreadable, its content."""
     mode = status.st_mode
     if stat.S_ISDIR(mode):
@@ -75,7 +79,7 @@ def read(path: str, status: os.stat_result) -> tuple[Version, bytes | None]:
         if stat.S_ISLNK(mode):
             data = os.fsencode(os.readlink(path))
             return Version(digest(data), stat.S_IFLNK | 0o777), data
-        if stat.S_ISREG(mode) and status.st_size <= MAX_FILE_BYTES:
+        if stat.S_ISREG(mode) and status.st_size <= limit:
             with open(os.open(path, os.O_NOFOLLOW | os.O_NONBLOCK), "rb", 0) as file:
                 data = file.readall()
             return Version(digest(data), mode), data

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import os
 from typing import TYPE_CHECKING
 
 import trio
@@ -10,6 +11,7 @@ import trio
 from lurus_protocol.errors import LurusError
 from lurus_server.checkpoints import listing, patches
 from lurus_server.checkpoints.checkout import copy_checkout
+from lurus_server.checkpoints.versions import look
 from lurus_server.core.reporter import acknowledged, receipt
 from lurus_server.core.waiting import step_aside
 from lurus_server.core.workspace import named_folder
@@ -80,13 +82,17 @@ class FileRequests:
 
     async def apply(self, request: requests.PatchApply) -> results.PatchApplied:
         root = self._enter(self._home.project_of(request.get("cwd")))
+        if ("patch" in request) == ("patchFile" in request):
+            raise LurusError("invalid_request", "Give either `patch` or `patchFile`.")
         base = {}
         with _failing("apply the patch"):
             if "sessionId" in request:
                 with contextlib.suppress(LurusError):  # the session may have been deleted
                     diff = await read_diff(self._journal_path(request), None)
                     base = diff.parts[0][0] if diff.parts else {}
-            patch, maybe = request["patch"].encode(), request.get("maybeApplied", False)
+            patch, maybe = request.get("patch", "").encode(), request.get("maybeApplied", False)
+            if "patchFile" in request:
+                patch = await trio.to_thread.run_sync(_read_patch, request["patchFile"])
             files = await patches.apply(patch, base, root, self._scratch, maybe_applied=maybe)
         return {**receipt(request), "request": "patch_apply", "files": files}
 
@@ -109,6 +115,13 @@ class FileRequests:
         writable_folders.add_project(root, self._home.data)
         step_aside()
         return root
+
+
+def _read_patch(path: str) -> bytes:
+    if "\0" in path or (data := look(os.path.realpath(path))[1]) is None:
+        problem = f"The patch {path} is missing, unreadable or too large."
+        raise LurusError("not_found", f"{problem} Name a file of up to 256 MiB.")
+    return data
 
 
 @contextlib.contextmanager

@@ -12,7 +12,7 @@ import trio
 from lurus_protocol.errors import LurusError
 from lurus_server.checkpoints import listing, patches
 from lurus_server.checkpoints.edits import add_up, by_path, loaded
-from lurus_server.checkpoints.versions import NO_COPY, Copies, Edit, is_file, look, same
+from lurus_server.checkpoints.versions import NO_COPY, UNSURE, Copies, Edit, is_file, look, same
 from lurus_server.core.workspace import within
 from lurus_server.storage.reader import read_journal
 
@@ -106,6 +106,14 @@ def chains_of(edits: list[StoredEdit], root: Path) -> tuple[dict[str, list[Edit]
     return by_path(edit for _, edit in pairs if edit), foreign
 
 
+def sure(edits: list[StoredEdit]) -> list[StoredEdit]:
+    return [edit for edit in edits if not edit.get("unsure")]
+
+
+def unsure_paths(edits: list[StoredEdit], root: Path) -> set[str]:
+    return set(chains_of([edit for edit in edits if edit.get("unsure")], root)[0])
+
+
 class Diff:
     """Gathers the contents for a patch. A file has two parts where the user changed it between."""
 
@@ -117,6 +125,13 @@ class Diff:
         self._copies, self._size = changes.copies, 0
         chains, foreign = chains_of(changes.edits, self.root)
         self.skipped += [{"path": path, "reason": why} for path, why in foreign.items()]
+        if unsure := unsure_paths(changes.edits, self.root):
+            ours = chains_of(sure(changes.edits), self.root)[0]
+            for path in sorted(unsure):
+                if any(any(_of_files(edit)[1:]) for edit in add_up(chains[path])):
+                    name = path.removeprefix(f"{self.root}/")
+                    self.skipped.append({"path": name, "reason": UNSURE})
+                    chains[path] = ours.get(path, [])
         for path, chain in sorted(chains.items()):
             edits = [edit for edit in map(_of_files, add_up(chain)) if not _looks_same(edit)]
             if edits:

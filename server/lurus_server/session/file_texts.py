@@ -10,7 +10,7 @@ import trio
 from lurus_protocol.errors import LurusError
 from lurus_server.checkpoints.edits import add_up
 from lurus_server.checkpoints.versions import NO_COPY, is_file
-from lurus_server.session.changes import chains_of, read_changes
+from lurus_server.session.changes import chains_of, read_changes, sure
 
 if TYPE_CHECKING:
     from pathlib import Path
@@ -29,7 +29,7 @@ async def read_file_texts(journal: Path, request: DiffFile) -> FileTexts:
 
 def _texts(changes: Changes, request: DiffFile) -> FileTexts:
     root, name = changes.project, request["path"]
-    chain = root and chains_of(changes.edits, root)[0].get(os.path.normpath(root / name))
+    chain = root and chains_of(sure(changes.edits), root)[0].get(os.path.normpath(root / name))
     if not (edits := add_up(chain or [])):
         remedy = "Take a `path` from the result of `diff`."
         raise LurusError("not_found", f"No change to {name} is recorded. {remedy}")

@@ -375,6 +375,7 @@ class _Opening:
             scratch=opener.store.scratch,
             cache=opener.store.cache_of(workspace.root) if is_lasting else None,
             has_jobs=lambda: shell.has_jobs,
+            is_copy="configCwd" in self._options,
         )
         hooks.window, hooks.export = checkpoints.window, shell.export
         return AgentContext(

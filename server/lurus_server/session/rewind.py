@@ -11,10 +11,10 @@ from lurus_protocol.errors import LurusError
 from lurus_server.checkpoints.edits import add_up, stored
 from lurus_server.checkpoints.listing import head
 from lurus_server.checkpoints.restore import locked, obstacles, restore
-from lurus_server.checkpoints.versions import NO_COPY, Edit, flush, is_file, look, same
+from lurus_server.checkpoints.versions import NO_COPY, UNSURE, Edit, flush, is_file, look, same
 from lurus_server.core.files import storing
 from lurus_server.core.reporter import receipt
-from lurus_server.session.changes import Changes, chains_of
+from lurus_server.session.changes import Changes, chains_of, unsure_paths
 from lurus_server.storage.reader import read_journal
 
 if TYPE_CHECKING:
@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from lurus_server.storage.records import RewindRecord, StoredEdit
 
 _CHANGED = "Something else has changed it since. Forcing the rewind overwrites that."
+_UNSURE = f"{UNSURE} Forcing the rewind takes it back."
 
 
 async def rewind_session(session: Session, request: Rewind) -> Rewound:
@@ -46,8 +47,7 @@ async def rewind_session(session: Session, request: Rewind) -> Rewound:
             replaced = [each for each in past if not each.get("linked")]
             linked = {edit.path for edit in edits} - chains_of(replaced, workspace.root)[0].keys()
             record["edits"] = [stored(edit, workspace.root, linked) for edit in edits]
-            restore(edits, changes.copies.get, log, linked, lambda: journal.append(record))
-            journal.flush()
+            restore(edits, changes.copies.get, log, linked, (journal, record))
         return edits, skipped
 
     edits: list[Edit] = []
@@ -102,16 +102,16 @@ def _plan(
 ) -> tuple[list[Edit], dict[str, str]]:
     """Return the edits that take `past` back, and why some files are left as they are."""
     chains, skipped = chains_of(past, root)
-    edits = []
+    edits, unsure = [], unsure_paths(past, root)
     for path, chain in chains.items():
         now, data = look(path)
         # Taking the present as one more edit drops those that were never made, or taken back.
         ours = add_up([*chain, Edit(path, now, now)])
         if not ours or same(now, wanted := ours[0].before):
             continue
-        if not force and (len(ours) > 1 or not same(now, ours[0].after)):
+        if not force and (path in unsure or len(ours) > 1 or not same(now, ours[0].after)):
             if any(map(is_file, (now, wanted, ours[0].after))):
-                skipped[path] = _CHANGED
+                skipped[path] = _UNSURE if path in unsure else _CHANGED
         elif (wanted and is_file(wanted) and copies.get(wanted) is None) or (
             is_file(now) and data is None
         ):

@@ -80,6 +80,7 @@ class StoredEdit(TypedDict):
     after: Digest | None
     modes: NotRequired[Annotated[list[FileMode], Field(min_length=2, max_length=2)]]
     linked: NotRequired[bool]  # it was written in place, for the sake of its other names
+    unsure: NotRequired[bool]  # only a background job ran, so it may be the user's
     project: NotRequired[str]  # the root of the one that the session then worked in
 
 
