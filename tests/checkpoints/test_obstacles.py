@@ -111,6 +111,22 @@ def test_a_rewind_killed_after_its_last_rename_stands_and_can_be_undone(scratch,
     assert (resumed.request("rewind", undo=True)["restored"], file.read_text()) == (["a"], "mine")
 
 
+def test_a_patch_of_the_models_that_a_kill_left_half_made_is_rewound(scratch, model):
+    scratch.write("a", "old\n")
+    patch = (
+        "*** Begin Patch\n*** Update File: a\n@@\n-old\n+new\n*** Add File: z\n+1\n*** End Patch"
+    )
+    model.play(Call("apply_patch", {"input": patch}))
+    env = scratch.environment({"END": "/z", "LURUS_MODEL": "openai-chat/gpt-5"})
+    command = [sys.executable, "-c", SPY, "chat", "--pipe", "--trust", "--approvals=sandboxed"]
+    prompt = b'{"type":"prompt","id":"p","text":"Go."}\n'
+    subprocess.run(command, cwd=scratch.project, env=env, input=prompt, capture_output=True)
+    assert (scratch.project / "a").read_text() == "new\n"
+    id_ = next(scratch.state.glob("sessions/*/*.jsonl")).stem
+    assert scratch.run("sessions", "rewind", id_, 1, "--trust").returncode == 0
+    assert ((scratch.project / "a").read_text(), "z" in tree(scratch.project)) == ("old\n", False)
+
+
 def test_a_patch_has_large_and_unreadable_files(scratch, model):
     scratch.git("commit", "-q", "--allow-empty", "-m", "first")
     command = "truncate -s 65M big; seq 200000 > long; echo x > locked; chmod 0 locked"

@@ -797,7 +797,9 @@ export interface PatchApply {
   type: "patch_apply";
   id: string;
   cwd?: string;
-  patch: string;
+  patch?: string;
+  /** In place of `patch`, the absolute path of one that is too long for a line. */
+  patchFile?: string;
   /** The session whose `diff` it is, which holds the base for a three-way merge. */
   sessionId?: string;
   /** An earlier request may have applied it. */
