@@ -69,7 +69,8 @@ async def blobs(root: Path, scratch: Path) -> tuple[str, Blobs]:
         found: Blobs = {}
         others, settled = set(listing.names(staged)), index.st_mtime_ns - TICK_NS
         for row, name in zip(rows, sizes.decode().splitlines(), strict=False):
-            blob, path, changed, size = *row[:2], int(row[2]) * 10**9 + int(row[3]), int(row[4])
+            blob, path, seconds, nanoseconds, length = row
+            changed, size = int(seconds) * 10**9 + int(nanoseconds), int(length)
             # Converted line endings show in the size.
             if name == f"{blob} blob {size}" and changed < settled and path not in others:
                 found[path] = (changed, size), name
@@ -98,7 +99,8 @@ async def fetch(names: Iterable[str], root: Path, scratch: Path, cache: Cache) -
 
     waiting = list(digests)
     while waiting:
-        asked, size = [], 0
+        asked: list[str] = []
+        size = 0
         while waiting and size < MAX_IDLE_FILE_BYTES and len(asked) < _BLOBS_AT_ONCE:
             blob, _, length = waiting.pop().split()
             asked.append(f"{blob}\n")
