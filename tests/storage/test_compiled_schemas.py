@@ -1,13 +1,16 @@
 """The compiled schemas, with nothing but pydantic-core. CI runs this on its newest release too."""
 
 import json
+import runpy
 from pathlib import Path
 
 import pytest
-from pydantic_core import SchemaValidator, ValidationError
 
 ROOT = Path(__file__).parents[2]
 COMPILED = ROOT / "server/lurus_server/core/compiled"
+# By its path, since CI's run has no lurus installed.
+LOADED = runpy.run_path(str(COMPILED.with_name("validation.py")))
+SchemaValidator, ValidationError = LOADED["SchemaValidator"], LOADED["ValidationError"]
 RELEASED = Path(__file__).with_name("released")
 FILES = {
     "user_settings": "state/settings.json",

@@ -9,12 +9,11 @@ from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 import orjson
 import trio
-from pydantic_core import ValidationError
 
 from lurus_protocol import codec
 from lurus_protocol.errors import LurusError
 from lurus_server.core.files import make_private_folder, storing, write_atomically
-from lurus_server.core.validation import explain, validator
+from lurus_server.core.validation import ValidationError, explain, validator
 from lurus_server.core.waiting import lock
 from lurus_server.core.workspace import real
 

@@ -4,98 +4,29 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Callable
-from typing import Any, Literal, NotRequired
+from typing import TYPE_CHECKING, Any
 
-from typing_extensions import TypedDict
+if TYPE_CHECKING:
+    from lurus_server.core.messages import AssistantBlock as AssistantBlock
+    from lurus_server.core.messages import AssistantMessage as AssistantMessage
+    from lurus_server.core.messages import FileEdit as FileEdit
+    from lurus_server.core.messages import ImageBlock as ImageBlock
+    from lurus_server.core.messages import Message as Message
+    from lurus_server.core.messages import ShownEdit as ShownEdit
+    from lurus_server.core.messages import TextBlock as TextBlock
+    from lurus_server.core.messages import ThinkingBlock as ThinkingBlock
+    from lurus_server.core.messages import ToolCallBlock as ToolCallBlock
+    from lurus_server.core.messages import ToolMessage as ToolMessage
+    from lurus_server.core.messages import ToolResultBlock as ToolResultBlock
+    from lurus_server.core.messages import ToolSpec as ToolSpec
+    from lurus_server.core.messages import UserBlock as UserBlock
+    from lurus_server.core.messages import UserMessage as UserMessage
 
 from lurus_protocol import codec
 
 Json = dict[str, Any]
 
 MCP_CALL = "McpCall"
-
-
-class TextBlock(TypedDict):
-    type: Literal["text"]
-    text: str
-    # `opaque` is a provider's own data, echoed unchanged within an epoch and dropped after it.
-    opaque: NotRequired[Json]
-
-
-class ImageBlock(TypedDict):
-    type: Literal["image"]
-    mediaType: str
-    data: str  # base64
-
-
-class ThinkingBlock(TypedDict):
-    type: Literal["thinking"]
-    text: str
-    opaque: NotRequired[Json]
-
-
-class ToolCallBlock(TypedDict):
-    type: Literal["tool_call"]
-    id: str
-    name: str
-    input: Json
-    malformed: NotRequired[str]  # why the arguments were no JSON object; `input` is then empty
-    opaque: NotRequired[Json]
-
-
-class ToolResultBlock(TypedDict):
-    type: Literal["tool_result"]
-    id: str
-    status: Literal["success", "error", "denied", "cancelled"]
-    text: str
-    images: NotRequired[list[ImageBlock]]
-    # For clients; no model is sent these.
-    durationMs: NotRequired[int]
-    exitCode: NotRequired[int]
-
-
-UserBlock = TextBlock | ImageBlock
-AssistantBlock = TextBlock | ThinkingBlock | ToolCallBlock
-
-
-class UserMessage(TypedDict):
-    role: Literal["user"]
-    content: list[UserBlock]
-
-
-class AssistantMessage(TypedDict):
-    role: Literal["assistant"]
-    content: list[AssistantBlock]
-
-
-class ToolMessage(TypedDict):
-    """One result. An assistant message is followed by one for each of its calls, in any order."""
-
-    role: Literal["tool"]
-    result: ToolResultBlock
-
-
-# User messages may follow each other, and may follow a tool message.
-Message = UserMessage | AssistantMessage | ToolMessage
-
-
-class FileEdit(TypedDict):
-    path: str
-    diff: str
-
-
-class ShownEdit(TypedDict):
-    """What clients are shown of a changed file. The model never sees it."""
-
-    path: str
-    diff: str
-    edits: NotRequired[list[FileEdit]]  # if there are several; `diff` is then all of theirs
-
-
-class ToolSpec(TypedDict):
-    name: str
-    description: str
-    parameters: Json  # JSON Schema
 
 
 class Epoch:

@@ -5,14 +5,36 @@ Importing pydantic and building the same validators at start would add about 60 
 
 from __future__ import annotations
 
+import importlib.util
+import sys
 from functools import cache
+from importlib.machinery import PathFinder
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import orjson
-from pydantic_core import SchemaValidator, ValidationError
 
 COMPILED = Path(__file__).with_name("compiled")
 _SHOWN_PROBLEMS = 5
+
+
+def _load_extension() -> Any:
+    """Load pydantic-core's compiled module without its package, whose type hints take 9 ms."""
+    name = "pydantic_core._pydantic_core"
+    if name not in sys.modules:
+        package: Any = importlib.util.find_spec("pydantic_core")
+        spec: Any = PathFinder.find_spec(name, package.submodule_search_locations)
+        sys.modules[name] = importlib.util.module_from_spec(spec)
+        spec.loader.exec_module(sys.modules[name])
+    return sys.modules[name]
+
+
+if TYPE_CHECKING:
+    from pydantic_core import SchemaValidator as SchemaValidator
+    from pydantic_core import ValidationError as ValidationError
+else:
+    SchemaValidator = _load_extension().SchemaValidator
+    ValidationError = _load_extension().ValidationError
 
 
 @cache

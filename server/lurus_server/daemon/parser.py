@@ -6,12 +6,10 @@ from array import array
 from bisect import bisect_left
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from pydantic_core import ValidationError
-
 from lurus_protocol import codec
 from lurus_protocol.errors import LurusError
 from lurus_server.core.text import one_line
-from lurus_server.core.validation import explain, validator
+from lurus_server.core.validation import ValidationError, explain, validator
 
 if TYPE_CHECKING:
     from lurus_protocol.common import Failure

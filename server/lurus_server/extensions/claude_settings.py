@@ -4,12 +4,10 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
-from pydantic_core import ValidationError
-
 from lurus_protocol import codec
 from lurus_protocol.errors import LurusError
 from lurus_server.core.text import one_line
-from lurus_server.core.validation import explain, validator
+from lurus_server.core.validation import ValidationError, explain, validator
 
 if TYPE_CHECKING:
     from collections.abc import Sequence

@@ -8,13 +8,12 @@ from codecs import BOM_UTF8
 from typing import TYPE_CHECKING, BinaryIO, TypeVar
 
 import trio
-from pydantic_core import ValidationError
 
 from lurus_protocol import codec
 from lurus_protocol.errors import LurusError
 from lurus_server.core.conversation import calls_of
 from lurus_server.core.files import storing
-from lurus_server.core.validation import explain, validator
+from lurus_server.core.validation import ValidationError, explain, validator
 from lurus_server.core.waiting import step_aside
 from lurus_server.storage.journal import JOURNAL_VERSION
 

@@ -12,13 +12,7 @@ from typing_extensions import TypedDict
 from lurus_protocol.common import Json, Permissions, Settings
 from lurus_protocol.events import AttachmentEntry, Outcome, Todo
 from lurus_protocol.requests import RunOptions
-from lurus_server.core.conversation import (
-    Message,
-    ShownEdit,
-    ToolCallBlock,
-    ToolResultBlock,
-    ToolSpec,
-)
+from lurus_server.core.messages import Message, ShownEdit, ToolCallBlock, ToolResultBlock, ToolSpec
 
 
 class Header(TypedDict):

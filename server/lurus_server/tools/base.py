@@ -6,10 +6,8 @@ from abc import ABC, abstractmethod
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from pydantic_core import SchemaValidator, ValidationError
-
 from lurus_server.core.errors import ToolError
-from lurus_server.core.validation import explain
+from lurus_server.core.validation import SchemaValidator, ValidationError, explain
 from lurus_server.core.workspace import MAX_PATH_CHARS
 from lurus_server.tools.arguments import named_arguments
 

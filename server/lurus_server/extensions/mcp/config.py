@@ -6,9 +6,7 @@ import os
 import re
 from typing import TYPE_CHECKING, Any
 
-from pydantic_core import ValidationError
-
-from lurus_server.core.validation import explain, validator
+from lurus_server.core.validation import ValidationError, explain, validator
 from lurus_server.secrets.values import header_values
 
 if TYPE_CHECKING:

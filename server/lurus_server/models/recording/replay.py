@@ -14,7 +14,8 @@ from lurus_protocol import codec
 from lurus_protocol.common import Count, ErrorCode, Usage
 from lurus_protocol.errors import LurusError, no_usage
 from lurus_server.core.call_ids import mend_call_ids
-from lurus_server.core.conversation import AssistantBlock, calls_of, map_text
+from lurus_server.core.conversation import calls_of, map_text
+from lurus_server.core.messages import AssistantBlock
 from lurus_server.core.validation import explain
 from lurus_server.core.workspace import real
 from lurus_server.models.base import ModelError, Reply, Stop
