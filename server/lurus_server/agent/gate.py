@@ -10,7 +10,6 @@ import trio
 from lurus_protocol import codec
 from lurus_protocol.errors import LurusError
 from lurus_server.agent import tracing
-from lurus_server.agent.grants import CallGrants
 from lurus_server.agent.history import UNKNOWN_OUTCOME
 from lurus_server.agent.permission import Denied, Permission
 from lurus_server.core.conversation import unwrapped
@@ -26,6 +25,7 @@ if TYPE_CHECKING:
 
     from lurus_protocol.events import ToolStatus
     from lurus_server.agent.context import AgentContext
+    from lurus_server.agent.grants import CallGrants
     from lurus_server.config.formats import HookEvent
     from lurus_server.core.conversation import (
         FileEdit,
@@ -130,6 +130,8 @@ class Gate:
             )
 
     def grants(self, tool: Tool, name: str, input_: Json, call_id: str | None) -> CallGrants:
+        from lurus_server.agent.grants import CallGrants  # a plain prompt makes no call
+
         return CallGrants(self._context, self._permission, tool, name, input_, call_id)
 
     def check_stop(self) -> None:

@@ -44,7 +44,8 @@ MAX_REMINDERS = 2
 @functools.cache
 def is_modest(name: str) -> bool:
     """Say whether the name gives such a size, as `llama3.2:3b` does. `30b-a3b` has thirty."""
-    sizes = re.findall(r"(?<![a-z\d.])(\d+(?:\.\d+)?)b(?![a-z\d])", name.lower().rpartition("/")[2])
+    name = name.lower().rpartition("/")[2]
+    sizes = re.findall(r"(?<![a-z\d.])(\d+(?:\.\d+)?)b(?![a-z\d])", name) if "b" in name else []
     return bool(sizes) and max(map(float, sizes)) < 4
 
 

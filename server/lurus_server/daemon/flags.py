@@ -17,7 +17,12 @@ if TYPE_CHECKING:
 
 def parse_flags(arguments: list[str]) -> Namespace:
     parser = flags.Parser(prog="lurus chat", add_help=False)
-    flags.add_flags(parser, flags.SESSION_FLAGS | flags.PIPE_FLAGS)
+    # Adding a flag to a parser is slow enough to show in a cold start, so only those given are.
+    known = flags.SESSION_FLAGS | flags.PIPE_FLAGS
+    given = {argument.partition("=")[0] for argument in arguments}
+    absent = [flag for flag in known if given.isdisjoint((flag, f"--no-{flag[2:]}"))]
+    parser.set_defaults(**{flag[2:].replace("-", "_"): None for flag in absent})
+    flags.add_flags(parser, known, without=absent)
     options, others = parser.parse_known_args(arguments)
     if others:
         raise LurusError(

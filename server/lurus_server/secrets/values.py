@@ -87,7 +87,8 @@ def parse_env(text: str) -> Iterator[tuple[str, str]]:
 
     A value that loaders read differently comes twice.
     """
-    for match in re.finditer(_ASSIGNMENT, text):
+    # Most projects have no such file, and the pattern takes a millisecond to compile.
+    for match in re.finditer(_ASSIGNMENT, text) if text else ():
         name, double, single, back, bare = match.groups()
         if double is not None:
             yield name, double
