@@ -245,3 +245,10 @@ def test_parallel_subagents_replay(scratch, model):
         line["conversation"] = {1: 1, 2: 3, 3: 2}[line["conversation"]]
     scratch.write("run.jsonl", "\n".join(map(json.dumps, lines)))
     assert outputs("--model", "replay/run.jsonl") == recorded
+
+
+def test_a_replay_of_a_modest_model_runs_the_calls_that_it_ran(scratch, model):
+    model.play(Reply(calls=[Call("Grep", {"pattern": word}) for word in "ab"]), "None.")
+    for flags in (["openai-chat/llama3.2:3b", "--record", "../run"], ["replay/../run"]):
+        events = scratch.daemon("--model", *flags).prompt("Search.")
+        assert len(of_kind(events, "tool_use_end")) == 1 and events[-1]["text"] == "None."

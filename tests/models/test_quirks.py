@@ -422,10 +422,13 @@ def test_a_paused_answer_keeps_the_searches_that_have_results(scratch, model):
 
 def test_a_header_that_is_a_plain_word_is_masked_only_beside_its_name(scratch, model):
     headers = {"Proxy-Authorization": "Bearer anything", "X-Team": "${TEAM}", "X-Id": "${ID}"}
+    headers["X-Token"] = "${WORD}"
     scratch.settings(providers={"openai-chat": {"headers": headers}})
-    scratch.write("a", "anything on a platform, Bearer anything, TEAM=platform, k3J9x0Qp")
+    scratch.write("a", "anything on a platform, Bearer anything, TEAM=platform, k3J9x0Qp, sesame")
     model.play(Call("Read", {"file_path": "a"}))
-    events = scratch.daemon(env={"TEAM": "platform", "ID": "k3J9x0Qp"}).prompt("go")
+    events = scratch.daemon(env={"TEAM": "platform", "ID": "k3J9x0Qp", "WORD": "sesame"}).prompt(
+        "go"
+    )
     assert of_kind(events, "tool_use_end")[0]["output"].replace("[masked secret]", "#") == (
-        "1\tanything on a platform, Bearer #, TEAM=#, #"
+        "1\tanything on a platform, Bearer #, TEAM=#, #, #"
     )

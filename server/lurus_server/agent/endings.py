@@ -75,7 +75,7 @@ class Endings:
     def _is_only_shown(self, answer: str) -> bool:
         """Tell whether a modest model speaks of a change although it has made none."""
         context = self._context
-        if not (self._reminders and is_modest(context.model_config.model.name)):
+        if not (self._reminders and is_modest(context.model_config.model.acts_as)):
             return False
         self._reminders -= 1
         return context.mode == "agent" and speaks_of_a_change(answer)

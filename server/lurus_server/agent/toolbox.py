@@ -123,7 +123,7 @@ class Toolbox:
             from lurus_server.agent.small_model import small_specs
 
             return small_specs(specs)
-        return modest_specs(specs) if is_modest(model.name) else specs
+        return modest_specs(specs) if is_modest(model.acts_as) else specs
 
 
 def _by_name(tools: list[Tool]) -> dict[str, Tool]:

@@ -148,7 +148,7 @@ class TurnRunner:
         model, history = self._config.model, self._history
         sent, self._heard = history.tokens, 0
         options = self._options
-        if is_modest(model.name) and not self.answer:  # or it would make up an answer
+        if is_modest(model.acts_as) and not self.answer:  # or it would make up an answer
             options = options._replace(must_call=history.epoch.messages[-1]["role"] == "user")
         try:
             with tracing.tracer.request(self.context) as note:
@@ -162,7 +162,7 @@ class TurnRunner:
             if self._heard:
                 await self._totals.guess(model, sent, self._heard, self._cached)
             raise
-        if is_modest(model.name):
+        if is_modest(model.acts_as):
             reply = reply._replace(content=first_call_only(reply.content))
         usage = reply.usage
         if usage["cacheReadTokens"] or usage["cacheWriteTokens"]:

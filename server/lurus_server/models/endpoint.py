@@ -161,7 +161,9 @@ def header_secrets(provider: Provider) -> list[str | Word]:
     for name, value in provider.settings.get("headers", {}).items():
         is_secret = any(word in name.lower() for word in _SECRET_WORDS)
         for variable, default in re.findall(_VARIABLE, value):
-            secrets += header_values(variable, os.environ.get(variable) or default * is_secret)
+            given = os.environ.get(variable, "")
+            secrets += header_values(variable, given or default * is_secret)
+            secrets += given.split()[-1:] * is_secret  # nobody keeps a stand-in in a variable
         if is_secret and "${" not in value and value.strip():
             secrets += header_values(name, value.split()[-1])  # without a scheme such as Bearer
     return secrets

@@ -66,7 +66,8 @@ def resolve(config: Json, root: Path, secrets: Secrets) -> McpServer:
     secrets.add([server.get("oauth", {}).get("clientSecret", "")])
     for name, value in server.get("headers", {}).items():
         if name.lower().endswith("authorization"):  # a secret, whatever it looks like
-            secrets.add(header_values(name, value))
+            hidden = "${" in config["headers"][name]  # nobody keeps a stand-in in a variable
+            secrets.add(value.split()[-1:] if hidden else header_values(name, value))
         else:
             secrets.add_variables({name: value})
     if "url" in server and not server["url"].lower().startswith(("http://", "https://")):
