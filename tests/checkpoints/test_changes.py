@@ -296,6 +296,20 @@ def test_a_save_while_a_job_merely_runs_is_not_the_prompts(scratch, model):
     assert daemon.request("diff")["skipped"] == []
 
 
+def test_what_another_daemons_tools_write_during_a_command_is_not_ours(scratch, model):
+    scratch.write(".gitignore", "go")
+    model.play(bash("touch ours; echo begun; until [ -e go ]; do sleep 0.02; done"))
+    model.play(write("new/theirs", "1"), write("new/theirs", "2"), "Done.", "Done.")
+    waiting = scratch.daemon()
+    waiting.send("prompt", text="Go.")
+    waiting.until("tool_output", approve="allow_once")
+    assert changed(scratch.daemon()) == ["new/theirs"]
+    scratch.write("go", "")
+    assert waiting.next("done")["changedFiles"] == ["ours"]
+    assert waiting.request("rewind", promptNumber=1)["restored"] == ["ours"]
+    assert (scratch.project / "new/theirs").read_text() == "2"
+
+
 def test_committed_files_of_a_large_project_are_not_copied_and_come_back_exactly(scratch, model):
     for number in range(300):
         scratch.write(f"{'long' * 50}/{number}", f"filler {number}\n")
@@ -319,7 +333,7 @@ def test_committed_files_of_a_large_project_are_not_copied_and_come_back_exactly
         assert changed(daemon) == sorted(names[:-1])
         assert daemon.request("rewind", promptNumber=1)["skipped"] == []
         assert (tree(scratch.project), daemon.finish()) == (before, 0)
-        (cache,) = scratch.state.glob("sessions/*/cache/*")
+        (cache,) = scratch.state.glob("sessions/*/cache/*.sqlite")
         assert (b"filler 7\n" in cache.read_bytes()) == is_repository_new
         shutil.rmtree(scratch.project / ".git")
         scratch.git("init", "-q")

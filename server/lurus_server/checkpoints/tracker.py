@@ -196,6 +196,10 @@ class Checkpoints:
         edits.append(Edit(str(path), old, new))
         with storing(self.copies.folder):
             self._record(edits, {digest(d): d for d in (before, after) if d is not None}.get)
+        if self._cache:
+            from lurus_server.checkpoints.neighbours import tell
+
+            tell(self._cache, edits)
         self._written |= {edit.path: (0, edit.after) for edit in edits}
         self._writing += [edit.path for edit in edits]
 
@@ -291,6 +295,10 @@ class Checkpoints:
         for edit, when in (*found, *written):
             is_outside = not until or until < when <= now or self._gap[0] < when < self._gap[1]
             (others if is_outside and not self._is_copy else ours).append(edit)
+        if self._cache and (ours or others):
+            from lurus_server.checkpoints.neighbours import without_theirs
+
+            ours, others = (without_theirs(self._cache, self._gap[0], e) for e in (ours, others))
 
         def content(name: str) -> bytes | None:
             return contents.get(name, baseline.cache.get(name))
