@@ -28,7 +28,7 @@ def _key(edit: Edit) -> list[bytes]:
 
 def tell(cache: Path, edits: list[Edit]) -> None:
     """Without the `cache` folder, no session is looking."""
-    lines = [b"%020d %s %s\n" % (time.time_ns(), *_key(edit)) for edit in edits]
+    lines = [b"%020d %s\n" % (time.time_ns(), b" ".join(_key(edit))) for edit in edits]
     with contextlib.suppress(OSError), open(cache / _NAME, "ab") as file:
         if file.tell() > _MAX_BYTES:
             file.truncate(0)
