@@ -75,7 +75,7 @@ def _system(role: str | None, context: AgentContext, date: str, notes: list[str]
         place += f" Also part of the project: {', '.join(map(str, workspace.added))}."
     place += f" {_UNATTENDED if context.unattended else _ATTENDED}"
     own = [role or ROLE, _CONDUCT]
-    if modest_model.is_modest(context.model_config.model.name):
+    if modest_model.is_modest(context.model_config.model.acts_as):
         own, place = [role or "", modest_model.ROLE], ""
     if context.history.orientation:
         place += f"\nWhen the session began:\n{context.history.orientation}"
