@@ -7,43 +7,28 @@ import functools
 import itertools
 import os
 import shutil
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 import trio
 
 from lurus_protocol import codec
 from lurus_protocol.errors import LurusError
-from lurus_server.agent.approvals import ApprovalSwitch
-from lurus_server.agent.context import AgentContext, ModelConfig, ModeSwitch
+from lurus_server.agent.context import AgentContext
 from lurus_server.agent.retry import Backoff
-from lurus_server.agent.toolbox import Toolbox
-from lurus_server.agent.totals import PromptTotals
-from lurus_server.checkpoints.tracker import Checkpoints
 from lurus_server.config.settings import resolve_settings
 from lurus_server.core.files import storing
 from lurus_server.core.reporter import Reporter
-from lurus_server.core.spills import SpillFolder
 from lurus_server.core.workspace import Workspace, named_folder, project_root, real
-from lurus_server.extensions.agents import load_agents
-from lurus_server.extensions.hooks import Hooks
-from lurus_server.extensions.instructions import Instructions
-from lurus_server.extensions.skills import load_skills
-from lurus_server.extensions.sources import ProjectView
-from lurus_server.models.base import Options
-from lurus_server.process.environment import named_variables
-from lurus_server.process.programs import writable_folders
 from lurus_server.sandbox.kinds import sandbox_choice, sandbox_kind
 from lurus_server.session.consent import gather_consent, require_trust
+from lurus_server.session.context_builder import Configuration, build_context
 from lurus_server.session.kept_guards import with_kept_guards
-from lurus_server.session.orientation import describe_project
-from lurus_server.session.provenance import kept_rules, note_written, watching_scripts
+from lurus_server.session.provenance import kept_rules, watching_scripts
 from lurus_server.session.rules import Rules, host_layer
 from lurus_server.session.run_options import Run, run_options
 from lurus_server.session.saved import SavedSession
 from lurus_server.session.session import Session
 from lurus_server.session.trust import Project, ProjectConfig, read_claude_settings
-from lurus_server.shell.options import ShellOptions
-from lurus_server.shell.shell import Shell
 from lurus_server.storage.journal import Journal
 from lurus_server.storage.leftovers import held_folder
 from lurus_server.storage.store import Store
@@ -51,13 +36,10 @@ from lurus_server.storage.store import Store
 if TYPE_CHECKING:
     from pathlib import Path
 
-    from lurus_protocol.common import Permissions, Settings
+    from lurus_protocol.common import Settings
     from lurus_protocol.requests import SessionOptions
-    from lurus_server.config.formats import UserSettings
     from lurus_server.config.home import Home
     from lurus_server.core.client import Client
-    from lurus_server.core.conversation import ToolResultBlock
-    from lurus_server.extensions.commands import Command
     from lurus_server.extensions.mcp.pool import McpPool
     from lurus_server.models.base import Model
     from lurus_server.models.catalog import Catalog
@@ -124,14 +106,6 @@ class SessionOpener:
         self.store.sweep()
 
 
-class _Configuration(NamedTuple):
-    user: UserSettings
-    project: Project
-    consented: ProjectConfig
-    folder: Path | None  # in the project, whose instructions apply; None loads nothing from it
-    kept_rules: Permissions
-
-
 class _Opening:
     def __init__(
         self,
@@ -171,8 +145,19 @@ class _Opening:
             rules = self._rules(config, journal, saved)
 
             def make_context(added: tuple[Path, ...]) -> AgentContext:
-                widened = workspace._replace(added=added)
-                return self._context(config, widened, journal, saved, settings, rules)
+                return build_context(
+                    opener,
+                    config,
+                    workspace._replace(added=added),
+                    options=options,
+                    run=self._run,
+                    settings=settings,
+                    rules=rules,
+                    journal=journal,
+                    history=saved.history,
+                    nursery=self._nursery,
+                    cleanup=self._cleanup,
+                )
 
             session = Session(make_context, workspace.added, run, rules, config.project, saved)
             run.update(self._run)
@@ -240,7 +225,7 @@ class _Opening:
         root = project_root(cwd, home.user_home)
         return Workspace(cwd, root, added, temp, home.user_home, home.folders)
 
-    async def _configuration(self, workspace: Workspace, saved: Settings | None) -> _Configuration:
+    async def _configuration(self, workspace: Workspace, saved: Settings | None) -> Configuration:
         home, client, options = self._opener.home, self._opener.client, self._options
         user = home.settings.read()
         folder = named_folder(options["configCwd"]) if "configCwd" in options else workspace.cwd
@@ -249,7 +234,7 @@ class _Opening:
         if options["projectConfig"] or mode != "ask":
             await require_trust(project, client, self._reporter)
         if not options["projectConfig"]:
-            return _Configuration(user, project, ProjectConfig.of([]), None, {})
+            return Configuration(user, project, ProjectConfig.of([]), None, {})
         consented = await gather_consent(project, client, self._reporter)
         claude: Any = project.claude_settings and project.claude_settings.rules
         in_force: list[Any] = [consented.settings.get("permissions", {}), claude or {}]
@@ -257,9 +242,9 @@ class _Opening:
             home, project.root, in_force, self._reporter.notice, skipped=consented.lacks_settings
         )
         hooks = await with_kept_guards(home, project, consented, self._reporter.notice)
-        return _Configuration(user, project, consented._replace(hooks=hooks), folder, kept)
+        return Configuration(user, project, consented._replace(hooks=hooks), folder, kept)
 
-    def _rules(self, config: _Configuration, journal: Journal, saved: SavedSession) -> Rules:
+    def _rules(self, config: Configuration, journal: Journal, saved: SavedSession) -> Rules:
         user, project, consented, folder, kept = config
         notify = Reporter(self._opener.client, {"id": None, "sessionId": journal.path.stem}).notice
         files: list[Layer] = [
@@ -277,149 +262,6 @@ class _Opening:
         ]
         return Rules(files, hosts, project, journal, self._run, saved.rules, saved.made)
 
-    def _context(
-        self,
-        config: _Configuration,
-        workspace: Workspace,
-        journal: Journal,
-        saved: SavedSession,
-        settings: Settings,
-        rules: Rules,
-    ) -> AgentContext:
-        opener, home, history = self._opener, self._opener.home, saved.history
-        user, project, consented, folder, _ = config
-        id_ = journal.path.stem
-        reporter = Reporter(opener.client, {"id": None, "sessionId": id_})
-        root, notify = project.root if folder else None, reporter.notice
-        rules.apply_to(workspace)
-        load_policy = rules.policy
-
-        def may_read(path: Path) -> bool:
-            in_working_copy = workspace.root / path.relative_to(project.root)
-            return not rules.exist or load_policy().may_show(in_working_copy)
-
-        view = ProjectView(folder, may_read)
-        agents, skills = (
-            load_agents(home, root, notify, view),
-            load_skills(home, root, notify, view),
-        )
-        toolbox = Toolbox(agents, skills, can_answer=self._options["canAnswer"])
-        instructions = Instructions(
-            home,
-            root,
-            folder or workspace.cwd,
-            notify,
-            added=workspace.added,
-            working_root=workspace.root,
-            may_read=lambda path: load_policy().may_show(path),
-        )
-        toolbox.can_leave_sandbox = not self._options["unattended"] and sandbox_kind() != "none"
-        if "builtinTools" in self._run:
-            toolbox.keep_only(self._run["builtinTools"])
-        toolbox.is_forbidden = rules.forbids_tool
-        toolbox.set_client_tools(self._options.get("tools", []))
-        for agent in agents:
-            if problem := agent.unusable([*toolbox.known(), *agent.mcp_tools]):
-                notify("agent_tool_ignored", problem)
-
-        secrets = opener.secrets.of_project(project.root, *workspace.added)
-        secrets.begin_scan(workspace, project.root)
-        spills = SpillFolder(workspace.temp)
-        writable = [
-            *user.get("sandbox", {}).get("writable", ()),
-            *consented.settings.get("sandbox", {}).get("writable", ()),
-        ]
-        writable_folders.add_session(workspace, writable, home.data, home.cache)
-        pass_env = [*self._run.get("passEnv", ()), *user.get("sandbox", {}).get("passEnv", ())]
-        secrets.add_variables(named_variables(pass_env))
-        shell = Shell(
-            workspace,
-            secrets,
-            spills,
-            self._nursery,
-            writable=writable,
-            cache=home.cache,
-            load_policy=load_policy,
-            options=ShellOptions(
-                pass_env,
-                None if self._options["unattended"] else opener.client,
-                functools.partial(note_written, home, workspace),
-            ),
-        )
-        self._cleanup.callback(shell.close)
-        hooks = Hooks(
-            [user.get("hooks", {}), consented.hooks],
-            workspace=workspace,
-            session_id=id_,
-            transcript=journal.path,
-            secrets=secrets,
-            notify=notify,
-            nursery=self._nursery,
-            show_status=lambda text: reporter.progress(text, 0, None),
-            confinement=None
-            if sandbox_kind() == "none"
-            else lambda path: shell.launcher.for_hook(path),
-        )
-
-        async def describe() -> str:
-            # Without rules nothing is hidden, and the first request need not wait for the policy.
-            may_list = load_policy().may_list if rules.exist else lambda path: True
-            return await describe_project(workspace, secrets, may_list) if folder else ""
-
-        # An unsaved session, or one in a passing copy of a checkout, leaves no cache behind.
-        is_lasting = self._options["save"] and "configCwd" not in self._options
-        checkpoints = Checkpoints(
-            journal,
-            workspace,
-            self._nursery,
-            scratch=opener.store.scratch,
-            cache=opener.store.cache_of(workspace.root) if is_lasting else None,
-            has_jobs=lambda: shell.has_jobs,
-            is_copy="configCwd" in self._options,
-        )
-        hooks.window, hooks.export = checkpoints.window, shell.export
-        return AgentContext(
-            workspace=workspace,
-            instructions=instructions.text and secrets.mask(instructions.text),
-            instructions_at=instructions.for_path,
-            load_commands=functools.partial(
-                _commands, home, root, view, skills, workspace.root, id_
-            ),
-            system_prompt=self._run.get("systemPrompt"),
-            appended_prompt=self._run.get("appendSystemPrompt", ""),
-            unattended=self._options["unattended"],
-            describe_project=describe,
-            toolbox=toolbox,
-            load_policy=load_policy,
-            save_rules=rules.save,
-            approvals=ApprovalSwitch(self._run.get("approvals", user.get("approvals", "ask"))),
-            secrets=secrets,
-            spills=spills,
-            hooks=hooks,
-            shell=shell,
-            client=opener.client,
-            has_buffers=self._options.get("buffers", False),
-            checkpoints=checkpoints,
-            read_result=functools.partial(_read_result, journal.path),
-            mode_switch=ModeSwitch(settings["mode"]),
-            totals=PromptTotals(),
-            model_config=ModelConfig(
-                model=opener.open_model(settings["model"]),
-                options=Options(
-                    cache_key=id_,
-                    root=str(workspace.root),
-                    mask=secrets.mask,
-                    web_search=self._run.get("webSearch", False),
-                ),
-                open_model=opener.open_model,
-                backoff=opener.backoff,
-                retries=user.get("maxRetries"),
-                noticed=set(),
-            ),
-            history=history,
-            reporter=reporter,
-        )
-
     async def _attach_pull_request(self, session: Session) -> None:
         if number := self._options.get("fromPr"):
             from lurus_server.session.pull_request import pull_request_context
@@ -429,7 +271,7 @@ class _Opening:
             for notice in found.notices:
                 self._reporter.notice("pull_request", notice)
 
-    def _connect_mcp(self, session: Session, config: _Configuration) -> None:
+    def _connect_mcp(self, session: Session, config: Configuration) -> None:
         context = session.context
         entries = session.mcp_entries = {
             **config.user.get("mcpServers", {}),
@@ -444,13 +286,7 @@ class _Opening:
             self._cleanup.callback(context.toolbox.mcp.release)
 
 
-async def _read_result(journal: Path, call_id: str) -> ToolResultBlock | None:
-    from lurus_server.storage.reader import find_result, read_journal
-
-    return await read_journal(journal, lambda reader: find_result(reader, call_id))
-
-
-def _with_surroundings(workspace: Workspace, config: _Configuration) -> Workspace:
+def _with_surroundings(workspace: Workspace, config: Configuration) -> Workspace:
     original = config.project.root
     if os.path.isfile(original / ".git"):
         from lurus_server.sandbox.git_settings import linked_folders
@@ -463,9 +299,3 @@ def _with_surroundings(workspace: Workspace, config: _Configuration) -> Workspac
         trusted=config.folder is not None,
         readable=tuple(map(workspace._replace(cwd=workspace.user_home).resolve, readable)),
     )
-
-
-def _commands(*arguments: Any) -> list[Command]:
-    from lurus_server.extensions.commands import load_commands
-
-    return load_commands(*arguments)
