@@ -178,3 +178,16 @@ def check(heard, outcome):
     else:
         assert codec.loads(codec.dumps(outcome.content)) == outcome.content
         assert heard["text"] == "".join(b["text"] for b in outcome.content if b["type"] == "text")
+
+
+@pytest.mark.parametrize(("step", "is_shown"), [(1 << 30, False), (1, True)])
+def test_a_second_message_replaces_the_first_unless_its_text_was_shown(step, is_shown):
+    whole = events("anthropic")
+    start = whole[0] | {"message": whole[0]["message"] | {"id": "abandoned"}}
+    spliced = b"".join(map(frame, [start, *whole[1:-3], *whole]))
+    heard, outcome = parse("anthropic", spliced, step)
+    assert heard["text"] == "Hé😀"
+    if is_shown:
+        assert outcome.code == "stream_broken"
+    else:
+        assert outcome == parse("anthropic", b"".join(map(frame, whole)))[1]

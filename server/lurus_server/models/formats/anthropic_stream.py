@@ -25,6 +25,7 @@ class Decoder(Parser):
         super().__init__()
         self._blocks: dict[int, Draft | None] = {}  # None for a kind that we do not know
         self._searches: dict[int, tuple[Any, list[str]]] = {}  # open ones, with their input
+        self._id: object = None
         self._counts = dict.fromkeys(_COUNTERS, 0)
 
     def handle(self, event: Any) -> None:
@@ -41,9 +42,7 @@ class Decoder(Parser):
                 block["input"] = json.loads("".join(pieces))
             self.note_search((block.get("input") or {}).get("query"))
         elif kind == "message_start":
-            self._count(event["message"].get("usage"))
-            for block in event["message"].get("content") or ():
-                self._start(block)
+            self._begin_message(event["message"])
         elif kind == "message_delta":
             self._count(event.get("usage"))
             self._stop(event["delta"].get("stop_reason"))
@@ -51,6 +50,17 @@ class Decoder(Parser):
             self.finished = True
         elif kind == "error" or event.get("error"):
             raise stream_failure(event.get("error") or event)
+
+    def _begin_message(self, message: Any) -> None:
+        """Begin the answer, or begin it anew: a gateway that retries may splice two streams."""
+        if self._id not in (None, message.get("id")):
+            if any(draft.kind == "text" and draft.text for draft in self.drafts):
+                raise broken("the provider began another answer in the middle of it")
+            self.drafts, self._blocks, self._searches = [], {}, {}
+        self._id = message.get("id")
+        self._count(message.get("usage"))
+        for block in message.get("content") or ():
+            self._start(block)
 
     def _delta(self, index: int, delta: Any) -> None:
         if not (draft := self._blocks[index]):
