@@ -54,7 +54,8 @@ def test_the_prose_names_every_message():
 
 def test_the_error_table_is_the_list_of_codes():
     table = (SPEC / "errors.md").read_text().partition("## Notices")[0]
-    assert re.findall(r"^\| `(\w+)`", table, re.MULTILINE) == list(get_args(common.ErrorCode))
+    first_column = "".join(re.findall(r"^\|([^|]*)", table, re.MULTILINE))
+    assert re.findall(r"`(\w+)`", first_column) == list(get_args(common.ErrorCode))
 
 
 def test_flags_take_the_values_of_the_settings():

@@ -1,4 +1,4 @@
-"""Every example in the pages on the command and the Python API."""
+"""Every example in the pages on getting started, the command, tools and the Python API."""
 
 import re
 import subprocess
@@ -8,12 +8,16 @@ import pytest
 
 from support.schema import ROOT
 
+
+def blocks(page):
+    """Those that start with `uv` are run by CI itself, and with the real model."""
+    return re.findall(r"(?ms)^```(sh|python)\n(?!uv )(.*?)^```$", (ROOT / page).read_text())
+
+
 EXAMPLES = [
-    pytest.param(*block.groups(), id=f"{page}-{number}")
+    pytest.param(*block, id=f"{page}-{number}")
     for page in ("cli.md", "python.md")
-    for number, block in enumerate(
-        re.finditer(r"^```(\w*)\n(.*?)^```$", (ROOT / "docs" / page).read_text(), re.M | re.S), 1
-    )
+    for number, block in enumerate(blocks(f"docs/{page}"), 1)
 ]
 
 
@@ -34,12 +38,9 @@ def test_the_example_runs(scratch, model, language, code):
     assert finished.stdout.strip()
 
 
-def test_the_examples_of_the_readme_run(scratch, model):
-    """Those that start with `uv` are run by CI itself, and with the real model."""
+@pytest.mark.parametrize("page", ["README.md", "docs/getting-started.md", "docs/tools.md"])
+def test_the_examples_for_a_trusted_project_run(scratch, model, page):
     scratch.run("trust", "--yes")
-    blocks = re.findall(
-        r"^```(sh|python)\n(?!uv )(.*?)^```$", (ROOT / "README.md").read_text(), re.M | re.S
-    )
-    assert len(blocks) == 2
-    for language, code in blocks:
+    assert blocks(page)
+    for language, code in blocks(page):
         test_the_example_runs(scratch, model, language, code)
