@@ -76,9 +76,14 @@ def _parser() -> Parser:
     parser = command_parser("chat", _DESCRIPTION, _EXAMPLES, usage=usage)
     single = parser.add_argument_group("single prompt")
     single.add_argument(
-        "words", nargs="*", metavar="PROMPT", help="the prompt; `-` waits for stdin however long"
+        "words",
+        nargs="*",
+        metavar="PROMPT",
+        help="the prompt; piped stdin is attached, and `-` waits for it however long it takes",
     )
-    single.add_argument("-p", "--prompt", metavar="TEXT", action="append", help="the same, by flag")
+    single.add_argument(
+        "-p", "--prompt", metavar="TEXT", action="append", help="the prompt, given as a flag"
+    )
     single.add_argument(
         "-o",
         "--output-format",

@@ -14,7 +14,7 @@ COMMANDS = {
     "trust": ("lurus.commands.trust", "let lurus work in this project"),
     "models": ("lurus.commands.models", "list a provider's models"),
     "sessions": ("lurus.commands.sessions", "list, show, fork, diff, rewind or delete sessions"),
-    "mcp": ("lurus.commands.mcp", "add, list or remove MCP servers"),
+    "mcp": ("lurus.commands.mcp", "add, list, remove or log in to MCP servers"),
     "doctor": ("lurus.commands.doctor", "check the setup and say how to mend it"),
 }
 """Each module has `main(arguments: list[str]) -> int`, and may raise LurusError."""

@@ -70,9 +70,15 @@ def _switch(help_: str) -> dict[str, Any]:
 
 SESSION_FLAGS: dict[str, dict[str, Any]] = {
     "--model": {"metavar": "PROVIDER/NAME", "help": "the model; `local` needs no account"},
-    "--mode": {"choices": ("agent", "ask", "plan"), "help": "ask and plan cannot change files"},
+    "--mode": {
+        "choices": ("agent", "ask", "plan"),
+        "help": "agent (default) edits and runs commands; ask only answers; plan proposes a plan",
+    },
     "--thinking-mode": {"choices": ("on", "off"), "help": "whether the model reasons first"},
-    "--effort": {"choices": ("low", "medium", "high", "max"), "help": "how hard it reasons"},
+    "--effort": {
+        "choices": ("low", "medium", "high", "max"),
+        "help": "how hard the model reasons (default: high)",
+    },
     "--max-mode": {
         "action": argparse.BooleanOptionalAction,
         "help": "use the model's whole context window and output limit",
@@ -81,15 +87,34 @@ SESSION_FLAGS: dict[str, dict[str, Any]] = {
     "--continue": _switch("go on with the project's latest session"),
     "--trust": _switch("trust the project for this run"),
     "--no-project-config": _switch("load nothing from the project"),
-    "--add-dir": {"action": "append", "metavar": "DIR", "help": "count DIR as the project too"},
+    "--add-dir": {
+        "action": "append",
+        "metavar": "DIR",
+        "help": "treat DIR as part of the project; repeatable",
+    },
     "--system-prompt": {"metavar": "TEXT", "help": "replace lurus's own instructions to the model"},
     "--system-prompt-file": {"metavar": "FILE", "help": "the same, from a file"},
     "--append-system-prompt": {"metavar": "TEXT", "help": "add to those instructions"},
     "--append-system-prompt-file": {"metavar": "FILE", "help": "the same, from a file"},
-    "--tools": {"metavar": "A,B", "help": "offer only these built-in tools"},
-    "--allow": {"action": "append", "metavar": "RULE", "help": "allow what RULE matches"},
-    "--deny": {"action": "append", "metavar": "RULE", "help": "forbid what RULE matches"},
-    "--mcp-config": {"action": "append", "metavar": "FILE", "help": "add FILE's MCP servers"},
+    "--tools": {
+        "metavar": "A,B",
+        "help": "offer only these built-in tools, such as Read,Grep,Bash",
+    },
+    "--allow": {
+        "action": "append",
+        "metavar": "RULE",
+        "help": "allow what RULE matches, such as 'Bash(npm test *)'; repeatable",
+    },
+    "--deny": {
+        "action": "append",
+        "metavar": "RULE",
+        "help": "forbid what RULE matches, such as 'Bash(git push *)'; repeatable",
+    },
+    "--mcp-config": {
+        "action": "append",
+        "metavar": "FILE",
+        "help": "add the MCP servers of a file like .mcp.json",
+    },
     "--web-search": {
         "action": argparse.BooleanOptionalAction,
         "help": "let the model use its provider's own web search",
@@ -109,7 +134,7 @@ SESSION_FLAGS: dict[str, dict[str, Any]] = {
         "action": "append",
         "type": variable_name,
         "metavar": "NAME",
-        "help": "give commands this variable",
+        "help": "give commands this environment variable; repeatable",
     },
     "--require-sandbox": _switch("refuse to start without a working sandbox"),
     "--no-persist": _switch("never save these settings as defaults (only --pipe saves them)"),
@@ -117,11 +142,18 @@ SESSION_FLAGS: dict[str, dict[str, Any]] = {
         "choices": ("ask", "sandboxed"),
         "help": "sandboxed runs edits and confined commands without asking",
     },
-    "--approval-timeout": {"type": amount, "metavar": "SECONDS", "help": "treat silence as denial"},
+    "--approval-timeout": {
+        "type": amount,
+        "metavar": "SECONDS",
+        "help": "deny an approval that is not answered in time",
+    },
     "--from-pr": {"type": count, "metavar": "N", "help": "attach pull request N's diff"},
     "--base": {"metavar": "REF", "help": "the base for --from-pr (default: origin/main)"},
     "--record": {"metavar": "FILE", "help": "save the model's answers for --model replay/FILE"},
-    "--log-level": {"choices": ("debug", "info", "warning", "error"), "help": "for stderr"},
+    "--log-level": {
+        "choices": ("debug", "info", "warning", "error"),
+        "help": "which log lines go to stderr (default: warning)",
+    },
 }
 
 PIPE_FLAGS: dict[str, dict[str, Any]] = {

@@ -82,15 +82,27 @@ def _parser() -> Parser:
     )
     add("--continue-on-error", action="store_true", help="go on after a failure; still exit 1")
     add("-j", "--jobs", type=count, default=1, metavar="N", help="run N prompts side by side")
-    add("--setup", metavar="COMMAND", help="prepare each worktree, outside the sandbox")
+    add(
+        "--setup",
+        metavar="COMMAND",
+        help="run COMMAND, outside the sandbox, in each prompt's copy of the checkout (worktree)",
+    )
     add("--apply", action="store_true", help="apply the worktrees' patches in file order")
     add("--state", metavar="FILE", help="keep results here, and reuse those that succeeded")
-    add("--shard", type=_shard, default=(1, 1), metavar="I/N", help="run share I of N, from 1")
+    add(
+        "--shard",
+        type=_shard,
+        default=(1, 1),
+        metavar="I/N",
+        help="run every Nth prompt, starting with prompt I",
+    )
     add("--junit", metavar="FILE", help="write a JUnit XML report")
     add("--max-total-cost", type=amount, metavar="USD", help="cap the cost of this run")
     each = parser.add_argument_group("each prompt")
     add_flags(each, PROMPT_FLAGS)
-    each.add_argument("--fail-on-denied", action="store_true", help="fail it if anything is denied")
+    each.add_argument(
+        "--fail-on-denied", action="store_true", help="fail the prompt if any action is denied"
+    )
     add_flags(parser.add_argument_group("session"), SESSION_FLAGS, without=_REFUSED)
     add_flags(parser, {f: SESSION_FLAGS[f] | {"help": argparse.SUPPRESS} for f in _REFUSED})
     return parser

@@ -49,9 +49,14 @@ def _parser() -> Parser:
     parser = command_parser("sessions", "Work with saved sessions.", _EXAMPLES)
     add = add_actions(parser)
     listing = add("list", _list, "list this project's sessions, latest first (the default)")
-    listing.add_argument("--all", action="store_true", help="of every project")
+    listing.add_argument("--all", action="store_true", help="include every project's sessions")
     listing.add_argument("--limit", type=count, metavar="N", help="only the latest N")
-    listing.add_argument("--query", default="", metavar="WORDS", help="only those that hold them")
+    listing.add_argument(
+        "--query",
+        default="",
+        metavar="WORDS",
+        help="only sessions with all these words in their title, prompts or answers",
+    )
     rename = add("rename", _rename, "give a session a title")
     show = add("show", _show, "print a session's prompts, answers and tool calls", "history")
     fork = add("fork", _fork, "copy a session, and print the copy's id")
@@ -65,15 +70,23 @@ def _parser() -> Parser:
     fork.add_argument("--before", type=count, metavar="N", help="leave out prompt N and later")
     target = rewind.add_mutually_exclusive_group(required=True)
     for each in (target, diff):
-        each.add_argument("number", nargs="?", type=count, metavar="N", help="a prompt of `show`")
+        each.add_argument(
+            "number",
+            nargs="?",
+            type=count,
+            metavar="N",
+            help="a prompt's number, as `show` prints it",
+        )
     target.add_argument("--undo", action="store_true", help="take back the last rewind")
     rewind.add_argument("--force", action="store_true", help="overwrite later changes too")
     rewind.add_argument("--keep-files", action="store_true", help="leave files as they are")
     for action, flag in itertools.product((fork, rewind), ("--trust", "--model")):
         action.add_argument(flag, **SESSION_FLAGS[flag])
     prune = add("prune", _prune, "delete this project's sessions that were long unused")
-    prune.add_argument("--older-than", type=_days, required=True, metavar="DAYS", help="their age")
-    prune.add_argument("--all", action="store_true", help="of every project")
+    prune.add_argument(
+        "--older-than", type=_days, required=True, metavar="DAYS", help="how long they were unused"
+    )
+    prune.add_argument("--all", action="store_true", help="include every project's sessions")
     for action in (rewind, prune):
         action.add_argument("--dry-run", action="store_true", help="only say what would change")
     for action in (listing, show, fork, rewind, diff, prune, rename):
