@@ -59,7 +59,16 @@ async def test_a_copy_is_kept(scratch, session):
     said = rf"A change to {HOOK}, made while a command ran, was undone\. A copy is in (.*)\."
     assert Path(re.fullmatch(said, line)[1]).read_text() == "mine\n"
     assert not (scratch.project / HOOK).exists()
+    session.shell.close()
     assert list((session.state / "cache/watched").iterdir()) == []
+
+
+async def test_what_an_earlier_command_stored_is_not_taken_for_the_truth(scratch, session):
+    await session.ok("true")
+    (scratch.project / HOOK).write_text("the user's\n")
+    await session.ok("true")
+    assert (await session.bash(f"echo mine >{HOOK}")).undone
+    assert (scratch.project / HOOK).read_text() == "the user's\n"
 
 
 @pytest.mark.parametrize(

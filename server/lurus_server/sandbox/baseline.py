@@ -1,7 +1,8 @@
 """What one git folder should hold while commands run, shared by every session and daemon.
 
 With a baseline each, one daemon would take another's undo for a command's change, and reverse it.
-The files exist only while a command runs. Where they cannot be made, memory stands in for them.
+The files stay until a session closes, since making them anew would be the dearest part of watching
+a command. Where they cannot be made, memory stands in for them.
 """
 
 from __future__ import annotations
@@ -22,14 +23,15 @@ from lurus_server.sandbox.snapshot import Entry
 if TYPE_CHECKING:
     from collections.abc import AsyncIterator
     from pathlib import Path
-    from typing import BinaryIO
 
     from lurus_server.sandbox.git_settings import Settings
     from lurus_server.sandbox.snapshot import Snapshot
 
 Role = Literal["watching", "approving"]
+_SUFFIXES = ("v1", "watching", "approving", "lock")  # in the order of their removal
 _LOCK_SECONDS = 10  # after which its holder counts as suspended
 _KEPT_CHANGES = 100
+_MARSHAL_VERSION = 2  # the last that always gives the same bytes for the same value
 
 
 class TakenBack(NamedTuple):
@@ -47,65 +49,89 @@ class Baseline:
         self.tops = [git_path]  # the git folder, and where a link has put its hooks
         self.known: Snapshot = {}
         self.changes: list[TakenBack] = []
-        self._folder, self._name = folder, hashlib.sha256(os.fsencode(git_path)).hexdigest()[:24]
-        self._held: dict[Role, list[BinaryIO | None]] = {"watching": [], "approving": []}
+        name = hashlib.sha256(os.fsencode(git_path)).hexdigest()[:24]
+        self._paths = {suffix: folder / f"{name}.{suffix}" for suffix in _SUFFIXES}
+        self._held: dict[Role, list[int | None]] = {"watching": [], "approving": []}
+        self._seen = b""  # the stored form, as we last read or wrote it
         self._mutex = trio.Lock()
 
     @contextlib.asynccontextmanager
     async def locked(self) -> AsyncIterator[None]:
-        """Gives the sole right to compare and undo. All other methods need it."""
+        """Gives the sole right to compare and undo. All other methods but `close` need it."""
         async with self._mutex:
-            with contextlib.ExitStack() as stack:
+            opened: list[int] = []
+            try:
                 with contextlib.suppress(OSError):
-                    make_private_folder(self._folder)
-                    while await lock((file := self._open("lock", stack)).fileno(), _LOCK_SECONDS):
-                        if os.fstat(file.fileno()).st_nlink:  # or its last holder removed it
+                    while True:
+                        opened.append(file := self._create("lock"))
+                        is_ours = try_lock(file) or await lock(file, _LOCK_SECONDS)
+                        if not is_ours or os.fstat(file).st_nlink:  # else its holder removed it
                             break
                 yield
-                if not self.has("watching") and not self.has("approving"):
-                    for suffix in ("v1", "watching", "approving", "lock"):
-                        with contextlib.suppress(OSError):
-                            self._path(suffix).unlink()
+            finally:
+                for file in opened:
+                    os.close(file)
+
+    def close(self) -> None:
+        """Removes the files, unless somebody is using them, who will then do so."""
+        with contextlib.suppress(OSError), open(self._paths["lock"], "rb") as file:
+            is_ours = try_lock(file.fileno()) and os.fstat(file.fileno()).st_nlink
+            if is_ours and not self.has("watching") and not self.has("approving"):
+                for path in self._paths.values():
+                    path.unlink(missing_ok=True)
 
     def has(self, role: Role) -> bool:
         """Tells whether anyone is in that role. A daemon that dies leaves its roles."""
         if self._held[role]:
             return True
-        with contextlib.suppress(OSError), open(self._path(role), "rb") as file:
+        with contextlib.suppress(OSError), open(self._paths[role], "rb", buffering=0) as file:
             return not try_lock(file.fileno())
         return False
 
     def enter(self, role: Role) -> None:
         file = None
         with contextlib.suppress(OSError):
-            file = open(self._path(role), "ab")  # noqa: SIM115
+            file = self._create(role)
             fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
         self._held[role].append(file)
 
     def leave(self, role: Role) -> None:
-        if file := self._held[role].pop():
-            file.close()
+        if (file := self._held[role].pop()) is not None:
+            os.close(file)
 
     def load(self) -> None:
-        with contextlib.suppress(OSError, EOFError, ValueError):
-            self.tops, known, changes = marshal.loads(self._path("v1").read_bytes())
-            self.known = _revived(known)
-            self.changes = [TakenBack._make((*each[:-1], _revived(each[-1]))) for each in changes]
+        """Takes over what another session has saved since we last looked."""
+        if (data := self._stored()) != self._seen:
+            with contextlib.suppress(EOFError, ValueError):
+                self.tops, known, changes = marshal.loads(data)
+                self.known = _revived(known)
+                self.changes = [TakenBack._make((*c[:-1], _revived(c[-1]))) for c in changes]
+            self._seen = data
 
     def save(self) -> None:
         changes = [(*each[:-1], _plain(each.entries)) for each in self.changes[-_KEPT_CHANGES:]]
-        data = marshal.dumps((self.tops, _plain(self.known), changes))
+        data = marshal.dumps((self.tops, _plain(self.known), changes), _MARSHAL_VERSION)
+        self._seen = self._stored()
+        if data != self._seen:
+            try:
+                write_atomically(self._paths["v1"], data)
+                self._seen = data
+            except OSError:
+                with contextlib.suppress(OSError):  # a stale one would be taken for the truth
+                    self._paths["v1"].unlink()
+
+    def _stored(self) -> bytes:
+        with contextlib.suppress(OSError), open(self._paths["v1"], "rb", buffering=0) as file:
+            return file.readall()
+        return b""
+
+    def _create(self, suffix: str) -> int:
+        path, flags = self._paths[suffix], os.O_WRONLY | os.O_CREAT
         try:
-            write_atomically(self._path("v1"), data)
-        except OSError:
-            with contextlib.suppress(OSError):  # a stale one would be taken for the truth
-                self._path("v1").unlink()
-
-    def _path(self, suffix: str) -> Path:
-        return self._folder / f"{self._name}.{suffix}"
-
-    def _open(self, suffix: str, stack: contextlib.ExitStack) -> BinaryIO:
-        return stack.enter_context(open(self._path(suffix), "ab"))
+            return os.open(path, flags, 0o600)
+        except FileNotFoundError:
+            make_private_folder(path.parent)
+            return os.open(path, flags, 0o600)
 
 
 def _plain(snapshot: Snapshot) -> dict[str, tuple[object, ...]]:

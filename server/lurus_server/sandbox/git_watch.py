@@ -63,6 +63,9 @@ class GitWatch:
         async with self._baseline.locked():
             await self._compare()
 
+    def close(self) -> None:
+        self._baseline.close()
+
     async def redo(self, change: TakenBack) -> None:
         """Makes a change again, if it was one of this folder's."""
         if change.id not in self._heard:

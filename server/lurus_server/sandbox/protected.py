@@ -71,6 +71,11 @@ class ProtectedFiles:
         if any(map(self.hooks.holds, changes)):
             self.hooks.clear()
 
+    def close(self) -> None:
+        self.hooks.clear()
+        for watch in self._watches:
+            watch.close()
+
     def accept(self, path: Path) -> None:
         if self._roles:
             now = configuration_digests(self._root)

@@ -229,7 +229,7 @@ class Shell:
         self.jobs.by_number.clear()
         self._launcher = None
         if self._reports:
-            self._reports.files.hooks.clear()
+            self._reports.files.close()
 
     async def _start(
         self,
