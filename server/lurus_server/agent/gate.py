@@ -187,7 +187,7 @@ class Gate:
             self._reporter.todos(result.todos)
         edit = _joined([self._note_change(change) for change in result.changes])
         self.report_undone(result.undone, name, call_id)
-        text = self._context.mask(result.text)
+        text = result.text
         if grant.amended and edit:
             text += f"\nThe user changed your edit. Only this was applied:\n{edit['diff']}"
         notes = await self._after(name, call, text, failed=result.failed)
@@ -197,8 +197,11 @@ class Gate:
 
     async def _after(self, name: str, call: Call, text: str, *, failed: bool) -> list[str]:
         """Run the hooks that follow a call, and return what they add for the model."""
-        fields = {"error": text, "is_interrupt": False} if failed else {"tool_response": text}
         event: HookEvent = "PostToolUseFailure" if failed else "PostToolUse"
+        if not self._context.hooks.has(event):
+            return []
+        text = self._context.mask(text)
+        fields = {"error": text, "is_interrupt": False} if failed else {"tool_response": text}
         parts = [(part.tool.spec["name"], part.input) for part in call.parts]
         notes = []
         for tool, input_ in [*parts, (name, call.input)]:
@@ -216,9 +219,8 @@ class Gate:
         try:
             result = await tool.run(call)
         except (ToolError, OSError) as error:
-            text = self._context.mask(str(error))
-            if notes := await self._after(tool.spec["name"], call, text, failed=True):
-                raise ToolError("\n\n".join([text, *notes])) from None
+            if notes := await self._after(tool.spec["name"], call, str(error), failed=True):
+                raise ToolError("\n\n".join([str(error), *notes])) from None
             raise
         finally:
             measures["durationMs"] = round((trio.current_time() - start) * 1000)

@@ -41,7 +41,7 @@ class Document(Generic[Shape]):
     def read(self) -> Shape:
         # Not `exists`: a project could name a pipe or a device here, and reading it never ends.
         if not os.path.isfile(self.path):
-            return self._checked({})
+            return {}  # type: ignore[return-value]
         with storing(self.path), self.path.open("rb") as file:
             data = file.read(MAX_BYTES + 1)
         if len(data) > MAX_BYTES:

@@ -49,7 +49,7 @@ class Workspace(NamedTuple):
 
     def resolve(self, path: str) -> Path:
         """Return where a path from the model or the user really leads. It need not exist."""
-        return real(self.cwd / self.expand(path))
+        return real(os.path.join(self.cwd, self.expand(path)))
 
     def display(self, path: Path) -> str:
         """Return the path relative to `cwd` if it lies there, and else as it is."""

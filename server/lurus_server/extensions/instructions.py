@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import itertools
 import os
 import re
 from typing import TYPE_CHECKING, NamedTuple
 
 from lurus_server.core.text import printable
-from lurus_server.core.workspace import real
+from lurus_server.core.workspace import real, within
 from lurus_server.extensions.frontmatter import FrontMatter
 from lurus_server.extensions.sources import Source, markdown_files
 
@@ -86,10 +87,11 @@ class Instructions:
     def for_path(self, path: Path) -> list[Section]:
         """Return the further instructions for a file or folder, given by its real path."""
         sections = []
-        if place := next((each for each in self._tops if path.is_relative_to(each)), None):
+        if place := next((each for each in self._tops if within(str(path), str(each))), None):
             top = self._tops[place]
             assert top
-            path = top / path.relative_to(place)
+            if top != place:
+                path = top / path.relative_to(place)
             for folder in _between(top, path):
                 # A dependency's files are not the project's word, and its user has not seen them.
                 if (folder != top and folder.name in _FOREIGN_FOLDERS) or not os.path.isdir(folder):
@@ -205,7 +207,10 @@ class Instructions:
 
 
 def _between(top: Path, path: Path) -> list[Path]:
-    return [each for each in reversed((path, *path.parents)) if each.is_relative_to(top)]
+    if not within(str(path), str(top)):
+        return []
+    names = path.parts[len(top.parts) :]
+    return list(itertools.accumulate(names, lambda folder, name: folder / name, initial=top))
 
 
 def _without_comments(text: str) -> str:
