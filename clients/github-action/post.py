@@ -5,15 +5,14 @@ from __future__ import annotations
 import itertools
 import json
 import os
-import re
 import urllib.error
 import urllib.request
 from pathlib import Path
 from typing import Any
 
+from repeats import marked_in, marker_of, unsaid
 from workflow import annotate, fail, fitting, listed, pull_request, set_output
 
-_MARKER = re.compile(r"(?m)^<!-- lurus:\w+ -->$")
 _PAGE = 100
 _MAX_BODY_BYTES = 65_000
 
@@ -38,14 +37,14 @@ def main() -> None:
 
 def _post(review: dict[str, Any]) -> None:
     path = f"/repos/{os.environ['GITHUB_REPOSITORY']}/pulls/{pull_request()['number']}"
-    posted = _markers([*_all(f"{path}/comments"), *_all(f"{path}/reviews")])
-    comments = [each for each in review["comments"] if _last_line(each["body"]) not in posted]
-    if not comments and _last_line(review["body"]) in posted:
+    posted = marked_in(_ours([*_all(f"{path}/comments"), *_all(f"{path}/reviews")]))
+    comments = unsaid(review["comments"], posted)
+    if not comments and marker_of(review["body"]) in posted:
         print("Earlier reviews have said all of this, so nothing is posted.")
         return
     blocks = [review["body"]]
     if repeated := len(review["comments"]) - len(comments):
-        blocks.append(f"Findings on lines that already have our comment: {repeated}.")
+        blocks.append(f"Findings that earlier comments have told: {repeated}.")
     try:
         body = {"body": "\n\n".join(blocks), "comments": comments}
         answer = _request(f"{path}/reviews", review | body)
@@ -60,16 +59,15 @@ def _post(review: dict[str, Any]) -> None:
     set_output("review-url", answer["html_url"])
 
 
-def _markers(earlier: list[dict[str, Any]]) -> set[str]:
-    """Return the markers that a bot or this token posted. An author's own must hide nothing."""
+def _ours(earlier: list[dict[str, Any]]) -> list[str]:
+    """Return the bodies that a bot or this token posted. An author's own must hide nothing."""
     marked = [each for each in earlier if each["user"] and "<!-- lurus:" in (each["body"] or "")]
     login = _login() if any(each["user"]["type"] != "Bot" for each in marked) else None
-    return {
-        marker
+    return [
+        each["body"]
         for each in marked
         if each["user"]["type"] == "Bot" or each["user"]["login"] == login
-        for marker in _MARKER.findall(each["body"])
-    }
+    ]
 
 
 def _login() -> str | None:
@@ -79,10 +77,6 @@ def _login() -> str | None:
         if error.status != 403:  # the answer to a workflow's own token, which is no user's
             raise
         return None
-
-
-def _last_line(body: str) -> str:
-    return body.rpartition("\n")[2]
 
 
 def _all(path: str) -> list[dict[str, Any]]:

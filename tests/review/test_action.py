@@ -12,6 +12,8 @@ from support.schema import ROOT
 from support.scratch import API_KEY, LURUS
 
 PAGE = (ROOT / "docs/ci.md").read_text()
+EMPTY = "`items[0]` raises IndexError when the list is empty."
+REWORDED = "An empty list makes `items[0]` raise an IndexError."
 
 
 @pytest.fixture
@@ -53,7 +55,7 @@ def test_the_manuals_review_is_posted_once_and_gates(scratch, model, github, act
     inputs = workflow["jobs"]["review"]["steps"][-1]["with"]
     inputs = {name: value for name, value in inputs.items() if "${{" not in value}
     github.comments += [{"user": None, "body": "Earlier"}] * 100
-    model.script = answer(finding(5, endLine=6, suggestion="5\n6"))
+    model.script = answer(finding(5, endLine=6, message=EMPTY, suggestion="5\n6"))
     code, log, outputs = action(**inputs)
     assert (code, outputs["findings"], outputs["review-url"]) == (0, "1", f"{github.url}/review/1")
     review = json.loads(Path(outputs["review-file"]).read_text())
@@ -61,13 +63,25 @@ def test_the_manuals_review_is_posted_once_and_gates(scratch, model, github, act
     assert "a.txt:5" in outputs["summary"] and "Needs work." in outputs["summary"]
 
     commit(scratch, {"a.txt": f"shifted\n{AFTER}"})
-    model.script = answer(reworded := finding(6, message="In other words."), summary="Hm.")
+    model.script = answer(reworded := finding(6, message=REWORDED), summary="Hm.")
     assert (action(**inputs)[2]["review-url"], len(github.reviews)) == ("", 1)
 
     model.script = answer(reworded, finding(31, severity="error"))
     code, log, _ = action(**inputs)
     assert code == 1 and "::error title=lurus::Findings at or above --fail-on error: 1." in log
     assert [each["line"] for each in github.reviews[1]["comments"]] == [31]
+
+
+@pytest.mark.parametrize("first_is_inline", [True, False])
+def test_another_finding_on_a_commented_line_is_posted(model, github, action, first_is_inline):
+    github.refusals = [] if first_is_inline else [422]
+    model.script = answer(finding(message=EMPTY))
+    action()
+    other = finding(message="A negative price in `items[0]` is never checked.")
+    model.script = answer(other, finding(message=REWORDED))
+    action()
+    (comment,) = github.reviews[1]["comments"]
+    assert "negative price" in comment["body"]
 
 
 def test_an_authors_copy_of_a_marker_hides_nothing(model, github, action):

@@ -11,6 +11,7 @@ from lurus.review import words
 from lurus.review.report import digest
 from lurus.shared.console import safe_text
 from lurus_protocol import VERSION
+from lurus_protocol.markdown import fenced
 
 if TYPE_CHECKING:
     from collections.abc import Callable
@@ -144,11 +145,13 @@ def _github_comment(placed: Placed) -> Json:
     finding, side = placed.finding, "LEFT" if placed.is_removed else "RIGHT"
     blocks = [f"**{finding.severity.capitalize()}**", words.markdown(finding.message)]
     if finding.suggestion is not None:
-        blocks.append(words.fenced(finding.suggestion, "suggestion"))
+        blocks.append(fenced(finding.suggestion, "suggestion"))
     comment: Json = {"path": finding.path, "line": finding.end_line, "side": side}
     if finding.end_line != finding.line:
         comment |= {"start_line": finding.line, "start_side": side}
-    return comment | {"body": "\n\n".join([*blocks, _marker(placed.fingerprint)])}
+    # Without the count, which a new finding on the same line may take from an old one.
+    place = placed.fingerprint.partition("-")[0]
+    return comment | {"body": "\n\n".join([*blocks, _marker(place)])}
 
 
 def _marker(fingerprint: str) -> str:

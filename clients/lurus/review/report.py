@@ -23,7 +23,8 @@ class Placed(NamedTuple):
     finding: Finding
     lines: list[Line]
     is_removed: bool
-    fingerprint: str  # the same in a later review, though lines shift and the model rewords it
+    fingerprint: str
+    """`PLACE-COUNT`. The same in a later review, though lines shift and the model rewords it."""
 
 
 class Report:
@@ -88,7 +89,7 @@ class Report:
             key = json.dumps([finding.path, file.anchors[finding.line], finding.severity])
             seen[key] += 1
             lines = file.span(finding.line, finding.end_line)
-            yield Placed(finding, lines, file.is_removed, digest(f"{key}{seen[key]}"))
+            yield Placed(finding, lines, file.is_removed, f"{digest(key)}-{seen[key]}")
 
 
 def digest(text: str) -> str:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 
 from lurus.shared.console import safe_text
+from lurus_protocol.markdown import fenced
 
 _BREAK = "\u200b"  # invisible, and ends a name
 _CODE_SPAN = re.compile(r"((?<!`)`[^`\n]+`(?!`))")
@@ -43,12 +44,6 @@ def markdown_line(text: str) -> str:
     pieces = _CODE_SPAN.split(safe_text(" ".join(text.split())))
     pieces[::2] = (_MARKUP.sub(r"\\\g<0>", _without_references(each)) for each in pieces[::2])
     return "".join(pieces)
-
-
-def fenced(code: str, label: str = "") -> str:
-    """Return a code block that nothing in `code` can close."""
-    fence = "`" * max(3, max(map(len, re.findall("`+", code)), default=0) + 1)
-    return f"{fence}{label}\n{code}\n{fence}"
 
 
 def _without_references(text: str) -> str:
