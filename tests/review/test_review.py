@@ -144,6 +144,19 @@ def test_what_is_never_repaired_is_told_and_counts(scratch, model, change, dropp
     assert len(model.requests) == (2 if dropped else 3)
 
 
+@pytest.mark.parametrize(
+    "repair",
+    [
+        finding(30, severity="note", message="Something else."),
+        finding(30, severity="note", message="Lost."),
+        finding(5, severity="error", message="The kept one, in other words."),
+    ],
+)
+def test_another_finding_does_not_stand_for_a_dropped_one(scratch, model, change, repair):
+    model.play(answer(finding(), finding(15, severity="error", message="Lost.")), answer(repair))
+    assert "a.txt:15: error: Lost." in review(scratch, "--fail-on", "error", code=1)["summary"]
+
+
 def test_a_repair_that_fails_loses_no_finding(scratch, model, change):
     model.play(answer(finding(), finding(15, message="Lost.")), HttpError(401))
     report = review(scratch, code=1)

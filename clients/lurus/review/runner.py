@@ -6,7 +6,7 @@ import contextlib
 import json
 import math
 import signal
-from collections import deque
+from collections import Counter, deque
 from typing import TYPE_CHECKING, Any
 
 import trio
@@ -124,7 +124,7 @@ class Runner:
                 answer = await self._ask(session, _REPAIR, attached)
                 given = map(Finding.of, answer["findings"])
                 repaired = [each for each in given if not self._report.has(each)]
-                self._keep_unrepaired(_missing(list(rejected), repaired))
+                self._keep_unrepaired(_missing(list(rejected), repaired, self._report))
                 rejected = self._keep_sound(repaired)
         finally:
             self._keep_unrepaired(list(rejected))
@@ -226,13 +226,20 @@ class Runner:
         self._display.bar(f"Reviewing: {finished} of {self._total} parts", finished, self._total)
 
 
-def _missing(rejected: list[Finding], repaired: list[Finding]) -> list[Finding]:
-    """Return the findings that a repair may have dropped. As many in new words stand for them."""
-    messages = [each.message for each in repaired]
-    missing = []
+def _missing(rejected: list[Finding], repaired: list[Finding], report: Report) -> list[Finding]:
+    """Return the findings that a repair may have dropped.
+
+    As many in new words stand for them, but only of their severity, on which the exit code rests,
+    and not where a kept finding lies, which the model has then only told again.
+    """
+    others, missing = list(repaired), []
     for finding in rejected:
-        if finding.message in messages:
-            messages.remove(finding.message)
+        said = finding.severity, finding.message
+        if same := [each for each in others if (each.severity, each.message) == said]:
+            others.remove(same[0])
         else:
             missing.append(finding)
-    return missing if len(messages) < len(missing) else []
+    taken = {(each.path, each.line) for each in report.findings.values()}
+    spare = Counter(each.severity for each in others if (each.path, each.line) not in taken)
+    lacking = Counter(each.severity for each in missing) - spare
+    return [finding for finding in missing if finding.severity in lacking]
