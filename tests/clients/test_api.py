@@ -204,6 +204,33 @@ async def test_leaving_a_stream_cancels_the_prompt_and_not_the_session(model, he
 
 
 @on_both_loops
+async def test_a_queued_prompt_can_be_removed(model, here, backend):
+    model.play("One.", "Three.")
+    outcomes = {}
+
+    async def send(text):
+        try:
+            outcomes[text] = (await session.prompt(text)).text
+        except lurus.LurusError as error:
+            outcomes[text] = error.code
+
+    async with lurus.open_session(**here) as session, anyio.create_task_group() as group:
+        async with session.stream("First") as events:
+            for text in ("Second", "Third", "Fourth"):
+                group.start_soon(send, text)
+                while text not in session.queued:
+                    await anyio.lowlevel.checkpoint()
+            assert (session.remove_queued(), session.queued) == ("Fourth", ["Second", "Third"])
+            async for _ in events:
+                pass
+        assert session.remove_queued(0) == "Second"  # just as its turn comes
+        with pytest.raises(lurus.LurusError, match="No queued prompt"):
+            session.remove_queued(1)
+    assert outcomes == {"Second": "interrupted", "Third": "Three.", "Fourth": "interrupted"}
+    assert len(model.requests) == 2
+
+
+@on_both_loops
 async def test_cancel_ends_a_waiting_callback(model, here, backend):
     model.play(WRITE)
 

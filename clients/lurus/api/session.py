@@ -34,6 +34,12 @@ class Session:
         self._connection = client.connection
         # A `cancel` ends queued prompts too, so they queue here: leaving one must not end the rest.
         self._turn = anyio.Semaphore(1)
+        self._queued: dict[anyio.CancelScope, str] = {}
+
+    @property
+    def queued(self) -> list[str]:
+        """The texts of the prompts that wait for their turn, in order."""
+        return list(self._queued.values())
 
     @property
     def state(self) -> SessionState:
@@ -88,7 +94,7 @@ class Session:
             for item in attachments
         ]
         request = {"type": "prompt", "sessionId": self.id, "text": text, **fields}
-        async with self._turn, self._callbacks.serving() as handle:
+        async with self._in_turn(text), self._callbacks.serving() as handle:
             events = _Events(self, self._connection.stream(request), handle)
             try:
                 yield events
@@ -101,6 +107,13 @@ class Session:
     def cancel(self) -> None:
         """End the running prompt, if there is one."""
         self._connection.send({"type": "cancel", "sessionId": self.id})
+
+    def remove_queued(self, index: int = -1) -> str:
+        """Take a prompt out of `queued` and return its text. Its caller gets `interrupted`."""
+        if not -len(self._queued) <= index < len(self._queued):
+            raise LurusError("not_running", f"No queued prompt has the index {index}.")
+        (wait := list(self._queued)[index]).cancel()
+        return self._queued.pop(wait)
 
     async def steer(self, text: str) -> None:
         """Add a message to the running prompt, which the model sees at its next turn."""
@@ -175,6 +188,23 @@ class Session:
         """Free the session for another process. It stays saved."""
         await self._request("session_close")
         self.client.take_background(self.id)
+
+    @asynccontextmanager
+    async def _in_turn(self, text: str) -> AsyncIterator[None]:
+        with anyio.CancelScope() as wait:
+            if self._queued or not self._turn.value:
+                self._queued[wait] = text
+            try:
+                await self._turn.acquire()
+            finally:
+                self._queued.pop(wait, None)
+        try:
+            if wait.cancel_called:  # perhaps just as its turn came
+                raise LurusError("interrupted", "The prompt was removed from the queue.")
+            yield
+        finally:
+            if not wait.cancelled_caught:
+                self._turn.release()
 
     async def _succeed(self, text: str, arguments: PromptArguments) -> Done:
         async with self.stream(text, **arguments) as events:
