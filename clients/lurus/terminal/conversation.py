@@ -203,8 +203,6 @@ class Conversation:
             return
         if event["subtype"] == "job":
             self._jobs[event["sessionId"]][event["job"]] = event["state"]
-        elif event["subtype"] == "turn_complete" and self.running_jobs:
-            self.transcript.block([])  # the model is reminded of them, and answers anew
         elif event["subtype"] == "mcp_status":
             servers, name = self._servers[event["sessionId"]], event["server"]
             if event["state"] == "failed":

@@ -25,7 +25,8 @@ if TYPE_CHECKING:
     from lurus_server.models.base import Reply
     from lurus_server.storage.records import Origin
 
-_GO_ON = (
+GAP = "\n\n"  # between two answers, where no call shows that the first has ended
+GO_ON = (
     "Your answer was cut off. Go on exactly where it stopped, without repeating anything. "
     "No tool call in it was run."
 )
@@ -61,6 +62,7 @@ class TurnRunner:
         self._max_turns = max_turns
         self._earlier = ""  # the text of this turn's requests that broke off
         self._answer: list[str] = []
+        self._gap = ""  # to send before the next text
 
     @property
     def answer(self) -> str:
@@ -78,12 +80,14 @@ class TurnRunner:
             try:
                 return await self._request()
             except ModelError as error:
-                note = error.advice or (_GO_ON if self._history.partial else "")
+                note = error.advice or (GO_ON if self._history.partial else "")
                 self._history.close_turn(self.origin)
                 retries = allowed_retries(error, self._config.retries)
                 attempts[retries] += 1
                 if error.code != "context_overflow":
                     await self._wait_to_retry(error, attempts[retries], retries)
+                if self._answer and not note.startswith(GO_ON):
+                    self._gap = GAP
                 if note:
                     self._history.add(user_text(note))
                 if error.code == "context_overflow":  # which the caller retries, once compacted
@@ -131,6 +135,7 @@ class TurnRunner:
             await self._totals.charge(model, reply.usage, reply.cost),
         )
         if reply.stop == "end":
+            self._gap = "" if turn.calls else GAP if self.answer else self._gap
             return turn
         self.complete(turn)
         if reply.stop == "refusal":
@@ -177,7 +182,7 @@ class TurnRunner:
         )
         self._wasted = 0 if self._history.partial and not reply.cut_call else self._wasted + 1
         error = ModelError("output_limit", problem, retryable=self._wasted < 2, retry_after=0)
-        error.advice = _GO_ON + _TOO_LONG
+        error.advice = GO_ON + _TOO_LONG
         if self._wasted and not reply.cut_call:
             error.advice = _OVERTHOUGHT
             self._options = self._options._replace(effort="low")
@@ -217,6 +222,7 @@ class TurnRunner:
             self._heard += tokens_in(fragment) or 1
             self._answer.append(fragment)
             self._history.append_partial(fragment)
+            fragment, self._gap = self._gap + fragment, ""
         if self._channel:
             self._reporter.assistant(self._channel, fragment)
             await self._reporter.drained()

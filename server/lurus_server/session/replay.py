@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-import re
 from typing import TYPE_CHECKING, Any
 
 from lurus_protocol import codec
+from lurus_protocol.markdown import fenced
 from lurus_protocol.names import attachment_name
 from lurus_server.agent.history import unknown_outcome
+from lurus_server.agent.turn import GAP, GO_ON
 from lurus_server.core.conversation import calls_of, text_of
 from lurus_server.core.reporter import Reporter
 
@@ -15,6 +16,7 @@ if TYPE_CHECKING:
     from collections.abc import Iterable, Iterator
 
     from lurus_protocol.results import Output
+    from lurus_server.core.conversation import Message
     from lurus_server.storage.records import MessageRecord, PromptRecord, Record, SubagentRecord
 
 
@@ -37,6 +39,7 @@ class _Replay:
         self._ids: dict[int, str] = {}
         self._partial: list[str] = []
         self._open: dict[str, set[str]] = {}  # each subagent's calls that have no result yet
+        self._spoke: set[str | None] = set()  # the agents whose next text is another answer
 
     def emit(self, event: Output) -> None:
         self._events.append(event)
@@ -77,13 +80,14 @@ class _Replay:
             self._reporter.done(outcome)
 
     def finish(self) -> None:
-        self._reporter.assistant("text", "".join(self._partial))
+        self._reporter.assistant("text", self._apart("".join(self._partial), None))
         for number in list(self._unshown):
             self._show_prompt(number)
 
     def _show_prompt(self, number: int) -> None:
         self._reporter.address["id"] = self._ids.get(number)
         if prompt := self._unshown.pop(number, None):
+            self._spoke.clear()
             self._reporter.accepted(number)
             more = {key: value for key, value in prompt.items() if key in ("attachments", "shell")}
             self._reporter.user_message(number, prompt["text"], steer=False, **more)
@@ -103,9 +107,11 @@ class _Replay:
                 elif block["type"] == "thinking":
                     reporter.assistant("thinking", block["text"])
                 else:
-                    reporter.assistant("draft" if record.get("origin") else "text", block["text"])
+                    text = self._apart(block["text"], None)
+                    reporter.assistant("draft" if record.get("origin") else "text", text)
         elif record.get("origin") == "steer":
             reporter.user_message(record["prompt"], text_of(message["content"][-1:]), steer=True)
+        self._follow(message, None)
 
     def _subagent(self, record: SubagentRecord) -> None:
         message, reporter = record["message"], self._reporter.of_subagent(record["toolUseId"])
@@ -114,10 +120,25 @@ class _Replay:
             open_calls.discard(message["result"]["id"])
             reporter.tool_end(message["result"], record.get("edit"))
         elif message["role"] == "assistant":
-            reporter.assistant("subagent_text", text_of(message["content"]))
+            text = self._apart(text_of(message["content"]), record["toolUseId"])
+            reporter.assistant("subagent_text", text)
             for call in calls_of(message["content"]):
                 open_calls.add(call["id"])
                 reporter.tool_begin(call)
+        self._follow(message, record["toolUseId"])
+
+    def _apart(self, text: str, agent: str | None) -> str:
+        """Return an agent's text as it was sent: after a gap, if it follows another answer."""
+        if text and agent in self._spoke:
+            self._spoke.remove(agent)
+            return GAP + text
+        return text
+
+    def _follow(self, message: Message, agent: str | None) -> None:
+        if message["role"] == "assistant" and not calls_of(message["content"]):
+            self._spoke.add(agent)
+        elif message["role"] != "user" or text_of(message["content"]).startswith(GO_ON):
+            self._spoke.discard(agent)
 
 
 def markdown(records: Iterable[Record], session_id: str) -> str:
@@ -146,5 +167,4 @@ def markdown(records: Iterable[Record], session_id: str) -> str:
 
 
 def _fenced(text: str) -> str:
-    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
-    return f"\n\n{fence}\n{text.rstrip()}\n{fence}\n\n"
+    return f"\n\n{fenced(text.rstrip())}\n\n"
