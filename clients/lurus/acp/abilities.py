@@ -11,6 +11,7 @@ class Abilities(NamedTuple):
     shows_notices: bool = False
     shows_terminals: bool = False
     """It draws a terminal from the `_meta` of a call, as Zed does."""
+    shows_forms: bool = False
     reads_buffers: bool = False
     saves_buffers: bool = False
     names_options: bool = False
@@ -37,6 +38,7 @@ def abilities_of(params: Json) -> Abilities:
     return Abilities(
         shows_notices=field(given, "session", dict, {}).get("notices") is not None,
         shows_terminals=field(given, "_meta", dict, {}).get("terminal_output") is True,
+        shows_forms=field(given, "elicitation", dict, {}).get("form") is not None,
         reads_buffers=files.get("readTextFile") is True,
         saves_buffers=files.get("writeTextFile") is True and not may_be_avante,
         names_options=name == "zed",

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from lurus.shared.console import safe_text
 from lurus.shared.progress import describe_call
+from lurus_protocol.markdown import fenced
 
 if TYPE_CHECKING:
     from lurus.acp.editor import Json
@@ -69,8 +70,7 @@ def job_title(job: JobEntry) -> str:
 
 def verbatim(text: str, language: str = "") -> Json:
     """Wrap text in a code fence, since in the editor's Markdown it could hide or load an image."""
-    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
-    return prose(f"{fence}{language}\n{safe_text(text).rstrip()}\n{fence}")
+    return prose(fenced(safe_text(text).rstrip(), language))
 
 
 def diff(path: str, before: str | None, after: str) -> Json:

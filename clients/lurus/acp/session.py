@@ -10,7 +10,7 @@ import asyncio
 import time
 from typing import TYPE_CHECKING, Any
 
-from lurus.acp import calls, choices, commands
+from lurus.acp import calls, choices, commands, questions
 from lurus.acp.buffers import Buffers
 from lurus.acp.editor import Answer, resolve
 from lurus.acp.opening import settings_in
@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from lurus.acp.editor import Editor, Json
     from lurus.acp.link import Link
     from lurus_protocol.common import Decision
-    from lurus_protocol.events import ApprovalRequest, BufferRequest, Done
+    from lurus_protocol.events import ApprovalRequest, BufferRequest, Done, QuestionRequest
     from lurus_protocol.results import ModelEntry
 
 _STOP_REASONS = {"output_limit": "max_tokens", "max_turns": "max_turn_requests"}
@@ -45,7 +45,7 @@ class Session:
         """Whether the daemon has had it, so that opening it means resuming."""
         self.is_saved = True
         self.prompts = 0
-        self._reads_buffers = editor.abilities.reads_buffers
+        self._editor = editor
         self._buffers = Buffers(editor, self.view, id_, options["cwd"])
         self._models = models
         self._picked: Json = {}  # passed on each opening, or the flags would override it
@@ -53,6 +53,7 @@ class Session:
         self._unanswered: str | None = None  # the first such question of the latest opening
         self._commands: list[Json] = []
         self._asking: dict[object, Answer] = {}
+        self._questions: dict[str, str] = {}  # the call of each open one
         self._opening = asyncio.Lock()  # held while the daemon's side opens or closes
         self._open_failure: LurusError | None = None
         self._cancels = 0
@@ -138,6 +139,14 @@ class Session:
             resolve(self._asking.pop(event["requestId"], None))
         elif event["type"] == "buffer_request":
             self.link.tasks.start_soon(self._tell_buffer, event, self.expect(event["requestId"]))
+        elif event["type"] == "question_request":
+            self._questions[event["requestId"]] = event["toolUseId"]
+            self.link.tasks.start_soon(self._answer, event, self.expect(event["requestId"]))
+        elif event["type"] == "tool_use_end":
+            for id_, call in self._questions.items():
+                if call == event["toolUseId"]:
+                    resolve(self._asking.pop(id_, None))
+            self.view.show(event)
         elif event.get("subtype") == "settings_changed" and not self._opening.locked():
             settings = settings_in(event)
             self._picked |= {k: v for k, v in settings.items() if v != self.settings.get(k)}
@@ -222,7 +231,9 @@ class Session:
 
     def _start_request(self) -> Json:
         settings = self.options.get("settings", {}) | self._picked
-        request = {"type": "session_start", **self.options, "buffers": self._reads_buffers}
+        abilities = self._editor.abilities
+        request = {"type": "session_start", **self.options, "buffers": abilities.reads_buffers}
+        request["canAnswer"] = questions.can_ask(abilities)
         if "approvals" in settings:
             request["approvals"] = settings.pop("approvals")
         request["resume" if self.has_begun else "newSessionId"] = self.id
@@ -291,6 +302,15 @@ class Session:
             del self._asking[request["requestId"]]
             self._respond(request, **({} if text is None else {"text": text}))
 
-    def _respond(self, request: ApprovalRequest | BufferRequest, **fields: str) -> None:
+    async def _answer(self, request: QuestionRequest, answer: Answer) -> None:
+        text = await questions.ask(self._editor, self.view, request, answer)
+        self._questions.pop(request["requestId"], None)
+        if self._asking.get(request["requestId"]) is answer:
+            del self._asking[request["requestId"]]
+            self._respond(request, answer=text)
+
+    def _respond(
+        self, request: ApprovalRequest | BufferRequest | QuestionRequest, **fields: str
+    ) -> None:
         type_ = request["type"].replace("_request", "_response")
         self.link.connection.send({"type": type_, "requestId": request["requestId"], **fields})

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from itertools import takewhile
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from lurus.acp import calls, permissions
 from lurus.acp.editor import Answer, Editor, Json
@@ -13,10 +13,10 @@ from lurus.shared.progress import warning_of
 from lurus_protocol.names import attachment_name
 
 if TYPE_CHECKING:
-    from lurus.acp.permissions import Options
     from lurus_protocol import events
     from lurus_protocol.common import Decision
 
+_Choice = TypeVar("_Choice", bound=str)
 # An update replaces a call's content, so all of this is sent again with each fragment.
 _LIVE_CHARS = 8000
 _CHUNKS = {"text": "agent_message_chunk", "thinking": "agent_thought_chunk"}
@@ -60,6 +60,9 @@ class View:
             self._id, kind, self._titled(fields) if "toolCallId" in fields else fields
         )
 
+    def tool_of(self, call_id: str) -> str | None:
+        return self._calls[call_id].name if call_id in self._calls else None
+
     def announce(self) -> None:
         """Send what was learned before the editor knew the session."""
         self._is_announced = True
@@ -100,6 +103,7 @@ class View:
             case "accepted", _ if "title" in event:
                 self.show_title(event["title"])
             case "tool_use_begin", _:
+                self._message = None  # also before a call that is not drawn
                 self._calls[event["toolUseId"]] = _Call(event["name"])
             case "tool_input", _:
                 self._begin_call(event["toolUseId"], event["input"])
@@ -140,16 +144,18 @@ class View:
             self._change(id_, status="in_progress", **back)
         return decision
 
-    async def ask_apart(self, shown: Json, options: Options, answer: Answer) -> Decision | None:
+    async def ask_apart(
+        self, shown: Json, options: list[tuple[_Choice, Json]], answer: Answer
+    ) -> _Choice | None:
         """Ask about something that is no tool call, though editors ask only about those."""
         self.update("tool_call", toolCallId=(id_ := _new_id()), status="pending", **shown)
         decision = await self._ask(id_, shown, options, answer)
-        self._change(id_, status="failed" if decision in (None, "deny") else "completed")
+        self._change(id_, status="failed" if decision in (None, "", "deny") else "completed")
         return decision
 
     async def _ask(
-        self, id_: str, shown: Json, options: Options, answer: Answer
-    ) -> Decision | None:
+        self, id_: str, shown: Json, options: list[tuple[_Choice, Json]], answer: Answer
+    ) -> _Choice | None:
         if self._editor.abilities.hides_details:
             texts = [each["content"]["text"] for each in shown["content"] if "content" in each]
             self._say_apart("\n\n".join(texts))
@@ -174,7 +180,7 @@ class View:
         if not self._message or self._message[0] != kind:
             self._message = kind, _new_id()
             # vscode-acp joins all of a prompt's messages, whatever their ids.
-            text = "\n\n" * (kind in self._spoken) + text
+            text = "\n\n" * (kind in self._spoken and not text.startswith("\n\n")) + text
             self._spoken.add(kind)
         self.update(kind, messageId=self._message[1], content={"type": "text", "text": text})
 
@@ -252,7 +258,6 @@ class View:
         elif event["subtype"] == "job":
             self._show_job(event)
         elif event["subtype"] == "turn_complete" and "parentToolUseId" not in event:
-            self._message = None
             self.update("usage_update", used=event["contextTokens"], size=event["contextWindow"])
         elif event["subtype"] == "progress":
             self._show_progress(event)

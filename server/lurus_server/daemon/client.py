@@ -53,6 +53,10 @@ class PipeClient:
         asked.response = response
         asked.resolved.set()
 
+    @property
+    def is_asking(self) -> bool:
+        return bool(self._open)
+
     def end_input(self) -> None:
         self._input_ended = True
         for asked in self._open.values():

@@ -41,6 +41,7 @@ if TYPE_CHECKING:
 
 # Beyond this we stop reading, so that a client that floods us waits instead of filling memory.
 MAX_UNREAD_BYTES = 16 * 1024 * 1024
+WATCH_SECONDS = 0.25  # between two looks at whether the client lives
 _LINES_AT_ONCE = 256
 _FLAGS_SESSION = ""  # stands for the session that the flags name, whose id is known only later
 
@@ -122,6 +123,9 @@ class Connection:
                 if self._lines:
                     await trio.lowlevel.checkpoint()
         self._queue.end()
+        if self._client.is_asking:
+            # A client that dies ends stdin too. Denying at once would buy one more model request.
+            await trio.sleep(2 * WATCH_SECONDS)
         self._client.end_input()
 
     def _receive(self, line: bytes) -> None:

@@ -12,7 +12,7 @@ import trio
 
 from lurus_protocol import FLAGS_DESCRIPTOR, FLAGS_FOLLOW
 from lurus_server.core.errors import to_lurus_error
-from lurus_server.daemon.connection import Connection
+from lurus_server.daemon.connection import WATCH_SECONDS, Connection
 from lurus_server.daemon.flags import parse_flags
 from lurus_server.daemon.pipe import Pipe
 from lurus_server.sandbox.kinds import harden_process
@@ -21,7 +21,6 @@ if TYPE_CHECKING:
     from collections.abc import AsyncIterator, Sequence
 
 EXIT_SECONDS = 1.8
-_WATCH_SECONDS = 0.25
 _TRACING_VARIABLES = (
     "OTEL_EXPORTER_OTLP_ENDPOINT",
     "OTEL_EXPORTER_OTLP_TRACES_ENDPOINT",
@@ -102,7 +101,7 @@ class _Lifetime:
 
     async def _watch_client(self) -> None:
         while os.getppid() == self._parent and not self._pipe.reader_is_gone():
-            await trio.sleep(_WATCH_SECONDS)
+            await trio.sleep(WATCH_SECONDS)
         self._stop(1)
 
     async def _watch_signals(self, signals: AsyncIterator[int]) -> None:
