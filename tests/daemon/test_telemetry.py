@@ -130,3 +130,24 @@ def test_switched_off_it_is_not_loaded(scratch, receiver, off):
     done = scratch.run("chat", "--trust", "Hi", env={"PYTHONPROFILEIMPORTTIME": "1", **off})
     assert "lurus_server.agent.loop" in done.stderr and "opentelemetry" not in done.stderr
     assert not receiver.posts
+
+
+@pytest.mark.parametrize(
+    ("name", "header"),
+    [
+        ("HEADERS", "Authorization: Bearer {}"),
+        ("TRACES_HEADERS", '"a=b,x-key: {}"'),
+        ("HEADERS", "x-key={}"),
+    ],
+)
+def test_the_collectors_key_reaches_no_log_or_command(scratch, model, receiver, name, header):
+    model.play(Call("Bash", {"command": "env > seen.txt"}), "Done.")
+    env = {f"OTEL_EXPORTER_OTLP_{name}": header.format(SECRET), "OTEL_EXPORTER_OTLP_TIMEOUT": "1"}
+    done = scratch.run("chat", "--trust", "Hi", env=env)
+    assert done.returncode == 0
+    assert SECRET not in done.stderr + (scratch.project / "seen.txt").read_text()
+
+
+def test_the_console_exporter_leaves_stdout_alone(scratch, receiver):
+    done = scratch.run("chat", "--trust", "Hi", env={"OTEL_TRACES_EXPORTER": "console"})
+    assert done.stdout == "ok\n" and "invoke_agent lurus" in done.stderr

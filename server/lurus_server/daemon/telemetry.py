@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import os
+import re
 import threading
 from importlib.metadata import entry_points
 from importlib.util import find_spec
@@ -12,6 +13,8 @@ from typing import TYPE_CHECKING, Any
 from lurus_protocol import VERSION
 from lurus_server.agent import tracing
 from lurus_server.core.logs import log, start_logging
+from lurus_server.secrets.masking import MASK
+from lurus_server.secrets.values import MIN_SECRET_CHARS
 
 if TYPE_CHECKING:
     from collections.abc import Callable, Iterator
@@ -32,7 +35,7 @@ def telemetry() -> Iterator[None]:
     is_off = _variable("OTEL_SDK_DISABLED") == "true" or names == "none"
     shut_down = None
     if not is_off and find_spec("opentelemetry") and find_spec("opentelemetry.sdk"):
-        start_logging(None, str)  # until the flags are read; the SDK logs what it cannot use
+        start_logging(None, _without_headers)  # until the flags are read
         try:
             shut_down = _start(names)
         except Exception as error:  # tracing must never keep the work from being done
@@ -79,6 +82,16 @@ def _exporter(name: str) -> Any:
     for entry in entry_points(group="opentelemetry_traces_exporter", name=name):
         return entry.load()()
     raise LookupError(f"no installed package provides {name}")
+
+
+def _without_headers(line: str) -> str:
+    """Mask the collector's key, since the SDK logs a header that it cannot read."""
+    for name in ("OTEL_EXPORTER_OTLP_HEADERS", "OTEL_EXPORTER_OTLP_TRACES_HEADERS"):
+        # Word by word, because the log escapes quotes.
+        words = re.findall(rf"[\w+/.~-]{{{MIN_SECRET_CHARS},}}", os.environ.get(name, ""))
+        for word in sorted(words, key=len, reverse=True):
+            line = line.replace(word, MASK)
+    return line
 
 
 def _variable(name: str) -> str:
