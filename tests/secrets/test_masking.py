@@ -110,6 +110,21 @@ def test_other_secret_files(world, name, content, secret):
     assert scan(Secrets(), world).mask(secret) == MASK
 
 
+@pytest.mark.parametrize(
+    ("name", "line", "shown"),
+    [
+        (".npmrc", "omit-lockfile-registry-resolved=true", None),
+        (".npmrc", "node-linker=hoisted", None),
+        (".npmrc", "_authToken=planted-value", MASK),
+        (".npmrc", "password=planted-value", f"password={MASK}"),
+        ("master.key", "plantedvalue==", MASK),
+    ],
+)
+def test_a_file_of_one_setting_is_no_key(world, name, line, shown):
+    world.write(name, f"{line}\n")
+    assert scan(Secrets(), world).mask(line) == (shown or line)
+
+
 def test_ordinary_files_teach_nothing(world):
     secrets = Secrets()
     world.write(".env.example", "TOKEN=your-token-here")

@@ -65,6 +65,8 @@ _COMMON_WORDS = frozenset({
 _KEY_PREFIXES = ("sk-", "sk_live_", "sk_test_", "ghp_", "github_pat_", "glpat-", "xox", "AKIA")
 _PUBLIC_PREFIXES = ("./", "~/", "/tmp/", "/nix/", "price_", "pk_live_", "pk_test_")
 _REFERENCE = r"\$\{[^}]*\}|\$[A-Z_]+|\$\(.*\)|<.*>|\{\{.*"
+# Such as `save-exact=true`. In base64, nothing but padding follows a `=`.
+_SETTING = r"\ufeff?(?:[a-z][a-z._-]{3,}|[A-Z][A-Z_]{3,})=[^=]"
 _ASSIGNMENT = r"""(?mx)
     ^[ \t]*(?:\#[ \t]*)?(?:export[ \t]+)?   # a key that is commented out is often still valid
     ([A-Za-z_][\w.-]*)[ \t]*(?:=|:[ \t])[ \t]*
@@ -152,7 +154,8 @@ def _is_only_placeholder(value: str) -> bool:
 
 def values_in_file(text: str) -> Iterator[str | Word]:
     """Yields the secret values of a file of credentials in any format, as far as they stand out."""
-    if len(words := text.split(maxsplit=1)) == 1 and not any(mark in text for mark in ':{"'):
+    is_one_word = len(words := text.split(maxsplit=1)) == 1
+    if is_one_word and not any(mark in text for mark in ':{"') and not re.match(_SETTING, words[0]):
         yield from words  # the file is the key
     # In Kubernetes manifests, `key: database-url` only names a secret.
     yield from secret_values([("" if n == "key" else n, value) for n, value in parse_env(text)])
