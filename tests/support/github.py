@@ -11,7 +11,6 @@ from urllib.parse import parse_qsl, urlsplit
 import jsonschema_rs
 import yaml
 
-from support.review import published
 from support.schema import ROOT
 
 TOKEN = "ghs_standin0123456789abcdefghijklmnopqrst"
@@ -21,7 +20,7 @@ BOT = {"login": "github-actions[bot]", "type": "Bot"}
 
 @functools.cache
 def description():
-    return published("@octokit/openapi/generated/api.github.com.json")
+    return json.loads((ROOT / "tests/support/github_api.json").read_bytes())
 
 
 def check_request(method, url, body=None):
@@ -29,15 +28,10 @@ def check_request(method, url, body=None):
     api, url = description(), urlsplit(url)
     paths = [p for p in api["paths"] if re.fullmatch(re.sub(r"\{.*?\}", "[^/]+", p), url.path)]
     (operation,) = [api["paths"][path][method] for path in paths]
-    known = {}
-    for each in operation.get("parameters", ()):
-        each = api["components"]["parameters"].get(each.get("$ref", "").rpartition("/")[2], each)
-        known[each["name"]] = each["schema"]
     for name, value in parse_qsl(url.query):
-        jsonschema_rs.validate(known[name], int(value) if value.isdigit() else value)
+        jsonschema_rs.validate(operation["query"][name], int(value) if value.isdigit() else value)
     if body is not None:
-        schema = operation["requestBody"]["content"]["application/json"]["schema"]
-        jsonschema_rs.validate(_closed(schema), body)
+        jsonschema_rs.validate(_closed(operation["body"]), body)
 
 
 def _closed(schema):
@@ -51,7 +45,6 @@ class GitHub(HTTPServer):
     """Keeps the reviews of one pull request."""
 
     def __init__(self):
-        description()
         super().__init__(("127.0.0.1", 0), _Handler)
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.reviews, self.comments, self.violations = [], [], []
