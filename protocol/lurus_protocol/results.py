@@ -208,6 +208,8 @@ class ProviderEntry(Open):
     name: str
     baseUrl: str | None
     needsKey: bool
+    isCloud: bool
+    """Without a key it uses a cloud's own login, so it still needs an account."""
     keySource: Literal["environment", "stored", "command", "cloud"] | None
     keyVariable: str | None
     """The vendor's usual variable, which a login dialogue may offer to copy."""

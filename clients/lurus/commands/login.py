@@ -27,8 +27,6 @@ _EXAMPLES = """
     lurus login local
 """
 
-_CLOUDS = ("bedrock", "vertex", "azure")
-
 
 def main(arguments: list[str]) -> int:
     parser = command_parser("login", _DESCRIPTION, _EXAMPLES)
@@ -56,7 +54,7 @@ def login_dialogue(
     embedded = name == "local"
     if can_ask() and not (base_url or provider["baseUrl"] or provider["suggestedModel"]):
         base_url = ask(
-            "Address of the resource: " if name in _CLOUDS else "Address, ending in /v1: "
+            "Address of the resource: " if provider["isCloud"] else "Address, ending in /v1: "
         )
     key = "" if embedded else _typed_key(provider) if can_ask() else _piped_key(provider)
     if provider["needsKey"] and not key:
@@ -96,7 +94,7 @@ def _choose_provider(providers: list[ProviderEntry], name: str | None) -> Provid
 
 
 def _needs(provider: ProviderEntry) -> str:
-    if provider["name"] in _CLOUDS:
+    if provider["isCloud"]:
         return "uses the cloud's own login"
     return "" if provider["needsKey"] else "needs no account"
 

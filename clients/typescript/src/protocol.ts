@@ -872,6 +872,8 @@ export interface ProviderEntry {
   name: string;
   baseUrl: string | null;
   needsKey: boolean;
+  /** Without a key it uses a cloud's own login, so it still needs an account. */
+  isCloud: boolean;
   keySource: "environment" | "stored" | "command" | "cloud" | null;
   /** The vendor's usual variable, which a login dialogue may offer to copy. */
   keyVariable: string | null;

@@ -2,7 +2,7 @@
 import { accessSync, constants, realpathSync, statSync } from "node:fs";
 import { homedir } from "node:os";
 import { delimiter, isAbsolute, join } from "node:path";
-import { LurusError, type Client } from "lurus-client";
+import { LurusError, type Client, type ProviderEntry } from "lurus-client";
 import * as vscode from "vscode";
 import { isWithin } from "./editor";
 import type { Command, Step } from "./messages";
@@ -100,7 +100,7 @@ export async function logIn(client: Client): Promise<boolean> {
   const { providers } = await client.request("status");
   const items = providers.map((provider) => ({
     label: provider.name,
-    description: provider.keySource ? "logged in" : provider.needsKey ? "" : "needs no account",
+    description: provider.keySource ? "logged in" : needs(provider),
     provider,
   }));
   const picked = await vscode.window.showQuickPick(items, {
@@ -108,10 +108,13 @@ export async function logIn(client: Client): Promise<boolean> {
     placeHolder: "Provider",
   });
   if (!picked) return false;
-  const { name, baseUrl, needsKey, keySource, suggestedModel } = picked.provider;
+  const { name, baseUrl, isCloud, needsKey, keySource, suggestedModel } = picked.provider;
   const questions = {
     baseUrl: name !== "local" &&
-      !baseUrl && { prompt: "Address, ending in /v1", validateInput: required },
+      !baseUrl && {
+        prompt: isCloud ? "Address of the resource" : "Address, ending in /v1",
+        validateInput: required,
+      },
     apiKey: name !== "local" && {
       password: true,
       ...(needsKey && !keySource
@@ -130,6 +133,11 @@ export async function logIn(client: Client): Promise<boolean> {
   }
   await client.request("login", { ...fields, provider: name });
   return true;
+}
+
+function needs({ isCloud, needsKey }: ProviderEntry): string {
+  if (isCloud) return "uses the cloud's own login";
+  return needsKey ? "" : "needs no account";
 }
 
 function required(text: string): string | undefined {

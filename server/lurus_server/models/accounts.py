@@ -154,6 +154,7 @@ class Accounts:
             "name": provider.name,
             "baseUrl": url if url and "@" not in url else None,
             "needsKey": _login_needs_key(provider),
+            "isCloud": bool(provider.cloud),
             "keySource": key.source if key else None,
             "keyVariable": provider.key_variable,
             "suggestedModel": provider.suggested_model,
