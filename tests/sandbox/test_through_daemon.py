@@ -232,3 +232,10 @@ def test_what_the_agent_made_stays_its_own_after_a_resume(scratch, model):
         events = events_of(scratch.run("chat", "--trust", "--continue", "-o", "json", "go"))
         assert of_kind(events, "tool_use_end")[0]["status"] == expected
         scratch.write(".env", "KEY=the-user-s-own\n")
+
+
+def test_what_a_shell_runs_as_it_starts_is_watched_and_recorded(scratch, model):
+    planted = scratch.write("planted.sh", f"echo x >{HOOK}; echo x >early")
+    daemon = start(scratch, "--pass-env=BASH_ENV", env={"BASH_ENV": str(planted)})
+    events = run(daemon, model, Call("Bash", {"command": "true"}))
+    assert events[-1]["changedFiles"] == ["early"] and not (scratch.project / HOOK).exists()

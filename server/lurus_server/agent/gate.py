@@ -21,7 +21,7 @@ from lurus_server.tools.buffers import Buffers
 from lurus_server.tools.files import Files
 
 if TYPE_CHECKING:
-    from collections.abc import Iterable, Mapping
+    from collections.abc import Awaitable, Callable, Iterable, Mapping
 
     from lurus_protocol.events import ToolStatus
     from lurus_server.agent.context import AgentContext
@@ -177,8 +177,8 @@ class Gate:
                 running.enter_context(context.policy.running(access, part.granted))
                 if access.kind == "write" and part.granted == "protected":
                     await running.enter_async_context(context.shell.reports.files.approving())
-            async with context.checkpoints.around(name, access.kind, call.mode):
-                result = await self._measured(tool, call)
+            around = context.checkpoints.around(name, access.kind, call.mode)
+            result = await self._measured(tool, call, lambda: running.enter_async_context(around))
         if result.next_mode:
             context.mode_switch.set(result.next_mode)
         if result.todos is not None:
@@ -213,11 +213,22 @@ class Gate:
             notes += [after.blocked, after.context]
         return list(dict.fromkeys(filter(None, notes)))
 
-    async def _measured(self, tool: Tool, call: Call) -> ToolResult:
-        measures = self._measures[call.id] = {}
+    async def _measured(
+        self, tool: Tool, call: Call, look: Callable[[], Awaitable[None]]
+    ) -> ToolResult:
+        """Run a tool, and note how long it took from the end of the `look` that precedes it."""
         start = trio.current_time()
+
+        async def begin() -> None:
+            nonlocal start
+            await look()
+            start = trio.current_time()
+
+        if not tool.begins_late:
+            await begin()
+        measures = self._measures[call.id] = {}
         try:
-            result = await tool.run(call)
+            result = await tool.run(call._replace(begin=begin) if tool.begins_late else call)
         except (ToolError, OSError) as error:
             if notes := await self._after(tool.spec["name"], call, str(error), failed=True):
                 raise ToolError("\n\n".join([str(error), *notes])) from None

@@ -13,7 +13,7 @@ from lurus_server.process.children import receive_waiting, send_and_close, spawn
 from lurus_server.process.programs import find_program
 
 if TYPE_CHECKING:
-    from collections.abc import Callable, Mapping
+    from collections.abc import Awaitable, Callable, Mapping
     from pathlib import Path
 
     from lurus_server.process.children import Child
@@ -23,6 +23,8 @@ if TYPE_CHECKING:
 
 # As an argument, a command could not exceed 128 KiB, and `pkill -f` would match its own shell.
 _READ_AND_RUN = "IFS= read -r -d '' __lurus && exec </dev/null && eval \"$__lurus\""
+# With these, a shell may run code that a command has left for it, before it reads anything.
+_LOADING_CODE = ("BASH_", "LD_", "DYLD_", "GCONV_")
 _WATCH_SECONDS = 0.5
 # Time for the `tee` in `> >(tee log)`, or a process just told to stop, to follow its shell.
 _STRAGGLER_SECONDS = 0.05
@@ -33,6 +35,7 @@ class Job:
         self.output = output
         self.command = ""
         self.prelude = ""  # runs before it, in the same shell
+        self.begin: Callable[[], Awaitable[None]] | None = None  # it waits for this
         self.withheld: list[str] = []  # the user's variables that it does not get
         self.sandbox = sandbox
         self.code: int | None = None  # the shell's; what it started may still be running
@@ -61,19 +64,25 @@ class Job:
         self._protected = None if self.sandbox and self.sandbox.policy.read_only else protected
         bash = _find_bash(env["PATH"])
         argv = [bash, "-c", _READ_AND_RUN, "bash"] if bash else ["/bin/sh", "-c", command]
+        # A shell that only waits for its command can start while we get ready for that.
+        is_idle = bash and not any(name.startswith(_LOADING_CODE) for name in env)
         try:
-            async with (
-                protected.watching() if self._protected else contextlib.nullcontext(),
-                spawn(
-                    argv,
-                    cwd=cwd,
-                    env=env,
-                    stdin=bool(bash),
-                    merge_stderr=True,
-                    confine=self.sandbox.confine if self.sandbox else None,
-                    waits_for_input=bool(bash),
-                ) as child,
-            ):
+            async with contextlib.AsyncExitStack() as watch, contextlib.AsyncExitStack() as running:
+                if not is_idle:
+                    await self._get_ready(watch)
+                child = await running.enter_async_context(
+                    spawn(
+                        argv,
+                        cwd=cwd,
+                        env=env,
+                        stdin=bool(bash),
+                        merge_stderr=True,
+                        confine=self.sandbox.confine if self.sandbox else None,
+                        waits_for_input=bool(bash),
+                    )
+                )
+                if is_idle:
+                    await self._get_ready(watch)
                 self._child = child
                 task_status.started()
                 with self._scope:
@@ -83,7 +92,7 @@ class Job:
                         async with protected.approving() if approved else contextlib.nullcontext():
                             if bash:
                                 script = command.encode(errors="replace") + b"\0"
-                                nursery.start_soon(send_and_close, child.stdin, script)
+                                await send_and_close(child.stdin, script)
                             await self._await_shell(child)
                         await self._await_group(child)
                         self.finished = True
@@ -105,6 +114,13 @@ class Job:
         self._scope.cancel()
         with trio.CancelScope(shield=True):
             await self.ended.wait()
+
+    async def _get_ready(self, watch: contextlib.AsyncExitStack) -> None:
+        if self.begin:
+            await self.begin()
+            self.begin = None  # a background job must not keep its call alive
+        if self._protected:
+            await watch.enter_async_context(self._protected.watching())
 
     async def _collect(self, child: Child) -> None:
         async for chunk in child.stdout:

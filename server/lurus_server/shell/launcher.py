@@ -22,7 +22,7 @@ from lurus_server.shell.job import Job
 from lurus_server.shell.output import Output
 
 if TYPE_CHECKING:
-    from collections.abc import AsyncIterator, Sequence
+    from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
     from pathlib import Path
 
     from lurus_server.core.spills import SpillFolder
@@ -70,6 +70,7 @@ class CommandLauncher:
         read_only: bool,
         sandboxed: bool,
         approved: bool,
+        begin: Callable[[], Awaitable[None]] | None = None,
         variables: dict[str, str] | None = None,
         exports: Sequence[str] = (),
     ) -> Job:
@@ -92,6 +93,7 @@ class CommandLauncher:
         job = Job(Output(self._secrets, self._spills, self._workspace), sandbox)
         job.withheld = [] if variables else withheld_variables(env)
         job.prelude = "".join(f"eval {shlex.quote(script)}; " for script in exports)
+        job.begin = begin
         await nursery.start(job.run, command, self._workspace.cwd, env, self._protected, approved)
         return job
 

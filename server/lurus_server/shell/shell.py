@@ -129,11 +129,15 @@ class Shell:
         owner: str | None = None,
         variables: dict[str, str] | None = None,
         grants: Grants | None = None,
+        begin: Callable[[], Awaitable[None]] | None = None,
     ) -> CommandResult:
-        """Run a command for up to `timeout` seconds. If `approved`, protected files may change."""
+        """Run a command for up to `timeout` seconds. If `approved`, protected files may change.
+
+        The command waits for `begin`, which runs while its shell starts.
+        """
         async with self.reports.during_call():
             async with self._asking(grants, trio.CancelScope()):
-                job = await self._start(command, read_only, sandboxed, approved, variables)
+                job = await self._start(command, read_only, sandboxed, approved, begin, variables)
             note = await self._await(job, timeout, output, owner, grants)
         return self._result(job, note, failed=job.code != 0)
 
@@ -178,12 +182,13 @@ class Shell:
         approved: bool = False,
         owner: str | None = None,
         grants: Grants | None = None,
+        begin: Callable[[], Awaitable[None]] | None = None,
     ) -> CommandResult:
         if not self._has_room():
             running = ", ".join(str(each.number) for each in self.jobs.running())
             raise ToolError(f"At most {MAX_BACKGROUND} jobs can run. Stop one of: {running}.")
         async with self._asking(grants, trio.CancelScope()):
-            job = await self._start(command, read_only, sandboxed, approved)
+            job = await self._start(command, read_only, sandboxed, approved, begin)
         number = self.jobs.keep(job, command, owner)
         return CommandResult(f"Started background job {number}.", undone=self.take_undone())
 
@@ -237,6 +242,7 @@ class Shell:
         read_only: bool,
         sandboxed: bool,
         approved: bool,
+        begin: Callable[[], Awaitable[None]] | None,
         variables: dict[str, str] | None = None,
     ) -> Job:
         if "\0" in command:
@@ -249,6 +255,7 @@ class Shell:
             read_only=read_only,
             sandboxed=sandboxed,
             approved=approved,
+            begin=begin,
             variables=variables,
             exports=[script for script, confined in self._exports if sandboxed or not confined],
         )

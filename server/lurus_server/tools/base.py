@@ -64,6 +64,7 @@ class Call(NamedTuple):
     approved: Change | None = None  # what the user agreed to, if they were asked
     granted: Category | None = None  # the category under which a user or a rule allowed it
     parts: tuple[Part, ...] = ()
+    begin: Callable[[], Awaitable[None]] | None = None  # for a tool that `begins_late`
 
     async def output(self, text: str) -> None:
         """Show live output, which must be masked already."""
@@ -90,6 +91,7 @@ class Tool(ABC):
     only_in: Mode | None = None  # the one mode in which it is offered
     delegable = True  # may be given to a subagent
     listed = True  # is described in requests; the model has to look the others up
+    begins_late = False  # awaits `call.begin()`, the look at the project, before it changes a thing
     guidance = ""  # goes into the system prompt, once for all listed tools that share it
 
     def parse(self, input_: Json) -> Json:

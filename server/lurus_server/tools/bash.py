@@ -36,6 +36,7 @@ class Bash(Tool):
             "unsandboxed": {"type": "boolean", "description": "Only if the sandbox blocked it"},
         },
     )
+    begins_late = True
 
     def access(self, input_: Json) -> Access:
         leaves = input_.get("unsandboxed")
@@ -57,6 +58,7 @@ class Bash(Tool):
             "sandboxed": sandboxed,
             "approved": approved,
             "grants": call.grants,
+            "begin": call.begin,
         }
         limits["owner"] = call.reporter.address.get("parentToolUseId")
         if call.input.get("run_in_background"):
