@@ -32,7 +32,8 @@ def instructions_for(context: AgentContext, paths: Iterable[str]) -> list[UserBl
     if context.model_config.model.small:  # it gets none, since it has no room for them
         return []
     usable = {path: None for path in paths if path.isprintable() and len(path) <= MAX_PATH_CHARS}
-    places = map(context.workspace.resolve, usable)
+    workspace = context.workspace
+    places = (workspace.cwd if path == "." else workspace.resolve(path) for path in usable)
     sections = {each: None for place in places for each in context.instructions_at(place)}
     known = carried_in(context.history.epoch.messages) if sections else {}
     blocks = [

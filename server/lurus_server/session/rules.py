@@ -43,6 +43,7 @@ class Rules:
         """`own` are the rules that were added during the session, and `hosts` stand for hosts."""
         self._project, self._journal = project, journal
         self._fixed: list[Layer] = [*files, ("run", run.get("permissions", {}))]
+        self._has_fixed = any(rules for _, rules in self._fixed)
         external = ["*"] * (sandbox_choice() == "external")
         self._hosts = [*hosts, host_layer("run", [*run.get("allowHosts", ()), *external])]
         self._always, self._own = list(project.allow_rules), own
@@ -57,7 +58,7 @@ class Rules:
     @property
     def exist(self) -> bool:
         """Say whether there are any, hosts aside. Without, a first request needs no policy."""
-        return any(rules for _, rules in self._fixed) or bool(self._always or self._own)
+        return self._has_fixed or bool(self._always or self._own)
 
     def policy(self) -> Policy:
         if self._policy is None:
