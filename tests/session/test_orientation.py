@@ -1,7 +1,9 @@
 """What the model knows before its first call."""
 
 import pytest
+import trio
 
+from lurus_server.session import orientation
 from support.model_server import Call
 
 
@@ -65,3 +67,26 @@ def test_an_unattended_run_is_offered_nothing_that_needs_a_person(scratch, model
     assert "The user is there" in system_of(attended) and "Nobody is there" in system_of(unattended)
     assert ("unsandboxed" in bash_parameters(attended)) == (sandbox != "none")
     assert "unsandboxed" not in bash_parameters(unattended)
+
+
+async def test_sessions_that_begin_together_share_a_status_but_get_no_stale_one(
+    scratch, project, monkeypatch
+):
+    runs, answers, ask_git = [], [], orientation._ask_git
+
+    async def ask_then_edit(root):
+        runs.append(entries := await ask_git(root))
+        if len(runs) == 1:  # while the first is still under way
+            scratch.write("late", "")
+            for _ in range(5):
+                await nursery.start(begin)
+        return entries
+
+    async def begin(task_status):
+        task_status.started()
+        answers.append("?? late" in await orientation._status(scratch.project))
+
+    monkeypatch.setattr(orientation, "_ask_git", ask_then_edit)
+    async with trio.open_nursery() as nursery:
+        await nursery.start(begin)
+    assert (len(runs), answers) == (2, [False] + [True] * 5)

@@ -3,9 +3,14 @@
 from __future__ import annotations
 
 import contextlib
+import math
 import os
+import time
+import weakref
 from itertools import islice
 from typing import TYPE_CHECKING
+
+import trio
 
 from lurus_server.core.text import printable
 from lurus_server.process.git import git
@@ -21,6 +26,18 @@ MAX_NAMES = 40
 _MAX_NAME_CHARS = 100
 _MAX_SCANNED = 2000
 _STATUS_SECONDS = 1  # in a huge checkout the model had better start, and ask git itself
+
+
+class _Status:
+    """One checkout's latest `git status`, which the sessions that waited for it share."""
+
+    def __init__(self) -> None:
+        self.turn = trio.Lock()
+        self.began = -math.inf
+        self.entries: list[str] = []
+
+
+_statuses: weakref.WeakValueDictionary[Path, _Status] = weakref.WeakValueDictionary()
 
 
 async def describe_project(
@@ -54,6 +71,16 @@ async def _status(root: Path) -> list[str]:
     """Return the entries of `git status`, the branch first, or none if git cannot tell."""
     if not os.path.exists(root / ".git"):
         return []
+    # A batch opens many sessions at once. Any run that began after we asked is as good as our own.
+    asked, status = time.monotonic(), _statuses.setdefault(root, _Status())
+    async with status.turn:
+        if status.began <= asked:
+            began = time.monotonic()
+            status.entries, status.began = await _ask_git(root), began
+        return status.entries
+
+
+async def _ask_git(root: Path) -> list[str]:
     options = ["--porcelain", "--branch", "-z", "--no-renames", "--ignore-submodules"]
     try:
         done = await git(
