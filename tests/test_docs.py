@@ -8,6 +8,7 @@ import pytest
 from support.schema import ROOT
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), *sorted(ROOT.glob("spec/*.md"))]
+MAX_WORDS = 25_600
 
 
 def anchors(page):
@@ -23,6 +24,16 @@ def test_links_and_paths_lead_somewhere(page):
         assert target.exists() and (not anchor or anchor in anchors(target)), f"{path}#{anchor}"
     for path in re.findall(r"`((?:server|protocol|clients|tests|scripts|spec)/[\w./-]+)`", text):
         assert (ROOT / path).exists(), path
+
+
+def test_the_manual_stays_short():
+    words = sum(len(page.read_text().split()) for page in PAGES)
+    assert words <= MAX_WORDS, "cut what is told twice, or what --help or the schema says"
+
+
+def test_the_readme_leads_to_every_page():
+    readme = (ROOT / "README.md").read_text()
+    assert [p.name for p in ROOT.glob("docs/*.md") if f"](docs/{p.name})" not in readme] == []
 
 
 @pytest.mark.parametrize("name", ["configuration.md", "permissions.md", "sandbox.md"])
