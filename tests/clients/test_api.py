@@ -270,7 +270,10 @@ async def test_a_dead_daemon_fails_this_prompt_and_later_requests(model, here, b
 
 
 WAITS_FOR_INPUT = """
-import anyio, lurus
+import anyio, lurus, signal
+
+# A suite that was started in the background inherits an ignored SIGINT.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 def ask(request=None):
     return input("Well?\\n")
@@ -287,7 +290,7 @@ async def main(**arguments):
         ("lurus.run('Go', trust=True, on_approval=ask)", "KeyboardInterrupt"),
         ("anyio.run(lambda: main(tools=[ask]))", "KeyboardInterrupt"),
         ("anyio.run(lambda: main(on_approval=ask), backend='trio')", "KeyboardInterrupt"),
-        ("lurus.run('Go', trust=True, on_approval=ask, timeout_seconds=2)", "PromptError"),
+        ("lurus.run('Go', trust=True, on_approval=ask, timeout_seconds=4)", "PromptError"),
     ],
 )
 def test_a_script_ends_cleanly_while_a_callback_waits_for_input(scratch, model, program, ending):

@@ -42,6 +42,7 @@ def test_a_slow_close_holds_up_only_its_own_session(scratch):
     scratch.settings(hooks={"SessionEnd": [{"hooks": [hook]}]})
     daemon = scratch.daemon()
     slow = daemon.request("session_start")["sessionId"]
+    daemon.prompt("Kept for its prompt.", sessionId=slow)
     closing = daemon.send("session_close", sessionId=slow)
     daemon.send("session_start", resume=slow)
     later = daemon.send("prompt", text="After the resume.", sessionId=slow)
@@ -74,8 +75,8 @@ def test_requests_that_wait_for_nothing_keep_their_order_across_sessions(scratch
 
 
 def test_a_secret_is_masked_in_its_own_project_and_the_key_in_all(scratch, model):
-    text = f"walrus-tooth {API_KEY}\n"
-    scratch.write(".env", "DB_PASSWORD=walrus-tooth\n")
+    text = f"w4Lr9us7Qx2t {API_KEY}\n"
+    scratch.write(".env", "DB_PASSWORD=w4Lr9us7Qx2t\n")
     other = other_project(scratch)
     for folder in (scratch.project, other):
         scratch.write(f"{folder}/a.txt", text)
@@ -87,7 +88,7 @@ def test_a_secret_is_masked_in_its_own_project_and_the_key_in_all(scratch, model
 
     assert read() == f"1\t{MASK} {MASK}"
     elsewhere = daemon.request("session_start", cwd=other)["sessionId"]
-    assert read(sessionId=elsewhere) == f"1\twalrus-tooth {MASK}"
+    assert read(sessionId=elsewhere) == f"1\tw4Lr9us7Qx2t {MASK}"
 
 
 def test_bad_lines_from_a_client_that_does_not_read_stay_within_the_cap(scratch):

@@ -23,7 +23,7 @@ def test_hooks(scratch, model):
 
 
 def test_mcp(scratch, model, everything, http_everything):
-    scratch.settings(**json.loads(*examples("mcp.md")))
+    scratch.settings(**json.loads(examples("mcp.md")[-1]))
     # With the package in the project, npx needs no registry.
     modules = next(p for p in Path(everything["args"][0]).parents if p.name == "node_modules")
     (scratch.project / "node_modules").symlink_to(modules)

@@ -4,7 +4,7 @@ from lurus.review import diff, parts
 from lurus_protocol.errors import LurusError
 from lurus_server.session import diff_sections
 
-SOURCES = (diff_sections, diff, parts)
+SOURCES = tuple(module.__name__ for module in (diff_sections, diff, parts))
 
 
 def files(data):

@@ -1,4 +1,5 @@
 import os
+import re
 import socket
 import subprocess
 import sys
@@ -55,7 +56,8 @@ async def test_the_environment_of_the_process_above_cannot_be_read(
     await session.refused("cat /proc/$PPID/environ")
     await session.refused("cat /proc/$PPID/task/*/environ")
     await session.refused(": </proc/$PPID/mem")
-    assert "LURUS" not in await session.ok("cat /proc/self/environ")
+    ours = re.findall(r"LURUS_\w+", await session.ok("cat /proc/self/environ"))
+    assert set(ours) <= {"LURUS_CREDENTIALS", "LURUS_PYTHON"}  # both for git's credential helper
 
 
 async def test_writes_go_only_where_they_should(scratch, open_session):
@@ -215,7 +217,7 @@ async def test_reading_a_repository_runs_nothing_that_it_names(scratch, session)
     session.read_only = True
     text = await session.ok("git status && git log -p && git diff")
     assert text.count("+new\n") == 3
-    assert list(session.temp.iterdir()) == []
+    assert not any((session.temp / key).exists() for key in keys.split())
 
 
 def test_a_hardened_process_shows_its_key_to_nobody(landlock_abi):

@@ -21,6 +21,7 @@ def peak_mib(daemon):
 def test_resume_show_fork_export_and_rewind(scratch):
     daemon = scratch.daemon("--no-session")
     id_ = daemon.request("session_start")["sessionId"]
+    daemon.prompt("Kept for its prompt.", sessionId=id_)
     daemon.request("session_close", sessionId=id_)
     [path] = scratch.state.glob("sessions/*/*.jsonl")
     records = []

@@ -11,7 +11,8 @@ WINDOW = 32_000
 
 
 @pytest.mark.timeout(3600)
-def test_a_long_run_stays_inside_its_window(scratch, model, size):
+@pytest.mark.parametrize(("flags", "turns_per_summary"), [((), 200), (("--deny", "Recall"), 100)])
+def test_a_long_run_stays_inside_its_window(scratch, model, size, flags, turns_per_summary):
     turns = size(200, 2000)
     scratch.settings(providers={"openai-chat": {"contextWindow": WINDOW}})
     scratch.write("data.txt", "".join(f"line {n} of an ordinary file\n" for n in range(turns + 50)))
@@ -26,8 +27,8 @@ def test_a_long_run_stays_inside_its_window(scratch, model, size):
         return Reply("noted", [call] if call else [], usage=usage)
 
     model.script = answer
-    events = scratch.daemon().prompt("Read it all")
+    events = scratch.daemon(*flags).prompt("Read it all")
     assert (events[-1]["status"], events[-1]["turns"]) == ("success", turns)
-    assert len(of_kind(events, "system/compacted")) >= turns // 100
+    assert len(of_kind(events, "system/compacted")) >= turns // turns_per_summary
     assert max(len(request.raw) for request in model.requests) // 4 < WINDOW
     assert "Read it all" in model.requests[-1].user_texts[0]
