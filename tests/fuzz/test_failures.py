@@ -45,6 +45,7 @@ INPUTS = {
     "batch: a denial with no fields": "state\n" + state_file(deniedActions=[{}]),
     "journals: a deep record": _journal(_EPOCH),
     "journals: a repeated call id": _journal(answer(call("a")), result("a"), answer(call("a"))),
+    "tools: two carriage returns": "patch\n*** Begin Patch\n*** Add File: a\n+\r\r\n*** End Patch",
     "protocol: a long line that starts blank": "lines\n" + " " * 3000 + "x" + " " * 3000 + "\n",
 }
 

@@ -47,7 +47,7 @@ class Section(NamedTuple):
 
 
 def parse_patch(patch: str) -> list[Section]:
-    lines = [line.removesuffix("\r") for line in patch.strip().split("\n")]
+    lines = [line.rstrip("\r") for line in patch.strip().split("\n")]
     if re.fullmatch(r"(apply_patch )?<<['\"]?EOF['\"]?", lines[0]) and lines[-1] == "EOF":
         lines = lines[1:-1]  # GPT-4.1 wraps it as it would for a shell
     if len(lines) < 2 or lines[0].strip() != BEGIN or lines[-1].strip() != END:
