@@ -59,10 +59,10 @@ class Endings:
         # An answer that quotes the request, or that it asked for, is no attempt at a call.
         call = written_call(answer, tools)
         if call and call[1] not in self._context.history.request:
-            problem = f"The model wrote a {call[0]} call as text, so it was not run."
+            problem = f"The model wrote a call to {call[0]} as text, so it was not run."
             self._ask_again(LurusError("call_as_text", problem))
             return (
-                f"You wrote a {call[0]} call as text, so nothing was run. Make it a real tool "
+                f"You wrote a call to {call[0]} as text, so nothing was run. Make it a real tool "
                 "call. If you only meant to show it, answer again and end with a sentence."
             )
         self._asks = 0
