@@ -46,6 +46,7 @@ INPUTS = {
     "journals: a deep record": _journal(_EPOCH),
     "journals: a repeated call id": _journal(answer(call("a")), result("a"), answer(call("a"))),
     "tools: two carriage returns": "patch\n*** Begin Patch\n*** Add File: a\n+\r\r\n*** End Patch",
+    "diffs: the same line removed twice": "hunks\n" + "@@ -1 +0,0 @@\n-a\n" * 2,
     "protocol: a long line that starts blank": "lines\n" + " " * 3000 + "x" + " " * 3000 + "\n",
 }
 

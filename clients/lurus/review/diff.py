@@ -31,6 +31,8 @@ class FileDiff:
         self._parse(hunks)
         self.is_removed = bool(self.lines) and not any(line.new for line in self.lines)
         self.numbered = {number: line for line in self.lines if (number := self.number(line))}
+        if len(self.numbered) < sum(bool(self.number(line)) for line in self.lines):
+            raise self._damaged()  # hunks overlap
 
     def number(self, line: Line) -> int | None:
         return line.old if self.is_removed else line.new
