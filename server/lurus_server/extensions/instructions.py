@@ -28,7 +28,7 @@ _FOREIGN_FOLDERS = ("node_modules", "site-packages", ".venv", ".git")
 _ROOT_ONLY = ("settings.json", "settings.local.json")
 _ABOVE_ONLY = ("commands", "skills", "agents")  # these count from the working folder upwards
 _CODE = r"(?s:```.*?(?:```|\Z)|~~~.*?(?:~~~|\Z))|`[^`\n]*+`"
-_IMPORT = r"(?<![^\s(*])@((?:\\ |[^\s`@\0]){1,1024}+)"
+_IMPORT = r"(?<![^\s(*])@((?>\\ |[^\s`@\0]){1,1024}+)"
 _COMMENT = r"(?ms:^<!--.*?(?:-->[ \t]*\n?|\Z))"
 
 

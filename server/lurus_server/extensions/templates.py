@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 MAX_FILLED_CHARS = 32 * 1024 * 1024
 
 _UNSUPPORTED = ("allowed-tools", "disallowed-tools", "model", "effort", "context", "agent", "hooks")
-_SHELL = re.compile(r"(?<!\S)!`([^`\n]++)`|^```![ \t]*\n((?:(?!```).*\n)++)```", re.MULTILINE)
+_SHELL = re.compile(r"(?<!\S)!`([^`\n]++)`|^```![ \t]*\n((?>(?!```).*\n)++)```", re.MULTILINE)
 _WORD = re.compile(r"""(?<!\S)(?:"([^"]*+)"|'([^']*+)')(?!\S)|(\S+)""")
 
 

@@ -122,7 +122,7 @@ def _unquoted(command: str) -> str:
             return " "
         return match[0] if match[0].startswith("\\") else match[0][1:-1]
 
-    return re.sub(r"""\\[\s\S]|"(?:[^"\\]|\\.)*+"|'[^']*+'|\s+""", plain, command)
+    return re.sub(r"""\\[\s\S]|"(?>[^"\\]|\\.)*+"|'[^']*+'|\s+""", plain, command)
 
 
 def _glob(pattern: str, wildcards: str) -> tuple[str, bool]:

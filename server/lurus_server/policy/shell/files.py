@@ -19,10 +19,12 @@ if TYPE_CHECKING:
     from lurus_server.policy.shell.invocation import Invocation
     from lurus_server.policy.shell.options import Arguments
 
-_SED_ADDRESS = r"(?:[\d$~+]++|/(?:[^/\\\n]|\\.)*+/I?)"
+# A group under `*+` is atomic here and elsewhere: early releases of Python 3.11 otherwise keep
+# what its last, failed round consumed.
+_SED_ADDRESS = r"(?:[\d$~+]++|/(?>[^/\\\n]|\\.)*+/I?)"
 _SED_PRINTING = (
-    rf"(?:[\s;{{}}]|{_SED_ADDRESS}(?:\s*+,\s*+{_SED_ADDRESS})?|[!pPdDqQnNgGhHxl=]"
-    r"|[sy](?P<d>[^\w\s\\])(?:(?:(?!(?P=d))[^\\\n]|\\.)*+(?P=d)){2}[gpiImM\d]*+)*+"
+    rf"(?>[\s;{{}}]|{_SED_ADDRESS}(?:\s*+,\s*+{_SED_ADDRESS})?|[!pPdDqQnNgGhHxl=]"
+    r"|[sy](?P<d>[^\w\s\\])(?:(?>(?!(?P=d))[^\\\n]|\\.)*+(?P=d)){2}[gpiImM\d]*+)*+"
 )
 
 

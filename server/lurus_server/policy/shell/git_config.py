@@ -82,7 +82,7 @@ def _settings(path: str) -> Iterator[tuple[str, str]]:
         if continued and line.lstrip().startswith("["):
             yield "include.path", path
         continued = line.endswith("\\")
-        while heading := re.match(r'\s*\[([\w-]+)(?:[^"\]]|"(?:[^"\\]|\\.)*+")*+\]', line):
+        while heading := re.match(r'\s*\[([\w-]+)(?>[^"\]]|"(?>[^"\\]|\\.)*+")*+\]', line):
             section, line = heading[1].lower(), line[heading.end() :]
         key, _, value = line.partition("=")
         if key.strip() and not key.lstrip().startswith(("#", ";")):

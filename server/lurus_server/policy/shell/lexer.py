@@ -23,7 +23,7 @@ _KEYWORDS = frozenset({
     "if", "then", "elif", "else", "fi", "while", "until", "for", "select", "do", "done", "case",
     "esac", "function", "time", "{", "}", "!", "[[",
 })  # fmt: skip
-_BLANKS = r"(?:[ \t]|\\\n)*+(?:#[^\n]*)?"
+_BLANKS = r"(?>[ \t]|\\\n)*+(?:#[^\n]*)?"
 _REDIRECT = r"(?:[0-9]+|\{\w+\})?(?:<<<|<<-?|<>|<&|>&|>>|>\||[<>](?!\())|&>>?"
 _WORD_END = r"(?=[ \t\n;&|()<>]|\Z)"
 

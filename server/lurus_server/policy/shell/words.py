@@ -96,7 +96,7 @@ class WordReader(ABC):
             self._until('"')
             return pieces or [Piece("text", "", True)]
         if character == "`":
-            inside = self._until("`", r"(?:[^`\\]++|\\[\s\S])*+")
+            inside = self._until("`", r"(?>[^`\\]++|\\[\s\S])*+")
             script = self.reader_of(re.sub(r"\\([$`\\])", r"\1", inside)).script()
             return [Piece("output", quoted=quoted, script=script)]
         return self._dollar(quoted) if character == "$" else [Piece("text", character)]
@@ -114,7 +114,7 @@ class WordReader(ABC):
         if self.peek("["):
             return [Piece("computed", "$[")]
         if not quoted and self.take("'"):
-            return [Piece("text", unescape(self._until("'", r"(?:[^'\\]++|\\[\s\S])*+")), True)]
+            return [Piece("text", unescape(self._until("'", r"(?>[^'\\]++|\\[\s\S])*+")), True)]
         return [] if not quoted and self.peek('"') else [Piece("text", "$", True)]
 
     def _braced(self, quoted: bool) -> Piece:
