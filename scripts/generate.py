@@ -1,21 +1,44 @@
 """Write the files that derive from the message and storage types. A test checks for drift."""
 
+import functools
 import json
+import operator
+from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any, get_args
 
-from pydantic import TypeAdapter
+from pydantic import Field, TypeAdapter
 from pydantic.json_schema import GenerateJsonSchema
 
-from lurus_protocol import PROTOCOL_VERSION, common, requests, results
+from lurus_protocol import PROTOCOL_VERSION, common, events, requests, results
 from lurus_server.config import formats
 from lurus_server.core.validation import COMPILED
 from lurus_server.storage import records
 
 ROOT = Path(__file__).resolve().parent.parent
 
+
+class Acknowledged(common.Open):
+    pass
+
+
+def _union(members: Iterable[Any]) -> Any:
+    return functools.reduce(operator.or_, members)
+
+
+REQUESTS = {
+    get_args(shape.__annotations__["type"])[0]: shape
+    for shape in vars(requests).values()
+    if isinstance(shape, type) and {"type", "id"} <= shape.__annotations__.keys()
+}
+RESULTS = {
+    name: requests.RESULTS.get(shape, Acknowledged)
+    for name, shape in REQUESTS.items()
+    if name != "prompt"
+}
+
 COMPILED_TYPES: dict[str, Any] = {
-    "request": requests.Request,
+    "request": Annotated[_union(REQUESTS.values()), Field(discriminator="type")],
     "record": records.Record,
     "user_settings": formats.UserSettings,
     "project_settings": formats.ProjectSettings,
@@ -34,10 +57,13 @@ class _Untitled(GenerateJsonSchema):
 
 def protocol_schema() -> dict[str, Any]:
     adapters: list[Any] = [
-        ("Request", "validation", TypeAdapter(requests.Request)),
-        ("Output", "validation", TypeAdapter(results.Output)),
+        ("Request", "validation", TypeAdapter(COMPILED_TYPES["request"])),
+        ("Output", "validation", TypeAdapter(_union([events.Event, *RESULTS.values()]))),
     ]
     tops, shared = TypeAdapter.json_schemas(adapters, schema_generator=_Untitled)
+    for fields in set(RESULTS.values()):
+        names = [name for name in RESULTS if RESULTS[name] is fields]
+        _complete_result(shared["$defs"][fields.__name__], names)
     definitions = {name: schema for (name, _), schema in tops.items()}
     return {
         "$schema": _Untitled.schema_dialect,
@@ -46,6 +72,15 @@ def protocol_schema() -> dict[str, Any]:
         "anyOf": [{"$ref": f"#/$defs/{name}"} for name in definitions],
         "$defs": definitions | shared["$defs"],
     }
+
+
+def _complete_result(schema: dict[str, Any], names: list[str]) -> None:
+    """Add the fields that every result has to the schema of the one that answers `names`."""
+    shared = TypeAdapter(results.Result).json_schema(schema_generator=_Untitled)
+    allowed = {"const": names[0]} if len(names) == 1 else {"enum": names}
+    shared["properties"]["request"] = allowed | {"type": "string"}
+    schema["properties"] = shared["properties"] | schema["properties"]
+    schema["required"] = shared["required"] + schema.get("required", [])
 
 
 def portable(node: Any) -> Any:

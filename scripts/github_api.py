@@ -1,4 +1,4 @@
-"""Cut what the action uses out of GitHub's API description, whose package unpacks to 416 MB.
+"""Cut what the bot uses out of GitHub's API description, whose package unpacks to 416 MB.
 
     uv run scripts/github_api.py VERSION    # of the npm package @octokit/openapi
 
@@ -14,8 +14,23 @@ from pathlib import Path
 from typing import Any
 
 TARGET = Path(__file__).resolve().parent.parent / "tests/support/github_api.json"
-PULL = "/repos/{owner}/{repo}/pulls/{pull_number}"
-USED = {"/user": ["get"], f"{PULL}/comments": ["get"], f"{PULL}/reviews": ["get", "post"]}
+REPO = "/repos/{owner}/{repo}"
+PULL = f"{REPO}/pulls/{{pull_number}}"
+USED = {
+    "/user": ["get"],
+    f"{REPO}/actions/jobs/{{job_id}}/logs": ["get"],
+    f"{REPO}/actions/runs/{{run_id}}/jobs": ["get"],
+    f"{REPO}/collaborators/{{username}}/permission": ["get"],
+    f"{REPO}/commits": ["get"],
+    f"{REPO}/issues/comments/{{comment_id}}": ["patch"],
+    f"{REPO}/issues/{{issue_number}}/comments": ["get", "post"],
+    f"{REPO}/pulls": ["get", "post"],
+    f"{REPO}/pulls/comments/{{comment_id}}": ["patch"],
+    PULL: ["get"],
+    f"{PULL}/comments": ["get"],
+    f"{PULL}/comments/{{comment_id}}/replies": ["post"],
+    f"{PULL}/reviews": ["get", "post"],
+}
 
 
 def download(package: str) -> tuple[Any, str]:

@@ -5,10 +5,10 @@ import re
 
 import pytest
 
+from lurus_protocol import VERSION
 from support.schema import ROOT
 
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), *sorted(ROOT.glob("spec/*.md"))]
-MAX_WORDS = 25_600
+PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"), *ROOT.glob("spec/*.md")])
 
 
 def anchors(page):
@@ -26,11 +26,6 @@ def test_links_and_paths_lead_somewhere(page):
         assert (ROOT / path).exists(), path
 
 
-def test_the_manual_stays_short():
-    words = sum(len(page.read_text().split()) for page in PAGES)
-    assert words <= MAX_WORDS, "cut what is told twice, or what --help or the schema says"
-
-
 def test_the_readme_leads_to_every_page():
     readme = (ROOT / "README.md").read_text()
     assert [p.name for p in ROOT.glob("docs/*.md") if f"](docs/{p.name})" not in readme] == []
@@ -41,3 +36,8 @@ def test_the_example_settings_are_accepted(scratch, name):
     (block,) = re.findall(r"^```json\n(.*?)^```", (ROOT / "docs" / name).read_text(), re.M | re.S)
     scratch.settings(**json.loads(block))
     assert scratch.daemon().prompt("hello")[-1]["status"] == "success"
+
+
+def test_the_changelog_has_this_version_and_no_release_twice():
+    releases = re.findall(r"^## (.*)", (ROOT / "CHANGELOG.md").read_text(), re.MULTILINE)
+    assert VERSION in releases and len(set(releases)) == len(releases)

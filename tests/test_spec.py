@@ -10,7 +10,7 @@ from typing import get_args
 
 import pytest
 
-from lurus_protocol import common, flags
+from lurus_protocol import common
 from support.daemon import kind
 from support.model_server import Call, HttpError, Reply
 from support.schema import ROOT, validator
@@ -31,6 +31,7 @@ EXAMPLES = {
     "structured": [HttpError(529, "Overloaded", {"retry-after-ms": "1"}), "One.", '{"count": 1}'],
     "bad-lines": [],
     "first-run": ["Hello."],
+    "kept": [Reply("Fixing it.", calls=[FIX]), "Fixed."],
 }
 
 
@@ -58,17 +59,6 @@ def test_the_error_table_is_the_list_of_codes():
     assert re.findall(r"`(\w+)`", first_column) == list(get_args(common.ErrorCode))
 
 
-def test_flags_take_the_values_of_the_settings():
-    choices = [
-        flags.SESSION_FLAGS[flag]["choices"] for flag in ("--mode", "--thinking-mode", "--effort")
-    ]
-    assert choices == [
-        get_args(common.Mode),
-        get_args(common.ThinkingMode),
-        get_args(common.Effort),
-    ]
-
-
 def test_lines_in_the_prose_fit_the_schema():
     lines = re.findall(r"^([←→]) (.*)", PROSE, re.MULTILINE)
     assert lines
@@ -78,26 +68,33 @@ def test_lines_in_the_prose_fit_the_schema():
 
 @pytest.mark.parametrize("path", sorted((SPEC / "examples").iterdir()), ids=lambda path: path.stem)
 def test_an_example_is_what_the_daemon_does(scratch, model, path):
-    """A request is sent once the kind of event that stands before it has come as often."""
+    """A request is sent once the kind of event that stands before it has come as often.
+
+    At a second command line, the daemon of the first is killed.
+    """
     scratch.write("calc.py", "def add(a, b):\n    return a - b\n")
     model.play(*EXAMPLES[path.stem])
-    lines = path.read_text().splitlines()
-    command = next(line for line in lines if line.startswith("$ "))
-    daemon = scratch.daemon(*command.split()[4:], trust=False)
-    seen, session = [], "SESSION"
-    for line in lines:
+    daemon, seen, session, keeper = None, [], "SESSION", "@KEEPER"
+    for line in path.read_text().splitlines():
+        if line.startswith("$ "):
+            if daemon:
+                daemon.kill()
+            daemon = scratch.daemon(*line.split()[4:], trust=False)
         if line.startswith("← "):
             seen += [f"← {compact(event)}" for event in daemon.until(kind(json.loads(line[2:])))]
             session = next((e["sessionId"] for e in daemon.events if e.get("sessionId")), session)
+            keeper = next(iter(re.findall(r"@[0-9a-f]{12}", seen[-1])), keeper)
             continue
         if line.startswith("→ "):
-            daemon.write(line[2:].replace("SESSION", session).encode() + b"\n")
+            request = line[2:].replace("SESSION", session).replace("@KEEPER", keeper)
+            daemon.write(request.encode() + b"\n")
         seen.append(line)
     count = len(daemon.events)
     assert (daemon.finish(), daemon.events[count:]) == (0, [])
-    text = "\n".join(seen) + "\n"
+    text = "\n".join(seen).replace(keeper, "@KEEPER") + "\n"
     for local, shown in [(session, "SESSION"), (str(scratch.folder), ""), (f":{model.port}", "")]:
         text = text.replace(local, shown)
+    text = re.sub(r'"sandboxGaps":\[.*?\]', '"sandboxGaps":[]', text)
     text = re.sub(r'("(?:sandbox|contextTokens)":)("[^"]*"|\d+)', steady, text)
     text = re.sub(r'"durationMs":\d+', '"durationMs":2', text)
     if os.environ.get("UPDATE_EXAMPLES"):

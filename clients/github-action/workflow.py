@@ -2,24 +2,18 @@
 
 from __future__ import annotations
 
-import json
 import os
 import re
 import secrets
 import sys
-from pathlib import Path
-from typing import Any, NoReturn
+from typing import NoReturn
 
 MAX_SUMMARY_BYTES = 1_000_000  # the runner drops a summary of over 1 MiB
 
 
-def annotate(level: str, message: str) -> None:
-    escaped = message.replace("%", "%25").replace("\r", "%0D").replace("\n", "%0A")
-    print(f"::{level} title=lurus::{escaped}", flush=True)
-
-
 def fail(message: str) -> NoReturn:
-    annotate("error", message)
+    escaped = message.replace("%", "%25").replace("\r", "%0D").replace("\n", "%0A")
+    print(f"::error title=lurus::{escaped}", flush=True)
     sys.exit(1)
 
 
@@ -46,16 +40,3 @@ def fitting(blocks: list[str], room: int) -> list[str]:
 def fenced(text: str) -> str:
     fence = "`" * max(3, max(map(len, re.findall("`+", text)), default=0) + 1)
     return f"{fence}\n{text}\n{fence}"
-
-
-def listed(comment: dict[str, Any]) -> str:
-    """Return an inline comment with its place, for where it cannot stand on its line."""
-    place = f"{comment['path']}:{comment.get('start_line', comment['line'])}"
-    return f"{fenced(place)}\n\n{comment['body']}"
-
-
-def pull_request() -> dict[str, Any]:
-    event = json.loads(Path(os.environ["GITHUB_EVENT_PATH"]).read_bytes())
-    if not (found := event.get("pull_request")):
-        fail("A review needs a pull_request or pull_request_target event. Or give a `prompt`.")
-    return dict(found)

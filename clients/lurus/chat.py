@@ -1,11 +1,19 @@
 """`lurus chat`: reads its flags, and hands over to the single prompt or the terminal chat."""
 
-from __future__ import annotations
-
 import os
+from argparse import Namespace
 
 from lurus.client.process import Daemon
-from lurus.shared.options import PROMPT_FLAGS, check_prompt_flags, command_parser
+from lurus.shared.options import (
+    ATTEMPTS_FLAG,
+    JSON_FORMATS,
+    OUTCOME_FLAGS,
+    PROMPT_FLAGS,
+    add_output_format,
+    check_attempts,
+    check_prompt_flags,
+    command_parser,
+)
 from lurus_protocol.errors import LurusError
 from lurus_protocol.flags import (
     PIPE_FLAGS,
@@ -17,23 +25,15 @@ from lurus_protocol.flags import (
     flag_value,
 )
 
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from argparse import Namespace
-    from typing import Any
-
-_JSON_FORMATS = ("json", "stream-json")
-
-_SINGLE_PROMPT_FLAGS: dict[str, dict[str, Any]] = {
+_SWITCH = {"action": "store_true", "default": None}
+_SINGLE_PROMPT_FLAGS = {
     **PROMPT_FLAGS,
-    "--fail-on-denied": {
-        "action": "store_true",
-        "default": None,
-        "help": "exit 1 if any action was denied",
-    },
-    "--quiet": {"action": "store_true", "default": None, "help": "no tool calls or cost on stderr"},
-    "--no-stdin": {"action": "store_true", "default": None, "help": "do not read stdin"},
+    **ATTEMPTS_FLAG,
+    **OUTCOME_FLAGS,
+    "--no-stdin": {**_SWITCH, "help": "do not read stdin"},
+    "--detach": {**_SWITCH, "help": "start it in a kept session, print that one's id and return"},
 }
+_APPLY_LATER = "Give --worktree, and later run `lurus sessions apply ID`"
 
 _DESCRIPTION = """\
 With a prompt, run it with nobody to ask: exit 0 on success and 1 on any failure.
@@ -41,24 +41,36 @@ With none, talk at the terminal. With --pipe, be the daemon that programs drive.
 
 _EXAMPLES = """
     lurus chat "Fix the failing test" --verify "pytest -q" --max-turns 30
+    lurus chat "Fix the failing test" --verify "pytest -q" --attempts 4 --max-cost 2
     git diff | lurus chat --mode ask "Review this change"
     lurus chat --mode ask "Summarize the project" --json-schema summary.schema.json
     lurus chat --continue "Now add a test for it" -o stream-json
+    lurus chat --detach --worktree --approvals sandboxed "Port the parser"
     lurus chat --from-pr 123 --mode ask --no-project-config "Review this change"
 """
 
 
 def main(arguments: list[str]) -> int:
+    daemon: Daemon | None
     try:
         options = _parse(arguments)
         interactive = _is_interactive(options)
+        as_json = options.output_format in JSON_FORMATS
+        if options.attempts:
+            from lurus.single.attempts import run_attempts
+
+            return run_attempts(options, as_json=as_json)
+        if options.detach:
+            daemon = Daemon(daemon_arguments(options, first_session=False))
+            from lurus.single.detach import detach
+
+            return detach(daemon, options, as_json=as_json)
         daemon = None if interactive else Daemon(["--unattended", *daemon_arguments(options)])
     except LurusError as error:
-        if not _asks_for_json(arguments):
-            raise
-        from lurus.single.output import JsonOutput
+        if _asks_for_json(arguments):
+            from lurus.shared.output import JsonOutput, failure_events
 
-        JsonOutput({}).fail(error)
+            JsonOutput({}).write(failure_events(error))
         raise
     if daemon is None:
         import lurus.terminal
@@ -68,7 +80,7 @@ def main(arguments: list[str]) -> int:
     from lurus.single.run import run
 
     # Nothing is buffered, and tearing the interpreter down would be a tenth of a short run.
-    os._exit(run(daemon, options, as_json=options.output_format in _JSON_FORMATS))
+    os._exit(run(daemon, options, as_json=as_json))
 
 
 def _parser() -> Parser:
@@ -84,14 +96,13 @@ def _parser() -> Parser:
     single.add_argument(
         "-p", "--prompt", metavar="TEXT", action="append", help="the prompt, given as a flag"
     )
-    single.add_argument(
-        "-o",
-        "--output-format",
-        choices=("text", *_JSON_FORMATS),
-        help="the answer alone (default), or every event as a line of JSON",
-    )
+    add_output_format(single)
     add_flags(single, _SINGLE_PROMPT_FLAGS)
-    add_flags(parser.add_argument_group("session"), SESSION_FLAGS)
+    session = parser.add_argument_group("session")
+    add_flags(session, SESSION_FLAGS)
+    session.add_argument(
+        "--apply", action="store_true", help="work in a worktree, and apply its changes at the end"
+    )
     add_flags(parser.add_argument_group("daemon"), PIPE_FLAGS)
     return parser
 
@@ -113,13 +124,31 @@ def _parse(arguments: list[str]) -> Namespace:
         parser.error("the prompt is empty. Say what to do")
     if options.no_stdin and (options.wait_for_stdin or not prompts):
         parser.error("--no-stdin needs a prompt as an argument, and no `-`")
+    _settle_flags(options, parser)
+    return options
+
+
+def _settle_flags(options: Namespace, parser: Parser) -> None:
+    """Set the flags that others imply, and refuse those that do not go together."""
     if flag := _first_given(options, *PIPE_FLAGS):
         parser.error(f"{flag} only applies to --pipe")
-    if options.approval_timeout and not _is_interactive(options):
+    if options.attempts:
+        check_attempts(options, options.verify, options.mode)
+        options.apply = options.apply or not options.worktree
+    if options.detach:
+        options.keep_alive = True
+        if options.apply:
+            parser.error("--detach returns before there is anything to apply. " + _APPLY_LATER)
+        if options.fail_on_denied:
+            parser.error("with --detach, give --fail-on-denied to `lurus sessions wait`")
+    elif options.approval_timeout and not _is_interactive(options):
         parser.error("--approval-timeout has no effect on a single prompt, which never waits")
+    if options.setup or options.apply:
+        options.worktree = True
+    if options.worktree and options.no_save:
+        parser.error("with --no-save, a worktree's changes could be lost. Leave that out")
     check_session_flags(options)
     check_prompt_flags(options)
-    return options
 
 
 def _is_interactive(options: Namespace) -> bool:
@@ -142,4 +171,4 @@ def _asks_for_json(arguments: list[str]) -> bool:
     parser = Parser(add_help=False)
     parser.add_argument("-o", "--output-format", nargs="?", action="append", default=[])
     formats = [name for name in parser.parse_known_args(arguments)[0].output_format if name]
-    return bool(formats) and formats[-1] in _JSON_FORMATS
+    return bool(formats) and formats[-1] in JSON_FORMATS

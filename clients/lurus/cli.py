@@ -3,17 +3,24 @@
 import os
 import sys
 
+from lurus.client.process import start_early, stop_unused
+from lurus.shared import console
+from lurus_protocol import VERSION
+from lurus_protocol.errors import LurusError
+
 COMMANDS = {
     "chat": ("lurus.chat", "run one prompt, talk at a terminal, or be the daemon (--pipe)"),
-    "batch": ("lurus.batch", "run a file of prompts"),
-    "review": ("lurus.review", "review a change, for a person or for CI"),
+    "attach": ("lurus.terminal.attach", "join a kept session at the terminal"),
+    "batch": ("lurus.batch.command", "run a file of prompts"),
+    "review": ("lurus.review.command", "review a change, for a person or for CI"),
+    "bot": ("lurus.bot.command", "answer issues and pull requests, in CI"),
     "acp": ("lurus.acp", "serve an editor over the Agent Client Protocol"),
     "login": ("lurus.commands.login", "store a provider's key and a default model"),
     "logout": ("lurus.commands.logout", "forget stored keys"),
     "status": ("lurus.commands.status", "show the model, login, trust and sandbox in effect"),
     "trust": ("lurus.commands.trust", "let lurus work in this project"),
     "models": ("lurus.commands.models", "list a provider's models"),
-    "sessions": ("lurus.commands.sessions", "list, show, fork, diff, rewind or delete sessions"),
+    "sessions": ("lurus.commands.sessions", "list, show, rewind, wait for or stop sessions"),
     "mcp": ("lurus.commands.mcp", "add, list, remove or log in to MCP servers"),
     "doctor": ("lurus.commands.doctor", "check the setup and say how to mend it"),
 }
@@ -59,9 +66,6 @@ def main() -> int:
 
 
 def _run(name: str, arguments: list[str]) -> int:
-    from lurus.client.process import start_early, stop_unused
-    from lurus_protocol.errors import LurusError
-
     # Were a standard stream closed, the next pipe or file that we open would take its place.
     while (spare := os.open(os.devnull, os.O_RDWR)) <= 2:
         os.set_inheritable(spare, True)
@@ -72,28 +76,22 @@ def _run(name: str, arguments: list[str]) -> int:
         start_early()
         return int(__import__(COMMANDS[name][0], fromlist=["main"]).main(arguments))
     except BrokenPipeError:  # whoever read our output has seen enough
-        return 1
-    except (LurusError, KeyboardInterrupt) as error:
-        from lurus.shared.console import report
-
-        report(
-            error if isinstance(error, LurusError) else LurusError("interrupted", "Interrupted.")
-        )
-        return 1
+        pass
+    except LurusError as error:
+        console.report(error)
+    except KeyboardInterrupt:
+        console.report(LurusError("interrupted", "Interrupted."))
     finally:
         stop_unused()
+    return 1
 
 
 def _about(word: str) -> int:
-    from lurus.shared.console import out
-    from lurus_protocol import VERSION
-    from lurus_protocol.errors import LurusError
-
     if word == "--version":
-        out(f"lurus {VERSION}")
+        console.out(f"lurus {VERSION}")
     elif word in ("-h", "--help", "help"):
         rows = [f"  {name:<10}  {purpose}" for name, (_, purpose) in COMMANDS.items()]
-        out(_HELP.format(commands="\n".join(rows)))
+        console.out(_HELP.format(commands="\n".join(rows)))
     else:
         problem = f"{word!r} is not a command. The commands are {', '.join(COMMANDS)}."
         raise LurusError("usage", f'{problem} To run a prompt: lurus chat "TEXT"')

@@ -5,7 +5,7 @@ Messages are `TypedDict`s that pydantic validates and describes. Their modules (
 code on the start-up path imports them under `TYPE_CHECKING` only and writes dict literals.
 """
 
-VERSION = "0.1.0"
+VERSION = "0.2.0"
 PROTOCOL_VERSION = 1
 
 # Private to the Python client, which starts the daemon before it has parsed its own flags: with

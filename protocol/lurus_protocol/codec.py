@@ -33,7 +33,7 @@ def dumps(value: object) -> bytes:
 
 
 def loads(data: bytes | str) -> Any:
-    """Parse JSON, forgiving an escaped lone surrogate. Raises ValueError."""
+    """Parse JSON, forgiving an escaped lone surrogate. Raise ValueError if it is none."""
     try:
         return orjson.loads(data)
     except orjson.JSONDecodeError as refusal:
@@ -81,7 +81,7 @@ def decode(line: bytes) -> dict[str, Any]:
 
 
 class LineSplitter:
-    """Cuts a byte stream into its lines, skipping blank ones.
+    """A buffer that cuts a byte stream into its lines, skipping blank ones.
 
     Of a line over `limit` only enough is kept to see that it is too long.
     """

@@ -11,12 +11,18 @@ Mode = Literal["agent", "ask", "plan"]
 ThinkingMode = Literal["on", "off"]
 Effort = Literal["low", "medium", "high", "max"]
 Approvals = Literal["ask", "sandboxed"]
-Decision = Literal["allow_once", "allow_session", "allow_always", "allow_sandboxed", "deny"]
+Decision = Literal[
+    "allow_once", "allow_session", "allow_always", "allow_sandboxed", "deny", "deny_session"
+]
 Category = Literal[
     "edit", "command", "mcp", "outside", "secret", "dangerous", "protected",
     "rule", "trust", "consent", "plan", "network", "credential",
 ]  # fmt: skip
 SandboxKind = Literal["landlock", "sandbox-exec", "none"]
+GapCode = Literal[
+    "files", "network", "proxy_ports", "loopback_relays", "unix_sockets", "unix_socket_check",
+    "signals", "truncation", "metadata", "moves",
+]  # fmt: skip
 McpState = Literal["starting", "ready", "failed", "skipped"]
 ProjectPart = Literal["settings", "hooks", "mcp"]
 ImageType = Literal["image/png", "image/jpeg", "image/gif", "image/webp"]
@@ -25,7 +31,7 @@ ErrorCode = Literal[
     # A line or request that cannot be served.
     "invalid_json", "invalid_utf8", "line_too_long", "unknown_type", "invalid_request",
     "invalid_id", "duplicate_id", "not_found", "not_running", "busy", "shutting_down",
-    "interrupted",
+    "interrupted", "detached",
     # Starting a session.
     "usage", "no_model", "unknown_provider", "not_logged_in", "not_trusted", "invalid_settings",
     "no_session", "session_not_found", "session_locked", "no_sandbox", "no_diff",
@@ -36,14 +42,22 @@ ErrorCode = Literal[
     # A prompt's limits and checks.
     "max_turns", "max_cost", "unknown_price", "timeout", "repeated_call", "invalid_schema",
     "schema_violation", "no_answer", "call_as_text", "verify_failed", "hook_blocked",
+    # Worktrees.
+    "setup_failed", "patch_conflict", "unapplied_changes",
     # Storage and our own faults.
     "storage_failed", "storage_corrupt", "storage_too_new", "internal",
     # Supplied by clients; `daemon_died` also stands in the history of a killed session.
-    "daemon_died", "denied", "setup_failed", "patch_conflict", "findings",
+    "daemon_died", "denied", "findings", "max_parts",
+    "forge_failed", "git_failed", "no_change", "publish_refused",
 ]  # fmt: skip
+
+Canceller = Literal["client", "shutdown", "signal"]
+Activity = Literal["running", "waiting", "idle", "closed"]
 
 Id = Annotated[str, Field(min_length=1, max_length=256)]
 ModelName = Annotated[str, Field(min_length=1, max_length=1024)]
+FallbackModels = Annotated[list[ModelName], Field(max_length=16)]
+SideModel = Annotated[str, Field(max_length=1024)]
 HostPattern = Annotated[
     str,
     Field(pattern=r"^(\*|(\*\.)?[A-Za-z0-9_.-]{1,253}|[0-9a-fA-F]*:[0-9a-fA-F]*:[0-9a-fA-F:]*)$"),
@@ -54,7 +68,7 @@ Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 
 
 class _MayOverflow:
-    """Makes a field nullable in the JSON Schema alone: our clients refill it before use."""
+    """A mark for a field that is nullable in the schema only, since our clients refill it."""
 
     def __get_pydantic_json_schema__(self, core: CoreSchema, handler: GetJsonSchemaHandler) -> Json:
         return {"anyOf": [handler(core), {"type": "null"}], "x-overflow": True}
@@ -114,6 +128,14 @@ class Usage(Open):
     """About how many more would have been sent, had no old tool results been cleared."""
 
 
+class ModelTotals(Open):
+    """What one model used."""
+
+    model: str
+    usage: Usage
+    costUsd: float | None
+
+
 class ContextSize(Open):
     contextTokens: int
     """The size of the conversation: the provider's last count, and an estimate of the rest."""
@@ -121,11 +143,66 @@ class ContextSize(Open):
     """How many tokens a request may hold."""
 
 
+class FailureCause(Open):
+    code: ErrorCode
+    message: str
+
+
+class SessionCost(Open):
+    sessionCostUsd: float | None
+    """What all of the session's requests with a known price have cost. Null until there is one."""
+
+
 class Failure(Open):
     code: ErrorCode
     message: str
     retryable: bool
     """Whether the same request may succeed later with nothing changed."""
+    cause: NotRequired[FailureCause]
+    """The failure of the last model request, where a limit left no room to try it again."""
+    retryAfterSeconds: NotRequired[float]
+    """How long the model's provider asks you to wait."""
+
+
+RunKind = Literal["context", "added", "removed"]
+
+
+class LineRun(Open):
+    """Neighbouring lines of a diff that all stay, come or go."""
+
+    kind: RunKind
+    oldLine: int
+    """Where the run begins in the old text, counted from 1. It is 0 if that text is empty."""
+    newLine: int
+    """The same for the new text."""
+    text: str
+    """The lines, with their line ends."""
+
+
+class FileChange(Open):
+    """One file's diff, ready to draw."""
+
+    path: str
+    created: bool
+    added: int
+    """How many lines."""
+    removed: int
+    hunks: list[list[LineRun]]
+    """Each changed place with its context. An empty or binary file has none."""
+
+
+Certainty = Literal["doubtful", "unknown"]
+
+
+class SkippedFile(Open):
+    path: str
+    reason: str
+    certainty: NotRequired[Certainty]
+    """Present unless the change is certain, and was left out for another reason.
+
+    `doubtful`: a command of the prompt's ran, but so did someone else, or the content came from a
+    place that is not recorded. `unknown`: nobody knows who changed it, or what changed.
+    """
 
 
 class Denial(Open):
@@ -134,6 +211,24 @@ class Denial(Open):
     category: Category
     summary: str
     reason: str
+
+
+class AttemptReport(Open):
+    """One of the attempts at a prompt, which the command line makes with `--attempts`."""
+
+    number: int
+    sessionId: str | None
+    """Null if it never began."""
+    chosen: bool
+    error: Failure | None
+    """Null if it passed."""
+    changedFiles: list[str]
+    """Relative to the project's root."""
+    changedTests: list[str]
+    """Those of `changedFiles` that existed, and that are tests or that `verify` names."""
+    changedLines: int
+    tokens: int
+    costUsd: float | None
 
 
 class McpOAuth(Closed, total=False):
@@ -167,3 +262,11 @@ class Permissions(Closed, total=False):
     deny: list[str]
     ask: list[str]
     allow: list[str]
+
+
+class SandboxGap(TypedDict):
+    """Something that the sandbox cannot close on this host."""
+
+    code: GapCode
+    message: str
+    """A sentence for people."""

@@ -4,34 +4,47 @@ from typing import Any, Literal, NotRequired
 
 from lurus_protocol.common import (
     Approvals,
+    AttemptReport,
+    Canceller,
     Category,
+    Certainty,
     ContextSize,
     Decision,
     Denial,
     Effort,
     Failure,
+    FileChange,
     Json,
     Large,
     Line,
     McpState,
     Mode,
+    ModelTotals,
     Open,
+    SandboxGap,
     SandboxKind,
+    SessionCost,
     SettingsChange,
+    SkippedFile,
     ThinkingMode,
     Usage,
 )
 
 
-class Address(Line):
-    """The fields that say which request and session an event belongs to."""
-
+class _Routed(Line):
     id: str | None
-    """The prompt or request that caused it; null for the session named by the flags."""
+    """Your prompt or request that caused it, or null."""
     sessionId: str | None
     """The session's id, or null until the session is open."""
     parentToolUseId: NotRequired[str]
     """On a subagent's events: the Agent call that started it."""
+
+
+class Address(_Routed):
+    """The fields that say which request and session an event belongs to."""
+
+    promptNumber: NotRequired[int]
+    """On the events of a prompt that another client sent to a kept session."""
 
 
 class _System(Address):
@@ -46,10 +59,18 @@ class Ready(Line):
     version: str
 
 
-class SessionState(Open):
+class WorktreeEntry(Open):
+    path: str
+    checkout: str
+    """The project of which it is a copy, and to which `session_apply` brings its changes."""
+
+
+class SessionState(SessionCost):
     cwd: Large[str]
     model: str | None
-    """The model in use. Null only where a client reports a failed start."""
+    """The chosen model. Null only where a client reports a failed start."""
+    fallbackModel: NotRequired[str]
+    """The fallback that answers in its place, while one does."""
     mode: Mode
     thinkingMode: ThinkingMode
     effort: Effort
@@ -57,6 +78,8 @@ class SessionState(Open):
     approvals: Approvals
     tools: Large[list[str]]
     sandbox: SandboxKind
+    sandboxGaps: list[SandboxGap]
+    """What this host leaves open, the gravest first."""
     contextTokens: NotRequired[int]
     """The conversation's size, as in `system/turn_complete`. Absent until there is one."""
     contextWindow: NotRequired[int]
@@ -64,12 +87,35 @@ class SessionState(Open):
     """Absent until the first prompt or a rename."""
     addDirs: NotRequired[Large[list[str]]]
     """The other folders that count as the project, if there are any."""
+    worktree: NotRequired[WorktreeEntry]
+    keepAlive: NotRequired[bool]
+    """True for a kept session, which outlives its clients."""
+    unattended: NotRequired[bool]
+    """True for a kept session that was opened with `unattended`."""
 
 
 class Init(_System, SessionState):
     """A session is open and takes prompts."""
 
     subtype: Literal["init"]
+    liveFrom: NotRequired[int]
+    """Of a kept session: the first `promptNumber` whose events all come live."""
+
+
+class Detached(_System):
+    """You are no longer attached to this kept session, though you did not ask for that."""
+
+    subtype: Literal["detached"]
+    reason: Literal["closed", "died", "behind", "end_of_input"]
+    message: str
+
+
+class RewoundElsewhere(_System):
+    """Another client rewound this kept session, or undid that. Read its history again."""
+
+    subtype: Literal["rewound"]
+    liveFrom: int
+    """As in `system/init`."""
 
 
 class SettingsChanged(_System, SessionState):
@@ -90,6 +136,19 @@ class Notice(_System):
     subtype: Literal["notice"]
     code: str
     message: Large[str]
+    certainty: NotRequired[Certainty]
+    """Present if `done` tells the same in `uncertainChanges`. Show only one of the two."""
+    toolUseId: NotRequired[str]
+    """The call that a `tool_waits` is about."""
+    text: NotRequired[Large[str]]
+    """The message that a `steer_dropped` is about."""
+
+
+class SteerQueued(_System):
+    """A steering message is stored. Its `user_message` or its `steer_dropped` will follow."""
+
+    subtype: Literal["steer_queued"]
+    text: Large[str]
 
 
 class Progress(_System):
@@ -124,11 +183,32 @@ class Retry(_System):
     maxAttempts: int
     delaySeconds: float
     error: Failure
+    model: NotRequired[str]
+    """The model that failed, and is asked again after the delay."""
 
 
-class TurnComplete(_System, ContextSize):
+class RateLimit(Open):
+    name: str
+    """What is counted, in the provider's word, such as `requests`, `tokens` or `input-tokens`."""
+    limit: int | None
+    remaining: int
+    resetSeconds: float | None
+    """How long until the whole limit is free again."""
+
+
+class RateLimits(_System):
+    """What a response of the provider's says of the account's rate limits."""
+
+    subtype: Literal["rate_limit"]
+    model: str
+    limits: list[RateLimit]
+
+
+class TurnComplete(_System, ContextSize, SessionCost):
     subtype: Literal["turn_complete"]
     turn: int
+    model: NotRequired[str]
+    """The model that answered, at whose price `costUsd` is."""
     usage: Usage
     costUsd: float | None
 
@@ -167,6 +247,8 @@ class JobEntry(Open):
     state: Literal["running", "exited", "stopped"]
     exitCode: int | None
     """Null unless it has exited; negative after a signal."""
+    tty: NotRequired[bool]
+    """True if it has a terminal, which `job_input` types to."""
 
 
 class JobChanged(_System, JobEntry):
@@ -175,13 +257,17 @@ class JobChanged(_System, JobEntry):
     subtype: Literal["job"]
 
 
-class Accepted(Address):
+class Accepted(_Routed):
     """The daemon has accepted the prompt and written it to the journal."""
 
     type: Literal["accepted"]
     promptNumber: int
     title: NotRequired[str]
     """The session's title, if that is new: from its first prompt, or another process's rename."""
+    text: NotRequired[Large[str]]
+    """The prompt's text, if another client sent it."""
+    promptId: NotRequired[str]
+    """The `id` that the other client gave it."""
 
 
 class AttachmentEntry(Open):
@@ -197,8 +283,8 @@ class AttachmentEntry(Open):
     """Of a text or an image, in bytes."""
 
 
-class UserMessage(Address):
-    """A steering message reached the model; in history, also the text of a prompt."""
+class UserMessage(_Routed):
+    """A steering message reached the model, or a prompt of the history or another client began."""
 
     type: Literal["user_message"]
     promptNumber: int
@@ -229,7 +315,25 @@ class ToolUseBegin(_OfTool):
     name: str
 
 
-class ToolInput(_OfTool):
+ToolKind = Literal["read", "edit", "search", "command", "fetch", "agent", "other"]
+ToolRole = Literal["todos", "plan", "question", "job"]
+
+
+class CallDescription(Open):
+    """The facts that a client needs to show a call of any tool."""
+
+    kind: ToolKind
+    title: str
+    """One line of up to 1,000 characters: the tool's name, then what the call is about."""
+    paths: Large[list[str]]
+    """The files and folders that the call names: absolute, with links as they were written."""
+    role: NotRequired[ToolRole]
+    """For some calls of kind `other`: it sets the todos, offers a plan, asks, or awaits a job."""
+    body: NotRequired[Large[str]]
+    """The whole of a command, plan, question or subagent's task, with its line ends."""
+
+
+class ToolInput(_OfTool, CallDescription):
     type: Literal["tool_input"]
     input: Large[Json]
 
@@ -263,12 +367,14 @@ class ToolUseEnd(_OfTool):
     diff: NotRequired[Large[str]]
     edits: NotRequired[Large[list[FileEdit]]]
     """Each file, where a call changed several. `path` is then the first, and `diff` covers all."""
+    changes: NotRequired[Large[list[FileChange]]]
+    """What `diff` says, for each file."""
 
 
 class Scope(Open):
-    """What a lasting decision would allow."""
+    """The calls that a lasting decision would allow or deny."""
 
-    decision: Literal["allow_session", "allow_always", "allow_sandboxed"]
+    decision: Literal["allow_session", "allow_always", "allow_sandboxed", "deny_session"]
     description: str
     rules: list[str]
 
@@ -279,11 +385,15 @@ class Approval(Open):
     summary: str
     scopes: Large[list[Scope]]
     tool: NotRequired[str]
+    kind: NotRequired[ToolKind]
+    """The tool's, as in `tool_input`. The `input` of a `command` has that command in `command`."""
     input: NotRequired[Large[Json]]
     details: NotRequired[Large[str]]
     """Text to show before deciding: why we ask, the plan, or the content that needs consent."""
     path: NotRequired[str]
     diff: NotRequired[Large[str]]
+    changes: NotRequired[Large[list[FileChange]]]
+    """What `diff` says."""
     before: NotRequired[str]
     """A handle to the file's text before the edit; missing for a new file."""
     after: NotRequired[str]
@@ -313,6 +423,14 @@ class QuestionRequest(_OfTool):
     options: Large[list[str]]
 
 
+class QuestionResolved(Address):
+    """A question in a kept session is no longer open."""
+
+    type: Literal["question_resolved"]
+    requestId: str
+    answer: Large[str] | None
+
+
 class ClientToolRequest(_OfTool):
     """The model calls a client's tool. The request is open until answered or the call ends."""
 
@@ -320,10 +438,12 @@ class ClientToolRequest(_OfTool):
     requestId: str
     name: str
     input: Large[Json]
+    repeated: NotRequired[bool]
+    """True if a client that has gone was sent this call, and may have run it."""
 
 
 class BufferRequest(Address):
-    """Asks for a file's unsaved text. It is open until answered, or its call or prompt ends."""
+    """A request for a file's unsaved text, open until answered or its call or prompt ends."""
 
     type: Literal["buffer_request"]
     requestId: str
@@ -338,16 +458,28 @@ class Outcome(Open):
     status: Literal["success", "error", "cancelled"]
     text: Large[str]
     """The model's last answer."""
+    handedBack: NotRequired[bool]
+    """True if a limit cut the prompt short, and `text` is the model's report of how far it got."""
     turns: int
     usage: Usage
     costUsd: float | None
+    sessionCostUsd: NotRequired[float | None]
+    """As in `system/init`. It is absent only from history that earlier releases stored."""
+    sideModel: NotRequired[ModelTotals]
+    """The side model's part of `usage` and `costUsd`, if it was asked."""
     costEstimated: NotRequired[bool]
     """True if `costUsd` includes an estimate for a request that broke off."""
     deniedActions: Large[list[Denial]]
     changedFiles: Large[list[str]]
     """The files that the prompt changed, relative to the session's folder if inside it."""
+    uncertainChanges: NotRequired[Large[list[SkippedFile]]]
+    """The doubtful and unknown changes, if there are any. Only a forced rewind takes them back."""
     structuredOutput: Any
     error: Failure | None
+    cancelledBy: NotRequired[Canceller | None]
+    """Null unless it was cancelled. It is absent only from history that earlier releases stored."""
+    attempts: NotRequired[list[AttemptReport]]
+    """Only `lurus chat --attempts` adds this. Turns, usage and cost are then those of them all."""
 
 
 class Done(Address, Outcome):
@@ -362,9 +494,9 @@ class Error(Address, Failure):
 
 Event = (
     Ready | Init | SettingsChanged | SettingsSaved | Notice | Progress | McpStatus | Retry
-    | McpLoginStarted
+    | McpLoginStarted | SteerQueued | RateLimits
     | TurnComplete | Compacted | Verified | Accepted | UserMessage | Assistant | ToolUseBegin
     | ToolInput | ToolOutput | ToolUseEnd | ApprovalRequest | ApprovalResolved | QuestionRequest
     | ClientToolRequest | Done | Error | Todos
-    | JobChanged | BufferRequest
+    | JobChanged | BufferRequest | Detached | RewoundElsewhere | QuestionResolved
 )  # fmt: skip

@@ -128,3 +128,14 @@ def test_compaction_on_request_and_a_failure_that_keeps_the_history(scratch, mod
     daemon.request("rewind", promptNumber=2)
     daemon.prompt("fourth")
     assert model.requests[-1].user_texts == ["first", "fourth"]
+
+
+@pytest.mark.parametrize("first", [[], [Call("Agent", {"prompt": "Serve."})]], ids=["main", "sub"])
+def test_a_running_job_is_listed_in_the_summary(scratch, model, first):
+    small_window(scratch)
+    scratch.write("big.txt", ("x" * 99 + "\n") * 280)
+    job = Call("Bash", {"command": "sleep 600", "run_in_background": True})
+    model.play(*first, job, Call("Read", {"file_path": "big.txt"}), "THE NOTES")
+    scratch.daemon().prompt("go", approve="allow_once")
+    (summary,) = model.requests[len(first) + 3].user_texts
+    assert "THE NOTES" in summary and "job 1 (`sleep 600`)" in summary

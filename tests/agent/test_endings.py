@@ -1,13 +1,15 @@
 import os
 import signal
 import threading
-import time
 
+import psutil
 import pytest
 
-from lurus_server.agent.endings import joined, written_call
+from lurus_server.agent.endings import written_call
+from lurus_server.agent.turn import joined
 from support.daemon import of_kind
 from support.model_server import Call, Raw, Reply
+from support.processes import all_gone, skip_a_minute
 
 TAGGED = "<function=Bash>\n<parameter=command>touch made</parameter>\n</function>"
 JSON = '{"name":"Write","arguments":{"file_path":"made","content":"}"}}'
@@ -85,7 +87,7 @@ def test_joining_drops_only_what_was_said_again():
 
 def test_the_model_hears_of_a_running_job_once_and_the_user_too(scratch, model):
     model.play(Call("Bash", {"command": "sleep 600", "run_in_background": True}), "A.", "B.", "C.")
-    daemon = scratch.daemon()
+    daemon = scratch.daemon("--unattended")
     events = run(daemon)
     assert "Still running in the background: job 1 (`sleep 600`)" in heard(model.requests[2])
     assert [each["code"] for each in of_kind(events, "system/notice")] == ["job_running"]
@@ -163,13 +165,16 @@ def test_a_call_that_would_not_do_what_was_asked_is_refused(scratch, model, call
 
 
 def test_a_command_that_finished_while_the_daemon_was_suspended_did_not_time_out(scratch, model):
-    model.play(Call("Bash", {"command": f"echo on; {UNTIL_GO}; echo finished", "timeout": 1000}))
+    command = f"echo $$ > pid; echo on; {UNTIL_GO}; echo finished"
+    model.play(Call("Bash", {"command": command, "timeout": 50_000}))
     daemon = scratch.daemon()
     daemon.send("prompt", text="Go")
     daemon.until("tool_output", approve="allow_once")
     os.kill(daemon.process.pid, signal.SIGSTOP)
+    shell = psutil.Process(int((scratch.project / "pid").read_text()))
     scratch.write("go", "")
-    time.sleep(1.1)
+    assert all_gone([shell])
+    skip_a_minute(daemon.process)
     os.kill(daemon.process.pid, signal.SIGCONT)
     end = daemon.next("tool_use_end")
     assert (end["output"], end["exitCode"]) == ("on\nfinished\n", 0)
@@ -203,7 +208,7 @@ def test_verify_gets_the_users_variables_but_no_secret(scratch, model):
 def test_a_subagent_and_then_its_parent_hear_of_its_job(scratch, model):
     start = Call("Bash", {"command": "sleep 600 &", "shell": "bash"})
     model.play(Call("Agent", {"prompt": "Go", "description": "A"}), start, "A.", "B.", "C.", "D.")
-    events = run(scratch.daemon())
+    events = run(scratch.daemon("--unattended"))
     assert (of_kind(events, "tool_use_end")[-1]["output"], events[-1]["text"]) == ("B.", "D.")
 
 

@@ -4,10 +4,9 @@ import json
 import threading
 
 import pytest
-import trio
 
-from lurus_server.agent.retry import Backoff, retry_delay
 from lurus_server.models.base import ModelError
+from lurus_server.models.retry import retry_delay
 from support.daemon import kind, of_kind, said
 from support.model_server import Call, HttpError, Reply
 
@@ -32,7 +31,7 @@ def test_retries_are_announced_and_bounded(scratch, model):
     [
         (HttpError(401), "auth_failed"),
         (HttpError(429, body={"error": {"code": "insufficient_quota"}}), "billing"),
-        (HttpError(429, headers={"retry-after": "3600"}), "rate_limited"),
+        (HttpError(429, headers={"retry-after": "90000"}), "rate_limited"),
         (Reply("No.", ending="refusal"), "model_refused"),
     ],
 )
@@ -43,10 +42,16 @@ def test_some_failures_are_never_retried(scratch, model, answer, code):
 
 @pytest.mark.parametrize("ending", ["cut", "stall", "garble", "length"])
 def test_a_broken_answer_is_continued_and_its_call_is_not_run(scratch, model, ending):
-    scratch.settings(providers={"openai-chat": {"stallSeconds": 0.5}})
+    scratch.settings(providers={"openai-chat": {"stallSeconds": 50}})
     call = Call("Write", {"file_path": "a.txt", "content": "x"})
     model.play(Reply("First half, ", calls=[call], ending=ending), "second half.")
-    events = scratch.daemon().prompt("go")
+    daemon = scratch.daemon()
+    daemon.send("prompt", text="go")
+    if ending == "stall":
+        daemon.next("assistant/text")
+        daemon.skip_a_minute()
+    daemon.next("done")
+    events = daemon.events
     assert said(events) == events[-1]["text"] == "First half, second half."
     assert (len(of_kind(events, "system/retry")), of_kind(events, "tool_use_begin")) == (1, [])
     _, _, kept, go_on = model.requests[1].body["messages"]
@@ -58,16 +63,6 @@ def test_delays_double_up_to_a_limit():
     for attempt, longest in enumerate([0.5, 1, 2, 4, 8, 16, 32, 60, 60], 1):
         assert longest * 0.75 <= retry_delay(error, attempt, 9) <= longest
     assert retry_delay(error, 10, 9) is None
-
-
-async def test_a_rate_limit_holds_every_session_of_that_provider(autojump_clock):
-    backoff = Backoff()
-    backoff.hold("a", 30)
-    backoff.hold("a", 10)
-    await backoff.wait("b")
-    assert trio.current_time() == 0
-    await backoff.wait("a")
-    assert trio.current_time() == 30
 
 
 def test_max_turns_counts_retries(scratch, model):
@@ -196,8 +191,8 @@ def test_a_failed_verification_goes_back_to_the_model(scratch, model):
     assert events[-1]["text"] == "Really." and "No such file" in model.requests[1].user_texts[-1]
 
 
-def test_verification_is_retried_three_times(scratch, model):
-    assert (failure(scratch.daemon().prompt("go", verify="false")), len(model.requests)) == (
-        "verify_failed",
-        4,
-    )
+@pytest.mark.parametrize(("tries", "requests"), [(None, 4), (0, 1), (5, 6)])
+def test_verification_is_retried_as_often_as_asked(scratch, model, tries, requests):
+    fields = {} if tries is None else {"verifyTries": tries}
+    events = scratch.daemon().prompt("go", verify="false", **fields)
+    assert (failure(events), len(model.requests)) == ("verify_failed", requests)

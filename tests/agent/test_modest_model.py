@@ -2,7 +2,7 @@
 
 import pytest
 
-from lurus_server.agent.modest_model import is_modest
+from lurus_server.models.abilities import MODEST, ORDINARY, abilities_of
 from support.daemon import of_kind
 from support.model_server import Call, Reply
 
@@ -13,7 +13,7 @@ CLAIM = "I've fixed the function."
 
 @pytest.mark.parametrize("name", ["x/SmolLM3-3B", "ollama/llama3.2:3b", "local/a/Qwen3-1.7B:Q4_0"])
 def test_sizes_that_are_modest(name):
-    assert is_modest(name)
+    assert abilities_of(name) == MODEST
 
 
 @pytest.mark.parametrize(
@@ -29,7 +29,7 @@ def test_sizes_that_are_modest(name):
     ],
 )
 def test_sizes_that_are_not(name):
-    assert not is_modest(name)
+    assert abilities_of(name) == ORDINARY
 
 
 def test_it_must_call_first_one_call_at_a_time_and_make_what_it_claims(scratch, model):

@@ -198,3 +198,46 @@ def test_a_cancel_closes_a_subagents_approval_and_calls(scratch, model):
     assert of_kind(events, "approval_resolved")[0]["by"] == "cancel"
     assert [status for status, _ in ends(events)] == ["cancelled", "cancelled"]
     assert daemon.prompt("Again.")[-1]["status"] == "success"
+
+
+def test_the_last_turn_hands_back_what_was_found(scratch, model):
+    define(scratch, "maxTurns: 2")
+    model.play(delegate(), Call("Glob", {"pattern": "a"}), "It is in a.py.", "Done.")
+    events = scratch.daemon().prompt("Work.")
+    assert "This is your last turn" in model.requests[2].user_texts[-1]
+    report = "The subagent ran out of turns (max_turns). It hands back:\nIt is in a.py."
+    assert (ends(events)[-1], events[-1]["status"]) == (("error", report), "success")
+
+
+def test_a_report_beside_a_last_call_is_not_lost(scratch, model):
+    define(scratch)
+    found, above = "The fault is in a.py, line 3.", "My report is above."
+    work = [Reply(text, calls=[Call("Glob", {"pattern": text})]) for text in ("Looking.", found)]
+    model.play(delegate(), *work, "That is all.", work[1], above, work[1], "Done.")
+    daemon = scratch.daemon()
+    assert daemon.prompt("Work.")[-1]["text"] == f"{found}\n\n{above}"
+    assert model.requests[-1].tool_results[0] == f"{found}\n\nThat is all."
+    assert daemon.prompt("Again.")[-1]["text"] == "Done."
+
+
+def test_an_answer_that_only_holds_the_word_above_keeps_its_form(scratch, model):
+    daemon = scratch.daemon()
+    for answer in ("above", "It is above 5.", "It is above the limit.", '{"a": "See above."}'):
+        model.play(Reply("I will look at the limits first.", [Call("Glob", {"pattern": "*"})]))
+        model.play(answer)
+        assert daemon.prompt("Where?")[-1]["text"] == answer
+
+
+@pytest.mark.parametrize(
+    ("lines", "tools"),
+    [
+        ("tools: Read, Bash", ["Read", "Bash", "Job"]),
+        ("tools: Read, Bash\ndisallowedTools: Job", ["Read", "Bash"]),
+        ("tools: Read, Bash\ndisallowedTools: Bash", ["Read"]),
+    ],
+)
+def test_job_comes_with_bash(scratch, model, lines, tools):
+    define(scratch, lines)
+    model.play(delegate())
+    scratch.daemon().prompt("Work.")
+    assert model.requests[1].tools == tools

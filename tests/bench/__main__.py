@@ -5,7 +5,7 @@ Usage: cd tests && uv run python -m bench [NAME...]
 
 import sys
 
-from bench import endurance, interfaces, large_inputs, network  # noqa: F401
+from bench import endurance, interfaces, kept, large_inputs, network  # noqa: F401
 from bench.harness import BENCHMARKS, scratch_user
 
 if unknown := set(sys.argv[1:]) - BENCHMARKS.keys():

@@ -1,4 +1,4 @@
-"""Times a look at a project beside `git status`: `python tests/bench/checkpoints.py FILES`."""
+"""Times a scan at a project beside `git status`: `python tests/bench/checkpoints.py FILES`."""
 
 import statistics
 import subprocess
@@ -9,8 +9,8 @@ from pathlib import Path
 
 import trio
 
-from lurus_server.checkpoints.baseline import Baseline
-from lurus_server.checkpoints.cache import Cache
+from lurus_server.changes.baseline import Baseline
+from lurus_server.changes.cache import Cache
 
 
 async def seconds(work):
@@ -35,26 +35,26 @@ async def main(folder, count):
         subprocess.run(["git", "status", "-s"], cwd=root, check=True, capture_output=True)
 
     async def session():
-        baselines.append(Baseline(root, [], Cache(folder / "cache"), folder / "scratch"))
-        await baselines[-1].look(ours=False)
+        baselines.append(Baseline(root, root, [], Cache(folder / "cache"), folder / "scratch"))
+        await baselines[-1].scan(ours=False)
 
-    async def look():
-        await baselines[-1].look(ours=True)
+    async def scan():
+        await baselines[-1].scan(ours=True)
 
     baselines = []
     plain, first = await seconds(status), await seconds(session)
-    print(f"first look of the project: {first:.2f} s, {first / plain:.2f} times")
+    print(f"first scan of the project: {first:.2f} s, {first / plain:.2f} times")
     baselines[-1].close()
     rows = {
         "git status": [],
-        "look": [],
-        "look after a new file": [],
-        "first look of a session": [],
+        "scan": [],
+        "scan after a new file": [],
+        "first scan of a session": [],
     }
     for number in range(7):
-        times = [await seconds(status), await seconds(session), await seconds(look)]
+        times = [await seconds(status), await seconds(session), await seconds(scan)]
         (root / f"new{number}").write_text("x")
-        times.append(await seconds(look))
+        times.append(await seconds(scan))
         for row, place in zip(rows.values(), (0, 2, 3, 1), strict=True):
             row.append(times[place])
         baselines.pop().close()

@@ -82,8 +82,8 @@ def many_turns(scratch, model):
     yield label, f"{ms(first)} → {ms(last)} a turn, {marks[201][1]:.1f} → {marks[2000][1]:.1f} MiB"
 
 
-@benchmark
-def stored_sessions(scratch, model):
+def long_session(scratch, model):
+    """Store a session of 10,000 messages. Return its journal, and that as it was after a prompt."""
     scratch.write("a.txt", "a line of an ordinary file\n" * 40)
     model.play(Call("Read", {"file_path": "a.txt"}), "A sentence of an answer. " * 10)
     with Peer(scratch) as peer:
@@ -99,6 +99,22 @@ def stored_sessions(scratch, model):
                 json.dumps(record | {"prompt": number}).replace("call_", f"call_{number}_") + "\n"
                 for record in repeated
             )
+    return journal, short
+
+
+def read_whole(peer, request, field, **fields):
+    page, count = {"nextCursor": None}, 0
+    while not count or page["nextCursor"]:
+        cursor = {"cursor": page["nextCursor"]} if count else {}
+        page = peer.request(request, **fields, **cursor)
+        count += len(page[field])
+    assert count >= 10_000
+
+
+@benchmark
+def stored_sessions(scratch, model):
+    journal, short = long_session(scratch, model)
+    id_ = journal.stem
 
     def start(*flags):
         with Peer(scratch, "chat", "--pipe", "--trust", *flags) as peer:
@@ -108,14 +124,6 @@ def stored_sessions(scratch, model):
         "Resuming 10,000 messages adds",
         ms(median_ms(lambda: start("--resume", id_)) - median_ms(start)),
     )
-
-    def whole(request, field, **fields):
-        page, count = {"nextCursor": None}, 0
-        while not count or page["nextCursor"]:
-            cursor = {"cursor": page["nextCursor"]} if count else {}
-            page = peer.request(request, **fields, **cursor)
-            count += len(page[field])
-        assert count >= 10_000
 
     for _ in range(10_000):
         journal.with_stem(str(uuid.uuid4())).write_text(short)
@@ -127,7 +135,7 @@ def stored_sessions(scratch, model):
         )
         yield (
             "Listing 10,000 sessions, every page",
-            ms(median_ms(lambda: whole("session_list", "sessions"))),
+            ms(median_ms(lambda: read_whole(peer, "session_list", "sessions"))),
         )
         yield (
             "Searching 10,000 sessions for a word that none holds",
@@ -135,5 +143,5 @@ def stored_sessions(scratch, model):
         )
         yield (
             "The history of 10,000 messages, every page",
-            ms(timed(lambda: whole("session_history", "events", sessionId=id_))),
+            ms(timed(lambda: read_whole(peer, "session_history", "events", sessionId=id_))),
         )

@@ -50,11 +50,15 @@ def ms(value):
 
 
 def rss(pid):
-    """In MiB, of a process and all below it."""
+    """In MiB, of a process and all below it.
+
+    Until its `exec`, a child reports its parent's memory, which it only borrows.
+    """
     total = 0
     with contextlib.suppress(psutil.Error):
         for process in [psutil.Process(pid), *psutil.Process(pid).children(recursive=True)]:
-            total += process.memory_info().rss
+            if process.pid == pid or process.cmdline() != psutil.Process(process.ppid()).cmdline():
+                total += process.memory_info().rss
     return total / MIB
 
 

@@ -1,4 +1,4 @@
-"""Downloads through the proxy beside direct ones, from a host in a namespace. Needs root."""
+"""Commands' connections and downloads, beside direct ones. The downloads need root."""
 
 import socketserver
 import ssl
@@ -8,6 +8,7 @@ import subprocess
 from bench.harness import MIB, Peer, benchmark, scratch_user
 from support.far_host import ADDRESS, far_host
 from support.model_server import Call
+from support.schema import ROOT
 
 _BLOCK = bytes(MIB)
 
@@ -54,3 +55,25 @@ def downloads(outer, _):
                 limit = "tc qdisc replace dev far root tbf rate 1gbit burst 256k latency 50ms"
                 with far.there():
                     subprocess.run(limit.split(), check=True)
+
+
+@benchmark
+def connections(scratch, model):
+    scratch.write("many.py", (ROOT / "tests/support/many_connections.py").read_text())
+
+    def run(peer, arguments):
+        model.play(Call("Bash", {"command": f"python many.py {arguments}"}), "done")
+        peer.prompt()
+        lost, seconds = model.requests[-1].tool_results[-1].split()
+        return int(lost), float(seconds)
+
+    with Peer(scratch) as confined, Peer(scratch, "chat", "--pipe", "--sandbox=off") as free:
+        pairs = [(run(confined, "10000")[1], run(free, "10000")[1]) for _ in range(5)]
+        inside, outside = map(statistics.median, zip(*pairs, strict=True))
+        yield "10,000 connections on loopback", f"{inside:.2f} s, and {outside:.2f} s outside"
+        for signals in ("alarm", "child", "alarm child restart"):
+            inside, outside = (
+                sorted(run(peer, f"2000 {signals}")[0] for _ in range(9))
+                for peer in (confined, free)
+            )
+            yield f"Connections lost of 2,000 ({signals})", f"{inside}, and {outside} outside"

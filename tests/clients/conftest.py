@@ -1,15 +1,11 @@
 import os
 import pty
 import select
-import shutil
 import subprocess
-import sys
-import tempfile
 
 import pytest
 
 from support.scratch import LURUS
-from support.tmux import HURRIED, Tmux
 
 
 class AtTerminal:
@@ -66,22 +62,3 @@ def at_terminal(scratch):
     yield start
     for each in started:
         each.close()
-
-
-@pytest.fixture
-def chat(scratch):
-    if not shutil.which("tmux"):
-        pytest.skip("needs tmux")
-    # A socket's path must be short, which that of `scratch` may not be.
-    with tempfile.TemporaryDirectory() as folder:
-        windows = []
-
-        def start(*flags, trust=True, hurried=False, size=(80, 30), **env):
-            program = [sys.executable, "-P", "-c", HURRIED] if hurried else [LURUS]
-            arguments = [*program, "chat", *flags, *(["--trust"] if trust else [])]
-            windows.append(Tmux(scratch, tempfile.mkdtemp(dir=folder), arguments, env, size))
-            return windows[-1]
-
-        yield start
-        for window in windows:
-            window.close()

@@ -79,7 +79,7 @@ def test_a_command_is_shown_whole_and_its_output_is_live(start, scratch, model):
     editor.choose(request, "allow_once")
     editor.until(lambda message: "````\\n```early\\n````" in json.dumps(message))
     scratch.write("go", "")
-    assert editor.response(id_) == {"stopReason": "end_turn"}
+    assert editor.response(id_)["stopReason"] == "end_turn"
 
 
 def test_a_subagent_speaks_inside_its_call_and_checks_are_shown(start, model):
@@ -106,7 +106,7 @@ def test_only_an_offered_option_allows(start, scratch, model):
         model.play(FIX)
         id_ = editor.begin(session)
         editor.write({"id": editor.asked()["id"], **answer})
-        assert editor.response(id_) == {"stopReason": "end_turn"}
+        assert editor.response(id_)["stopReason"] == "end_turn"
         assert editor.updates("tool_call_update")[-1]["status"] == "failed"
         assert path.read_text() == BROKEN
 
@@ -121,14 +121,14 @@ def test_cancel_ends_open_requests_and_queued_prompts_of_one_session(start, scra
     assert editor.prompt(other) == "end_turn"
     editor.cancel(one)
     editor.choose(request, "allow_once")
-    assert [editor.response(id_) for id_ in ids] == [{"stopReason": "cancelled"}] * 2
+    assert [editor.response(id_)["stopReason"] for id_ in ids] == ["cancelled"] * 2
     assert editor.params("$/cancel_request") == [{"requestId": request["id"]}]
     assert (path.read_text(), editor.said(session=one)) == (BROKEN, "")
     assert editor.prompt(one) == "end_turn"
     model.play(Reply("Slow", ending="stall"))
     id_ = editor.begin(one)
     editor.write({"method": "$/cancel_request", "params": {"requestId": id_}})
-    assert editor.response(id_) == {"stopReason": "cancelled"}
+    assert editor.response(id_)["stopReason"] == "cancelled"
 
 
 def test_a_first_run_asks_for_trust_and_consent_in_the_first_prompt(start, scratch, model):
@@ -147,7 +147,7 @@ def test_a_first_run_asks_for_trust_and_consent_in_the_first_prompt(start, scrat
 
     ids = [editor.begin(session, "First"), editor.begin(session, "Second")]
     editor.response(ids[0], "allow_once", "allow_once")
-    assert editor.response(ids[1]) == {"stopReason": "end_turn"}
+    assert editor.response(ids[1])["stopReason"] == "end_turn"
     trust, consent = (asked["toolCall"] for asked in editor.params(PERMISSION)[-2:])
     assert (trust["title"], trust["kind"]) == (f"Trust {scratch.project}", "other")
     assert "low" in consent["content"][0]["content"]["text"]
@@ -159,7 +159,7 @@ def test_a_first_run_asks_for_trust_and_consent_in_the_first_prompt(start, scrat
     id_, request = editor.begin(other), editor.asked()
     editor.call("session/set_mode", sessionId=other, modeId="ask")
     editor.choose(request, "allow_once")
-    assert editor.response(id_, "deny") == {"stopReason": "end_turn"}
+    assert editor.response(id_, "deny")["stopReason"] == "end_turn"
     assert "Skipped the project's settings" in editor.said(session=other)
     assert "Edit" not in model.requests[-1].tools
     editor.close()
@@ -182,6 +182,27 @@ def test_a_missing_login_asks_for_authentication(start, scratch, model, at_termi
     assert terminal.finish()[0] == 0
     assert editor.call("authenticate", methodId="login") == {}
     assert editor.prompt(editor.new(), "Go", "allow_once") == "end_turn"
+
+
+def test_an_unlisted_model_is_chosen_by_name_and_each_prompt_reports_its_usage(start, model):
+    editor = start()
+    session = editor.new()
+    assert editor.prompt(session, "/model nobody/knows")["data"]["code"] == "unknown_provider"
+    assert editor.response(editor.begin(session, "/model openai-chat/rare")) == {
+        "stopReason": "end_turn"
+    }
+    assert current(editor.updates("config_option_update")[-1])["model"] == "openai-chat/rare"
+    assert "The model is openai-chat/rare." in json.dumps(editor.updates("agent_message_chunk")[-1])
+    model.play("First.", Call("Glob", {"pattern": "*"}), Reply("Done.", usage=(100, 7), cached=60))
+    editor.prompt(session)
+    assert editor.response(editor.begin(session))["usage"] == {
+        "totalTokens": 122,
+        "inputTokens": 110,
+        "outputTokens": 12,
+        "cachedReadTokens": 60,
+        "cachedWriteTokens": 0,
+    }
+    assert {request.body["model"] for request in model.requests} == {"rare"}
 
 
 def test_modes_models_and_plans(start, scratch, model):
@@ -233,7 +254,7 @@ def stranger():
 
 def test_context_and_the_editors_mcp_servers(start, scratch, model, stranger):
     linked, secret = scratch.write("a b.txt", "linked text"), scratch.write(".env", "A=hidden")
-    picture = base64.b64encode(b"\x89PNG\r\n\x1a\n").decode()
+    picture = base64.b64encode(b"\x89PNG\r\n\x1a\nIEND\xaeB`\x82").decode()
     script = MODULES / "@modelcontextprotocol/server-everything/dist/index.js"
     url, header = f"{stranger.base_url}/chat/completions", {"name": "X-Editor", "value": "yes"}
     servers = [
@@ -316,7 +337,7 @@ def test_nothing_outlives_the_editor(start, model, signal):
     if signal:
         editor.process.send_signal(signal)
     else:
-        assert (editor.close(), editor.response(id_)) == (0, {"stopReason": "cancelled"})
+        assert (editor.close(), editor.response(id_)["stopReason"]) == (0, "cancelled")
     assert all_gone(children)
 
 
@@ -341,3 +362,20 @@ def test_an_editor_may_write_much_while_a_long_answer_waits_unread(scratch, mode
         updates = [message["params"]["update"] for message in seen if "params" in message]
         process.stdin.close()
     assert "".join(u["content"]["text"] for u in updates if "content" in u) == answer
+
+
+def test_the_cost_is_the_whole_sessions(start, scratch, model):
+    scratch.settings(providers={"openai-chat": {"prices": {"input": 1000, "output": 2000}}})
+    model.play("One.", "NOTES")
+    editor = start()
+    session = editor.new()
+    totals = []
+    for text in ("Go", "/compact"):
+        editor.prompt(session, text)
+        totals.append(editor.updates("usage_update")[-1]["cost"])
+    assert totals == [{"amount": amount, "currency": "USD"} for amount in (0.02, 0.04)]
+    editor.close()
+    later = start()
+    later.open("session/load", sessionId=session)
+    later.until(lambda _: later.updates("usage_update"))
+    assert later.updates("usage_update")[-1]["cost"] == totals[-1]

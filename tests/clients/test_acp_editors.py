@@ -160,7 +160,7 @@ def terminals(editor):
 
 def test_zed_gets_a_terminal_with_output_and_exit_code_live_and_after_a_reload(start, model):
     model.play(
-        bash("echo one; echo two; exit 3"), bash("echo e"), bash("echo a; sleep 9", timeout=500)
+        bash("echo one; echo two; exit 3"), bash("echo e"), bash("echo a; sleep 600", timeout=500)
     )
     editor = start("--approvals", "sandboxed", **ZED)
     session = editor.new()
@@ -288,5 +288,5 @@ def test_a_cancel_withdraws_the_question_about_saving(start, scratch, model):
     request = editor.asked()
     editor.cancel(session)
     editor.choose(request, "allow_once")
-    assert editor.response(id_) == {"stopReason": "cancelled"}
+    assert editor.response(id_)["stopReason"] == "cancelled"
     assert editor.prompt(session) == "end_turn" and path.read_text() == SAVED

@@ -10,6 +10,7 @@ import psutil
 import pytest
 
 from support.editor import Editors, needs_node_modules
+from support.interactive import start_both
 from support.model_server import Call
 from support.odd import ODD_SERVER
 
@@ -119,13 +120,44 @@ def test_commands_are_announced_once_trusted_and_run(start, scratch, model):
     editor = start(trust=False)
     session = editor.new()
     before = next_update(editor, "available_commands_update")["availableCommands"]
-    assert [c["name"] for c in before] == ["compact", "jobs", "mcp-login", "rename", "trust"]
+    assert [c["name"] for c in before] == [
+        "apply",
+        "compact",
+        "context",
+        "jobs",
+        "mcp-login",
+        "model",
+        "rename",
+        "rewind",
+        "trust",
+        "undo",
+    ]
     assert editor.prompt(session, "/triage 7", "allow_once") == "end_turn"
     assert model.requests[-1].user_texts[-1] == "Sort issue 7"
     triage = {"name": "triage", "description": "Sorts", "input": {"hint": "NUMBER"}}
     assert triage in editor.updates("available_commands_update")[-1]["availableCommands"]
+    assert editor.prompt(session, "/context") == "end_turn"
+    assert "tokens are in use" in editor.said() and "  Sort issue 7\n" in editor.said()
     assert editor.prompt(session, "/compact") == "end_turn"
     assert editor.updates("tool_call")[-1]["title"] == "Compact the conversation"
+
+
+def test_a_worktree_is_applied_by_a_command_that_hides_the_users(start, scratch, model):
+    scratch.write(".lurus/commands/apply.md", "OUR WAY")
+    model.play(Call("Write", {"file_path": "b.txt", "content": "b"}))
+    editor = start("--approvals", "sandboxed")
+    session = editor.new(_meta={"lurus": {"worktree": True}})
+    next_update(editor, "available_commands_update")
+    assert editor.prompt(session) == "end_turn" and not (scratch.project / "b.txt").exists()
+    assert editor.prompt(session, "/apply") == "end_turn"
+    assert (scratch.project / "b.txt").read_text() == "b"
+    assert "apply is built in" in editor.said() and "Applied to" in editor.said()
+
+
+def test_a_literal_prompt_runs_no_built_in_command(start, model):
+    editor = start("--literal")
+    assert editor.prompt(editor.new(), "/rename Theirs") == "end_turn"
+    assert model.requests[0].user_texts == ["/rename Theirs"]
 
 
 def test_a_job_is_a_call_that_outlives_its_prompt(start, model):
@@ -139,6 +171,23 @@ def test_a_job_is_a_call_that_outlives_its_prompt(start, model):
     (end,) = (u for u in editor.updates("tool_call_update") if u["toolCallId"] == job["toolCallId"])
     assert end["status"] == "completed" and editor.said().endswith("Job 1 (stopped): sleep 600")
     assert editor.prompt(session, "/jobs kill")["code"] == -32602
+
+
+def test_a_jobs_screen_is_a_block_of_code(start, scratch, model):
+    start_both(scratch, model)
+    editor = start("--approvals", "sandboxed")
+    session = editor.new()
+    editor.prompt(session)
+
+    def shown(command):
+        assert editor.prompt(session, command) == "end_turn"
+        return editor.updates("agent_message_chunk")[-1]["content"]["text"].strip()
+
+    assert shown("/jobs show 1").endswith("\n-> total = 6 * 7\n(Pdb)\n```")
+    assert shown("/jobs type 1 p '`' * 3").endswith("\n'```'\n(Pdb)\n````")
+    assert shown("/jobs press 2 down") == "```\nred\n«green»\nblue\n```"
+    assert shown("/jobs press 2 enter").endswith("blue\n\n\nYou chose green\n```")
+    assert editor.prompt(session, "/jobs press 1 sideways")["code"] == -32602
 
 
 def test_the_picker_has_chat_models_with_their_details(start, model):
@@ -168,7 +217,7 @@ def test_an_mcp_login(start, model):
             said = next_update(editor, "agent_message_chunk")["content"]["text"]
             browser = urllib.request.build_opener(urllib.request.ProxyHandler({}))
             browser.open(re.search("<(.*)>", said)[1]).close()
-            assert editor.response(id_) == {"stopReason": "end_turn"}
+            assert editor.response(id_)["stopReason"] == "end_turn"
             model.play(Call("mcp__s__whoami", {}))
             assert editor.prompt(session, "Who?", "allow_once") == "end_turn"
             assert "You are" in model.requests[-1].parts[-1].text

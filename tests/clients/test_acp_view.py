@@ -8,11 +8,11 @@ from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
 from lurus.acp import buffers
-from lurus.acp.abilities import Abilities
 from lurus.acp.calls import escaped, hunks
 from lurus.acp.editor import Answer, Editor
 from lurus.acp.view import View
-from lurus_server.tools.diffs import unified_diff
+from lurus_server.core.file_changes import file_change
+from lurus_server.tools.editing.diffs import unified_diff
 from support.editor import needs_node_modules, official
 
 LINES = st.sampled_from(["a\n", "a\r\n", "\n", "-- b\n", "+c\n", "@@ d\n", "\\ e\n", "f\u2028g\n"])
@@ -22,7 +22,7 @@ TEXTS = st.tuples(st.lists(LINES, max_size=2).map("".join), st.sampled_from(["",
 
 @given(st.none() | TEXTS, TEXTS)
 def test_a_hunk_gives_back_both_texts(before, after):
-    found = hunks("/f", unified_diff("f", before, after)) if before != after else None
+    found = hunks(file_change("/f", unified_diff("f", before, after)))
     assert before == after or [(d["oldText"], d["newText"]) for d in found] == [(before, after)]
 
 
@@ -31,7 +31,7 @@ def test_a_silent_editor_stops_an_edit_but_not_a_read(tmp_path, monkeypatch):
     (path := tmp_path / "a").write_text("saved")
 
     async def ask(save):
-        held = buffers.Buffers(Editor(Abilities()), None, "s", str(tmp_path))
+        held = buffers.EditorBuffers(Editor(), None, "s", str(tmp_path), print)
         return await held.unsaved_text({"path": str(path), "save": save}, Answer())
 
     assert (asyncio.run(ask(False)), asyncio.run(ask(True))) == (None, "")
@@ -45,7 +45,7 @@ def test_an_escaped_word_is_shown_as_it_is(word):
 
 @needs_node_modules
 def test_a_download_is_one_call_that_changes_with_each_percent():
-    editor = Editor(Abilities())
+    editor = Editor()
     view = View(editor, "s", "/")
     for completed in (0, 1, 500, 1000):
         event = {"type": "system", "subtype": "progress", "label": "Fetching", "total": 1000}

@@ -16,7 +16,9 @@ from pydantic import BaseModel, field_validator
 
 import lurus
 from support.daemon import kind, said
+from support.interactive import start_both
 from support.model_server import Call, HttpError, Reply
+from support.processes import eventually, skip_a_minute
 from support.schema import check_event
 
 WRITE = Call("Write", {"file_path": "a.txt", "content": "new"})
@@ -164,6 +166,7 @@ async def test_a_stream_with_an_approval_that_reads_the_new_text(model, here, ba
         await session.update(mode="ask")
         assert session.state["mode"] == "ask"
         assert said(await session.history()) == "Written."
+        assert (await session.context())["parts"][-1]["label"] == "Tool results"
     assert seen == [(content, content)]
     assert (said(events), kind(events[-1]), events[-1]["status"]) == ("Written.", "done", "success")
 
@@ -204,8 +207,17 @@ async def test_leaving_a_stream_cancels_the_prompt_and_not_the_session(model, he
 
 
 @on_both_loops
+async def test_a_result_has_the_cost_of_its_prompt_and_of_the_session(model, here, backend):
+    model.script = Reply("ok", usage=(40_000, 0))  # $0.10
+    async with lurus.open_session(**here, model="openai/gpt-4o") as session:
+        results = [await session.prompt(text) for text in ("One", "Two")]
+    assert [(each.cost_usd, each.session_cost_usd) for each in results] == [(0.1, 0.1), (0.1, 0.2)]
+
+
+@on_both_loops
 async def test_a_queued_prompt_can_be_removed(model, here, backend):
-    model.play("One.", "Three.")
+    release = threading.Event()
+    model.play(Reply("One.", hold=release), "Three.")
     outcomes = {}
 
     async def send(text):
@@ -221,13 +233,38 @@ async def test_a_queued_prompt_can_be_removed(model, here, backend):
                 while text not in session.queued:
                     await anyio.lowlevel.checkpoint()
             assert (session.remove_queued(), session.queued) == ("Fourth", ["Second", "Third"])
+            assert session.remove_queued(0) == "Second"
+            with pytest.raises(lurus.LurusError, match="No queued prompt"):
+                session.remove_queued(1)
+            release.set()
             async for _ in events:
                 pass
-        assert session.remove_queued(0) == "Second"  # just as its turn comes
-        with pytest.raises(lurus.LurusError, match="No queued prompt"):
-            session.remove_queued(1)
+        assert session.queued == []
     assert outcomes == {"Second": "interrupted", "Third": "Three.", "Fourth": "interrupted"}
     assert len(model.requests) == 2
+
+
+@on_both_loops
+@pytest.mark.parametrize("way", ["cancel", "leave"])
+async def test_ending_a_prompt_spares_those_queued_behind_it(model, here, backend, way):
+    model.play(Reply("Thinking", hold=threading.Event()), "Next.")
+    answers = []
+
+    async def send():
+        answers.append((await session.prompt("Second")).text)
+
+    async with lurus.open_session(**here) as session, anyio.create_task_group() as group:
+        async with session.stream("First") as events:
+            group.start_soon(send)
+            while not session.queued:
+                await anyio.lowlevel.checkpoint()
+            async for event in events:
+                if kind(event) == "assistant/text":
+                    if way == "leave":
+                        break
+                    session.cancel()
+        assert session.queued == []
+    assert answers == ["Next."]
 
 
 @on_both_loops
@@ -290,7 +327,7 @@ async def main(**arguments):
         ("lurus.run('Go', trust=True, on_approval=ask)", "KeyboardInterrupt"),
         ("anyio.run(lambda: main(tools=[ask]))", "KeyboardInterrupt"),
         ("anyio.run(lambda: main(on_approval=ask), backend='trio')", "KeyboardInterrupt"),
-        ("lurus.run('Go', trust=True, on_approval=ask, timeout_seconds=4)", "PromptError"),
+        ("lurus.run('Go', trust=True, on_approval=ask, timeout_seconds=50)", "PromptError"),
     ],
 )
 def test_a_script_ends_cleanly_while_a_callback_waits_for_input(scratch, model, program, ending):
@@ -302,7 +339,11 @@ def test_a_script_ends_cleanly_while_a_callback_waits_for_input(scratch, model, 
     try:
         assert script.stdout.readline() == "Well?\n"
         if ending == "KeyboardInterrupt":
+            # asyncio sleeps through a signal that comes just as its loop is about to wait.
+            eventually(lambda: psutil.Process(script.pid).status() == psutil.STATUS_SLEEPING)
             script.send_signal(signal.SIGINT)
+        else:
+            skip_a_minute(*psutil.Process(script.pid).children())
         errors = script.communicate(timeout=30)[1]
     finally:
         script.kill()
@@ -324,3 +365,19 @@ async def test_diff_rewind_undo_files_and_prune(scratch, model, here, backend):
         await session.undo_rewind()
         assert await session.client.files(scratch.project) == ["a"]
         assert await session.client.prune(0, scratch.project) == []
+
+
+def test_typing_to_jobs(scratch, model, here):
+    async def main():
+        async with lurus.open_session(**here) as session:
+            await session.prompt("Debug")
+            assert (await session.type_to_job(1)).endswith("6 * 7\n(Pdb)\n")
+            assert (await session.type_to_job(1, "next\np total\n")).endswith("\n42\n(Pdb)\n")
+            last = await session.type_to_job(2, "\x1b[B\n")
+            assert last.endswith("You chose green\n") and await session.type_to_job(2) == last
+            with pytest.raises(lurus.LurusError) as raised:
+                await session.type_to_job(2, "more")
+            assert raised.value.code == "not_running"
+
+    start_both(scratch, model)
+    anyio.run(main)

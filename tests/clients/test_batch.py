@@ -53,19 +53,43 @@ def test_the_report(scratch, model):
     results = report.pop("results")
     assert (code, report) == (1, {
         "file": "prompts.txt", "totalPrompts": 3, "processed": 3, "succeeded": 2, "failed": 1,
-        "totalTokens": 30, "totalCostUsd": None, "error": None,
+        "totalTokens": 30, "totalCostUsd": None, "sideModel": None, "error": None,
     })  # fmt: skip
     assert len({result.pop("sessionId") for result in results}) == 3
     assert results[0].pop("durationSeconds") > 0
     assert results[0] == {
         "index": 1, "prompt": "one\nline two", "status": "success",
         "response": "re: one\nline two", "structuredOutput": None, "attachmentNotices": [],
+        "sideModel": None,
         "tokens": 15, "costUsd": None, "error": None, "deniedActions": [], "reused": False,
-        "patch": None, "patchFile": None, "patchStatus": None, "checkout": None,
+        "patch": "", "patchFile": None, "patchStatus": None, "checkout": str(scratch.project),
+        "uncertainChanges": [], "changedFiles": [], "attempts": None, "id": None,
     }  # fmt: skip
     assert (results[1]["status"], results[1]["error"]["code"]) == ("error", "model_rejected")
     assert "missing.txt" in results[2]["attachmentNotices"][0]
     assert [request.assistant_texts for request in model.requests] == [[], [], []]
+
+
+def test_a_line_has_an_id_and_with_one_job_a_patch_of_its_own(scratch, model):
+    def script(request):
+        return "Done." if request.tool_results else Call("Bash", {"command": asked(request)})
+
+    model.script = script
+    scratch.write("a.txt", "the user's\n")
+    lines = [{"id": "first", "prompt": "echo 1 >> a.txt"}, {"id": 0, "prompt": "echo 2 >> a.txt"}]
+    state = ["--state", scratch.folder / "state"]
+    finished = scratch.run("batch", jsonl(scratch, *lines), "--trust", *state)
+    assert finished.stdout == "## 1. first\n\nDone.\n\n## 2. 0\n\nDone.\n\n"
+    assert "prompt 2: Changed 1 file: a.txt" in finished.stderr
+    report = batch(scratch, jsonl(scratch, lines[0] | {"id": "renamed"}, lines[1]), *state)[1]
+    assert (column(report, "id"), column(report, "reused")) == (["renamed", 0], [True, True])
+    assert column(report, "patchStatus") == ["in_place"] * 2
+    assert [patch.partition(" @@\n")[2] for patch in column(report, "patch")] == [
+        " the user's\n+1\n",
+        " the user's\n 1\n+2\n",
+    ]
+    error = batch(scratch, jsonl(scratch, lines[1], lines[1]))[1]["error"]
+    assert "line 2: line 1 has the id 0 too" in error["message"]
 
 
 def test_text_output_stops_at_the_first_failure(scratch, model):
@@ -115,7 +139,7 @@ def test_limits_and_checks_apply_to_each_prompt(scratch, model):
         *({"prompt": text} for text in ("loop", "secret", "fine")),
         {"prompt": "slow", "timeoutSeconds": 0.1},
     )
-    flags = ("--max-turns=2", "--json-schema=schema.json", "--verify=echo >> verified")
+    flags = ("--max-turns=3", "--json-schema=schema.json", "--verify=echo >> verified")
     _, report = batch(scratch, file, *flags, "--fail-on-denied", "--continue-on-error")
     assert codes(report) == ["max_turns", "denied", None, "timeout"]
     assert column(report, "structuredOutput")[2] == [1]
@@ -149,6 +173,7 @@ def test_a_jsonl_line_has_its_own_folder_check_and_settings(scratch, model):
         ({}, ["--trust", "--apply"], {}, "usage"),
         ({}, ["--trust", "--add-dir=missing"], {}, "not_found"),
         ({"cwd": "missing"}, ["--trust"], {}, "not_found"),
+        ({"verifyTries": 1}, ["--trust"], {}, "usage"),
         ({"model": "anthropic/any"}, ["--trust"], {}, "not_logged_in"),
     ],
 )
@@ -284,12 +309,21 @@ def test_the_total_cost_holds_with_many_jobs(scratch, model):
     assert (codes(report), len(model.requests)) == ([None] * 5, 5)
 
 
-def test_a_total_cost_cannot_be_kept_without_token_counts(scratch, model):
+@pytest.mark.parametrize("jobs", [1, 3])
+def test_a_total_cost_cannot_be_kept_without_token_counts(scratch, model, jobs):
     model.script = Reply("ok", usage=None)
-    flags = (f"--model={PRICED}", "--mode=ask", "--max-total-cost=5")
+    flags = (f"--model={PRICED}", "--mode=ask", "--max-total-cost=5", f"--jobs={jobs}")
     code, report = batch(scratch, prompts(scratch, *"abc"), *flags)
     assert (code, report["error"]["code"], report["totalCostUsd"]) == (1, "unknown_price", None)
     assert len(model.requests) == 1
+
+
+def test_a_last_turn_under_the_total_cost_ends_the_batch(scratch, model):
+    model.play(Reply(calls=[Call("Glob", {"pattern": "*"})], usage=DEAR), "Half done.")
+    flags = (f"--model={PRICED}", "--mode=ask", "--continue-on-error", "--max-total-cost=0.2")
+    _, report = batch(scratch, prompts(scratch, *"ab"), *flags)
+    assert (codes(report), report["results"][0]["response"]) == (["max_cost"], "Half done.")
+    assert "nearly reached, with $0.1001 spent. Raise --max-total" in report["error"]["message"]
 
 
 def test_the_total_cost_stops_prompts_that_are_running(scratch, model):

@@ -1,5 +1,6 @@
-"""Every example in the pages on batches and CI."""
+"""Every example in the pages on batches, worktrees, attempts, benchmarks and CI."""
 
+import json
 import re
 import shutil
 import subprocess
@@ -7,13 +8,14 @@ import subprocess
 import pytest
 import yaml
 
+from support.model_server import Call, HttpError
 from support.schema import ROOT
 
 ANSWER = '{"summary": "Fine.", "blockers": []}'
 
 
-def blocks(language, holding=""):
-    pages = "".join((ROOT / "docs" / page).read_text() for page in ("batch.md", "ci.md"))
+def blocks(language, holding="", pages=("batch.md", "ci.md", "worktrees.md", "attempts.md")):
+    pages = "".join((ROOT / "docs" / page).read_text() for page in pages)
     found = re.findall(rf"^```{language}\n(.*?)^```$", pages, re.M | re.S)
     assert found
     return [
@@ -36,11 +38,48 @@ def run(scratch, code, **env):
     return finished.stdout
 
 
-@pytest.mark.parametrize("code", blocks("sh", "lurus batch"))
+@pytest.mark.parametrize(
+    "code", blocks("sh", "lurus batch") + blocks("sh", "--worktree") + blocks("sh", "--attempts")
+)
 def test_the_example_runs(scratch, model, code):
     scratch.write("README.md", "# A project\n")
     model.script = ANSWER
     assert "Fine." in run(scratch, code)
+
+
+@pytest.mark.skipif(not shutil.which("jq"), reason="jq is not on PATH")
+@pytest.mark.parametrize("code", blocks("sh", pages=["benchmarks.md"]))
+def test_the_recipe_gives_swe_benchs_predictions(scratch, model, code):
+    upstream = scratch.write(scratch.folder / "hub/acme/calc/calc.py", "a - b\n").parent
+    for command in ("init -q", "add -A", "commit -qm bug", "commit -qm fix --allow-empty"):
+        scratch.git(*command.split(), cwd=upstream)
+    base = scratch.git("rev-parse", "HEAD~", cwd=upstream).strip()
+    scratch.git("config", "--global", f"url.{scratch.folder}/hub/.insteadOf", "https://github.com/")
+    issues = {"acme__calc-1": 'It "subtracts".\r\n---\nSee @alice', "acme__calc-2": "Hopeless"}
+    rows = [
+        {"instance_id": id_, "repo": "acme/calc", "base_commit": base, "problem_statement": text}
+        for id_, text in issues.items()
+    ]
+    scratch.write("instances.jsonl", "\n".join(map(json.dumps, rows)))
+
+    def script(request):
+        if "Hopeless" in request.user_texts[-1]:
+            return HttpError(400)
+        return "Done." if request.tool_results else Call("Bash", {"command": "echo a + b >calc.py"})
+
+    model.script = script
+    run(scratch, code)
+    fixed, failed = map(
+        json.loads, (scratch.project / "predictions.jsonl").read_text().splitlines()
+    )
+    assert failed == {
+        "instance_id": "acme__calc-2",
+        "model_name_or_path": "lurus",
+        "model_patch": "",
+    }
+    assert fixed["instance_id"] == "acme__calc-1"
+    scratch.git("apply", scratch.write("fix.patch", fixed["model_patch"]), cwd=upstream)
+    assert (upstream / "calc.py").read_text() == "a + b\n"
 
 
 @pytest.mark.parametrize("workflow", blocks("yaml", "lurus batch"))
@@ -65,7 +104,7 @@ def test_the_workflows_step_runs(scratch, model, workflow):
 
 
 @pytest.mark.skipif(not shutil.which("actionlint"), reason="actionlint is not on PATH")
-@pytest.mark.parametrize("workflow", blocks("yaml"))
+@pytest.mark.parametrize("workflow", blocks("yaml", pages=("ci.md", "bot.md")))
 def test_the_workflow_passes_actionlint(workflow):
     found = subprocess.run(["actionlint", "-"], input=workflow, capture_output=True, text=True)
     assert (found.returncode, found.stdout) == (0, "")

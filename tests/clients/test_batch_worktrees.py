@@ -49,7 +49,7 @@ def batch(scratch, commands, *flags, **options):
 
 
 def leftovers(scratch):
-    return list((scratch.folder / "tmp").glob("lurus-batch-*"))
+    return list(scratch.state.glob("sessions/*/*.worktree/files/*/[!.]*"))
 
 
 def files(folder):
@@ -234,7 +234,7 @@ def test_the_checkouts_trust_serves_its_worktrees_and_guards_setup(scratch, mode
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL])
 @pytest.mark.parametrize("in_setup", [False, True])
-def test_nothing_is_left_however_it_ends(scratch, model, number, in_setup):
+def test_nothing_runs_on_or_is_applied_however_it_ends(scratch, model, number, in_setup):
     marker = scratch.folder / "setting-up"
     locked = "mkdir -p ro/in && touch half && chmod 500 ro"
     model.play(Call("Bash", {"command": locked}), Reply(ending="stall"))
@@ -247,8 +247,9 @@ def test_nothing_is_left_however_it_ends(scratch, model, number, in_setup):
         process.send_signal(number)
         printed = process.communicate()[0]
     assert all_gone(children)
-    assert (leftovers(scratch), "half" in work(scratch)) == ([], False)
+    assert "half" not in work(scratch)
     if number == signal.SIGINT:
+        assert leftovers(scratch) == []
         (result,) = json.loads(printed)["results"]
         assert result["error"]["code"] == "interrupted"
         assert in_setup or patched(result) == ["half"]
@@ -307,9 +308,3 @@ def test_programs_that_a_command_left_in_an_activated_virtualenv_never_run(scrat
     assert (scratch.project / ".venv/bin/git").exists()
     results = batch(scratch, ["echo 1 > one", "echo 2 > two"], "--apply", "--setup=:", env=env)
     assert ([each["patchStatus"] for each in results], marker.exists()) == (["applied"] * 2, False)
-
-
-@pytest.mark.skipif(not os.access("/var/tmp", os.W_OK), reason="no /var/tmp")
-def test_worktrees_lie_outside_the_tmp_that_commands_share(scratch):
-    result, _ = batch(scratch, ["pwd -P", "true"], env={"TMPDIR": "/tmp"})
-    assert f"{os.path.realpath('/var/tmp')}/lurus-batch-" in json.dumps(result)

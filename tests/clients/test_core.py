@@ -6,8 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from lurus.client.core import Core
-from lurus.client.unattended import unattended
+from lurus.client.core import Core, response_to, unattended
 from lurus.shared.console import safe_text
 from lurus_protocol.errors import LurusError, empty_done
 from support.schema import check_event
@@ -134,9 +133,9 @@ def test_a_request_over_the_line_limit_is_refused_and_leaves_nothing_open():
 )
 def test_the_unattended_column(mode, allowed):
     names = "edit command mcp outside secret dangerous protected rule trust consent plan newer"
+    request = {"type": "approval_request", "requestId": "a"}
     decisions = {
-        name: unattended({"category": name, "requestId": "a"}, mode)["decision"]
-        for name in names.split()
+        name: unattended(request | {"category": name}, mode)["decision"] for name in names.split()
     }
     assert decisions == {n: "allow_once" if n in allowed else "deny" for n in names.split()}
 
@@ -145,3 +144,48 @@ def test_safe_text_spells_out_what_a_terminal_would_act_on():
     hostile = "é\x1b]0;title\x07\x9b2J\u202e\rover\r\n\tnext"
     assert safe_text(hostile) == "é\\x1b]0;title\\x07\\x9b2J\\u202e\\rover\n\tnext"
     assert safe_text("a\n\tb", one_line=True) == "a\\n\\tb"
+
+
+def asked(type_):
+    return {"type": type_, "id": "1", "sessionId": "s", "requestId": "r", "toolUseId": "c"}
+
+
+CALL_END = {"type": "tool_use_end", "id": "1", "sessionId": "s", "toolUseId": "c"}
+RESOLVED = {"type": "approval_resolved", "id": "1", "sessionId": "s", "requestId": "r"}
+
+
+@pytest.mark.parametrize(
+    ("type_", "then", "closes"),
+    [
+        ("approval_request", lines(RESOLVED), True),
+        ("approval_request", lines(RESOLVED | {"requestId": "other"}), False),
+        ("approval_request", lines(CALL_END), False),
+        ("question_request", lines(CALL_END), True),
+        ("client_tool_request", lines(CALL_END), True),
+        ("client_tool_request", lines(CALL_END | {"sessionId": "other"}), False),
+        ("client_tool_request", lines(CALL_END | {"toolUseId": "other"}), False),
+        ("buffer_request", lines(done("1")), True),
+        ("buffer_request", lines(done("2")), False),
+        ("question_request", b"", True),
+    ],
+)
+def test_what_closes_a_question(type_, then, closes):
+    core, closed = Core(), []
+    prompt = core.open({"type": "prompt", "text": "hi"})
+    core.receive(lines(asked(type_)))
+    [question] = prompt.messages
+    core.questions.when_closed(question, lambda: closed.append(True))
+    core.receive(then)
+    assert (closed, core.questions.waiting()) == (([True], []) if closes else ([], [question]))
+
+
+def test_an_answer_closes_its_question_once():
+    core, closed = Core(), []
+    core.receive(lines(asked("approval_request")))
+    [question] = core.questions.waiting()
+    core.questions.when_closed(question, lambda: closed.append("early"))
+    core.send(response_to(question, {"decision": "deny"}))
+    core.questions.when_closed(question, lambda: closed.append("late"))
+    core.receive(lines(RESOLVED))
+    assert closed == ["early", "late"]
+    assert sent(core) == [{"type": "approval_response", "requestId": "r", "decision": "deny"}]

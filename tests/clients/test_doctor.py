@@ -1,7 +1,9 @@
 import json
+import re
 
 import pytest
 
+from lurus_server.sandbox.gaps import sandbox_gaps
 from support.model_server import HttpError
 from support.scratch import API_KEY
 
@@ -29,9 +31,10 @@ def trusted(scratch):
 def test_a_sound_setup_passes_without_spending_tokens(trusted, model):
     finished = trusted.run("doctor")
     assert finished.returncode == 0
-    assert [line.split()[:2] for line in finished.stdout.splitlines()[:5]] == [
-        ["ok", check] for check in ("login", "model", "trust", "sandbox", "mcp")
-    ]
+    gaps = sandbox_gaps()
+    sandbox = [("note" if gaps else "ok", "sandbox")] * (1 + len(gaps))
+    expected = [("ok", "login"), ("ok", "model"), ("ok", "trust"), *sandbox, ("ok", "mcp")]
+    assert re.findall(r"^(\w+) +(\w+)", finished.stdout, re.MULTILINE)[: len(expected)] == expected
     assert (len(model.listings), model.requests) == (1, [])
 
 

@@ -16,7 +16,7 @@ def blocks(page):
 
 EXAMPLES = [
     pytest.param(*block, id=f"{page}-{number}")
-    for page in ("cli.md", "python.md")
+    for page in ("cli.md", "kept-sessions.md", "python.md")
     for number, block in enumerate(blocks(f"docs/{page}"), 1)
 ]
 

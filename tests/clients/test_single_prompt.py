@@ -15,6 +15,7 @@ import pytest
 from lurus.shared.options import PROMPT_FLAGS
 from support.daemon import kind, of_kind, said
 from support.model_server import Call, HttpError, Reply
+from support.processes import open_stdin
 from support.schema import check_event
 from support.scratch import LURUS, events_of
 
@@ -103,6 +104,7 @@ def test_every_spelling_gives_the_stream_also_for_a_usage_error(scratch, flags):
         ["--no-stdin"],
         ["hi", "-", "--no-stdin"],
         ["hi", "--verify", ""],
+        ["hi", "--verify-tries", "1"],
         ["hi", "--schema-mode", "guide"],
         ["hi", "--base", "main"],
         ["hi", "--resume", "a", "--continue"],
@@ -185,9 +187,9 @@ def test_silent_stdin_is_given_up_with_a_notice_unless_a_dash_asks_to_wait(start
 
 
 def test_the_timeout_ends_a_stdin_that_never_does(scratch, start, model):
-    process = start("hi", "--timeout=0.1", "-o", "json", stdin=subprocess.PIPE)
-    print("a line of a log", file=process.stdin, flush=True)
-    assert (error_code(finish(process)), model.requests) == ("timeout", [])
+    with open_stdin("a line of a log\n") as stdin:
+        process = start("hi", "--timeout=0.1", "-o", "json", stdin=stdin)
+        assert (error_code(finish(process)), model.requests) == ("timeout", [])
     assert scratch.run("chat", "--trust", f"--timeout={2**52}", stdin="hi").stdout == "ok\n"
 
 
@@ -361,3 +363,18 @@ def test_a_log_shows_each_call_and_what_the_prompt_used(scratch, model):
             "  Bash: exit 3",
             "lurus: 4 turns, 2,030 tokens in (1,500 cached), 45 out, cost unknown",
         ] * (not flags)
+
+
+def test_a_resumed_session_also_shows_its_total_cost(scratch, model):
+    scratch.settings(providers={"openai-chat": {"prices": {"input": 1000, "output": 2000}}})
+    model.play("One.", "Two.")
+    assert scratch.run("chat", "--trust", "-p", "Go").stderr.endswith(" out, $0.0200\n")
+    again = scratch.run("chat", "--trust", "--continue", "-p", "Go")
+    assert again.stderr.endswith(" out, $0.0200 ($0.0400 for the session)\n")
+
+
+def test_a_run_ends_by_listing_the_files_that_it_changed(scratch, model):
+    model.play(Call("Bash", {"command": "touch b a"}), "Done.")
+    finished = scratch.run("chat", "--trust", "Go")
+    assert finished.stdout == "Done.\n"
+    assert finished.stderr.endswith("\nlurus: Changed 2 files: a, b\n")

@@ -91,14 +91,14 @@ def test_an_edit_is_approved_rewound_and_the_session_resumed(chat, scratch, mode
 
 def test_one_key_ends_routine_questions_and_a_hook_is_asked_about(chat, scratch, model):
     server = Call("Bash", {"command": "touch a; sleep 600", "run_in_background": True})
-    model.play(server, bash("touch b"), "Up.", "Still up.")
+    model.play(server, bash("touch b"), "Up.")
     window = chat(hurried=True)
     window.sees(IDLE)
     window.enter("go")
     if "sandboxed commands" not in window.sees(READY):
         pytest.skip("no sandbox works on this machine")
     window.press("e")
-    window.sees("Still up.", IDLE)
+    window.sees("Up.", IDLE)
     assert (scratch.project / "b").exists()
     hook = scratch.write("draft", "echo mine").rename(scratch.project / ".git/hooks/pre-push")
     window.answer("y", "Keep the change to .git/hooks/pre-push", "│ echo mine", "Keep it")
@@ -227,6 +227,7 @@ def test_commands(chat, model):
         ("/mode ask", "· ask ·"),
         ("/model", "openai-chat/other"),
         ("oth", "openai-chat/other (low)"),
+        ("/context", "System prompt"),
         ("/compact", "Compacted the conversation"),
         ("/clear", "A new session has begun"),
         ("fresh", "Beta."),

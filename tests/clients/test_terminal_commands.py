@@ -7,6 +7,7 @@ import threading
 import urllib.request
 
 from lurus_server.secrets.masking import MASK
+from support.interactive import start_both
 from support.model_server import Call, Reply
 from support.odd import ODD_SERVER
 from support.tmux import IDLE
@@ -32,7 +33,7 @@ def test_a_command_of_the_users_is_shown_whole_told_masked_and_replayed(chat, sc
     do(window, "/exit", "exit 0")
     window = chat("--continue")
     window.sees(*shown, "Resumed session", IDLE)
-    do(window, "/rewind 1", "Went back", "> !seq 101 112")
+    do(window, "/rewind 1", "Took back prompt 1", "> !seq 101 112")
 
 
 def test_queued_prompts_run_in_turn_or_return_to_the_draft(chat, model):
@@ -59,7 +60,7 @@ def test_jobs_rules_folders_and_init(chat, scratch, model):
     window = chat("--approvals", "sandboxed", "--deny", "Read(a)")
     window.sees(IDLE)
     do(window, "/jobs", "no background jobs")
-    model.play(Call("Bash", {"command": "sleep 99", "run_in_background": True}), "Up.", "Up.")
+    model.play(Call("Bash", {"command": "sleep 99", "run_in_background": True}), "Up.")
     do(window, "serve", "· 1 job", IDLE)
     do(window, "/jobs", "1 running sleep 99")
     do(window, "/add-dir '../my lib'", "First stop job 1")
@@ -125,3 +126,40 @@ def test_a_server_of_this_run_is_logged_in_to_from_the_chat(chat, scratch):
             do(window, "/mcp", "s ready")
         finally:
             authority.kill()
+
+
+def test_the_user_types_to_a_debugger_and_a_menu(chat, scratch, model):
+    start_both(scratch, model)
+    window = chat("--approvals", "sandboxed")
+    window.sees(IDLE)
+    do(window, "debug", "· 2 jobs", IDLE)
+    do(window, "/jobs type 1 next", "-> print(")
+    do(window, "/jobs type 1 p total # @su", "(Pdb) p total # @su 42")
+    do(window, "/jobs press 2 sideways", "'sideways' is no key")
+    do(window, "/jobs press 2 down down", "«blue»")
+    do(window, "/jobs press 2 enter", "Job 2 exited with 0", "You chose blue")
+    do(window, "/jobs type 2 more", "Job 2 has ended")
+    do(window, "/jobs show 3", "There is no job 3. Jobs: 1, 2.")
+    window.press("Up")
+    window.sees("> /jobs show 3")
+    window.press("Up")
+    window.sees("> debug", without="> /jobs")  # what was typed is in no history
+
+
+def test_a_chat_applies_its_last_worktree_and_names_the_others(chat, scratch):
+    window = chat("--apply")
+    window.sees(IDLE, "/apply brings")
+    window.enter("!touch first")
+    window.sees("No output", IDLE)
+    (first,) = scratch.state.glob("sessions/*/*.worktree")
+    window.enter("/clear")
+    window.sees("A new session has begun")
+    (second,) = set(scratch.state.glob("sessions/*/*.worktree")) - {first}
+    (second / "files/project/by-hand").touch()
+    window.enter("/exit")
+    window.sees(f"lurus sessions apply {first.stem}", "Wrote by-hand", "exit 0")
+    assert {each.name for each in scratch.project.iterdir()} == {".git", "by-hand"}
+    window = chat("--apply")
+    window.sees(IDLE, "/apply brings")
+    window.enter("/exit")
+    window.sees("exit 0")

@@ -69,18 +69,23 @@ def test_what_a_frame_renders_again_is_bounded(monkeypatch):
     assert max(sizes) <= markdown.MAX_LINE_CHARS
 
 
-def test_cost_counts_each_prompt_once_and_admits_what_is_unknown():
+def test_cost_is_the_daemons_total_and_admits_what_is_unknown():
     meter, state = Meter(), {"model": "p/m", "mode": "ask", "effort": "low"}
     turn = {"type": "system", "subtype": "turn_complete", "contextTokens": 50, "contextWindow": 200}
-    done = {"type": "done", "usage": {"totalTokens": 5}}
+    done = {"type": "done", "usage": {"totalTokens": 5}, "sessionCostUsd": 1.5}
     lines = []
-    for event in ({**turn, "costUsd": 1}, {**done, "costUsd": 1.5}, {**done, "costUsd": None}):
-        meter.count(event)
+    for event in (
+        {**turn, "costUsd": 1, "sessionCostUsd": 1},
+        {**done, "costUsd": 1.5},
+        {**done, "costUsd": None},
+    ):
+        meter.update(event)
         lines.append(meter.status_line(state).plain)
     assert lines == [f"m · ask · 25% · {cost}" for cost in ("$1.00", "$1.50", "$1.50+")]
-    meter.count({"type": "system", "subtype": "compacted", "tokensAfter": 20})
-    meter.count({**done, "type": "result", "request": "compact", "costUsd": 2})
+    meter.update({"type": "system", "subtype": "compacted", "tokensAfter": 20})
+    meter.update({**done, "type": "result", "costUsd": 2, "sessionCostUsd": 3.5})
     assert meter.status_line(state).plain == "m · ask · 10% · $3.50+"
+    assert meter.status_line(state | {"fallbackModel": "q/n"}).plain == "n · ask · 10% · $3.50+"
 
 
 def test_history_is_by_project_bounded_and_survives_damage(tmp_path):

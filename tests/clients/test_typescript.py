@@ -3,7 +3,6 @@
 import json
 import re
 import runpy
-import shutil
 import subprocess
 import sys
 
@@ -11,10 +10,11 @@ import pytest
 
 from lurus_protocol import VERSION
 from support.editor import MODULES, needs_node_modules
+from support.interactive import start_both
 from support.model_server import Call, Reply
 from support.schema import ROOT
+from support.typescript import PACKAGE, build, run
 
-PACKAGE = ROOT / "clients/typescript"
 FIX = Call("Edit", {"file_path": "calc.py", "old_string": "a - b", "new_string": "a + b"})
 COMMONJS = """\
 import lurus = require("lurus-client");
@@ -38,28 +38,15 @@ ANSWERS = {
 }
 
 
-def run(*command, **options):
-    finished = subprocess.run(command, capture_output=True, text=True, timeout=90, **options)
-    assert (finished.returncode, finished.stderr) == (0, ""), finished.stdout
-    return finished.stdout
-
-
 @pytest.fixture(scope="module")
 def built(tmp_path_factory):
-    """A user's project, compiled strictly, with the package in its node_modules."""
-    folder = tmp_path_factory.mktemp("extension")
-    installed = folder / "node_modules/lurus-client"
-    tsc = [MODULES / ".bin/tsc", "--typeRoots", MODULES / "@types"]
-    run(*tsc, "-p", PACKAGE, "--outDir", installed / "dist")
-    shutil.copy(PACKAGE / "package.json", installed)
-    shutil.copy(MODULES.parent / "extension.mts", folder)
     (example,) = re.findall(r"```ts\n(.*?)```", (ROOT / "docs/typescript.md").read_text(), re.S)
-    (folder / "example.mts").write_text(example)
-    (folder / "commonjs.cts").write_text(COMMONJS)
-    options = {"strict": True, "module": "node16", "target": "es2022", "types": ["node"]}
-    (folder / "tsconfig.json").write_text(json.dumps({"compilerOptions": options}))
-    run(*tsc, "-p", folder)
-    return folder
+    sources = {
+        "extension.mts": (MODULES.parent / "extension.mts").read_text(),
+        "example.mts": example,
+        "commonjs.cts": COMMONJS,
+    }
+    return build(tmp_path_factory.mktemp("extension"), sources)
 
 
 @pytest.fixture
@@ -106,6 +93,12 @@ def test_callbacks_large_values_and_failures(node, scratch):
 
 
 @needs_node_modules
+def test_a_worktree_is_applied_and_undone(node, scratch):
+    node("extension.mjs", "worktree")
+    assert (scratch.project / "calc.py").read_text() == "mine\n"
+
+
+@needs_node_modules
 def test_an_mcp_login(node, scratch):
     command = [sys.executable, "-P", ROOT / "tests/support/odd_authority.py", ""]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as authority:
@@ -114,6 +107,12 @@ def test_an_mcp_login(node, scratch):
         finally:
             authority.kill()
     assert "access_token" in (scratch.state / "credentials.json").read_text()
+
+
+@needs_node_modules
+def test_typing_to_jobs(node, scratch, model):
+    start_both(scratch, model)
+    node("extension.mjs", "terminals")
 
 
 @needs_node_modules

@@ -1,6 +1,6 @@
 """The VS Code extension: packaged, installed in real VS Code, and used through a browser.
 
-The user's side of each test is in tests/node/vscode.mjs, and the model's side is here. Set
+The user's side of each test is in tests/node/vscode, and the model's side is here. Set
 LURUS_TEST_SCREENSHOTS to a folder to get pictures, and LURUS_TEST_THEME to choose their theme.
 """
 
@@ -16,8 +16,9 @@ import tempfile
 import pytest
 
 from lurus_protocol import VERSION
-from support.editor import MODULES, needs_node_modules
+from support.editor import MODULES, needs_node_modules, run
 from support.model_server import Call, Reply
+from support.processes import eventually
 from support.schema import ROOT
 from support.scratch import LURUS
 
@@ -33,13 +34,20 @@ SETTINGS = {
     "chat.disableAIFeatures": True,
     "remote.autoForwardPorts": False,
     "git.enabled": False,
+    "explorer.confirmDelete": False,
+    "files.enableTrash": False,
+    "files.trimTrailingWhitespace": True,  # a formatter that runs within a save
+    "files.autoSaveDelay": 100,
     "files.autoSave": "off",  # as on the desktop
     "security.workspace.trust.startupPrompt": "never",
     "window.dialogStyle": "custom",
+    "workbench.activityBar.iconClickBehavior": "focus",  # or it would hide a restored view
     "workbench.startupEditor": "none",
     "workbench.secondarySideBar.defaultVisibility": "hidden",
     "workbench.colorTheme": os.environ.get("LURUS_TEST_THEME", "Dark Modern"),
     "editor.minimap.enabled": False,
+    "terminal.integrated.gpuAcceleration": "off",  # so that its text can be read
+    "workbench.hover.delay": 3_600_000,  # on a slow machine, a tab's hover covers the next click
 }
 CART = '''\
 """A shopping cart."""
@@ -70,12 +78,6 @@ def in_vscode(test):
     absent = not (CODE_SERVER and CHROMIUM)
     skip = pytest.mark.skipif(absent, reason="needs code-server and chromium")
     return pytest.mark.timeout(400)(skip(needs_node_modules(test)))
-
-
-def run(*command, **options):
-    finished = subprocess.run(command, capture_output=True, text=True, timeout=300, **options)
-    if finished.returncode:
-        pytest.fail(finished.stdout + finished.stderr, pytrace=False)
 
 
 @pytest.fixture(scope="module")
@@ -113,7 +115,7 @@ def vscode(extensions, scratch):
             )
         try:
             shots = {"SCREENSHOTS": os.environ.get("LURUS_TEST_SCREENSHOTS")}
-            script = [MODULES.parent / "vscode.mjs", scenario, log, CHROMIUM, *arguments]
+            script = [MODULES.parent / "vscode/main.mjs", scenario, log, CHROMIUM, *arguments]
             run("node", *script, cwd=scratch.project, env=scratch.environment(shots))
         finally:
             with contextlib.suppress(ProcessLookupError):
@@ -133,6 +135,16 @@ def steps(*statuses):
 
 def wait_for(file):
     return Call("Bash", {"command": f"echo waiting; until [ -e {file} ]; do sleep 0.05; done"})
+
+
+def by_last_word(answers):
+    """A script that gives the next of the answers for the word in which the user's text ends."""
+
+    def answer(request):
+        words = re.findall(rf"\b({'|'.join(answers)})$", "\n".join(request.user_texts), re.M)
+        return answers[words[-1]].pop(0)
+
+    return answer
 
 
 def test_the_manifest_and_the_lock_file():
@@ -197,6 +209,7 @@ def test_a_first_run_in_a_workspace_that_brings_its_own_program(vscode, scratch,
     vscode("firstRun", LURUS, model.base_url, workspace_trust=True, PATH=path, **nothing_set)
     assert not ran.exists()
     assert model.requests[0].headers["authorization"] == "Bearer sk-typed-0123456789"
+    assert "wrong" not in model.requests[0].path
     assert "Edit" in model.requests[0].tools
     assert "Edit" not in model.requests[1].tools  # in ask mode
 
@@ -250,11 +263,7 @@ def test_typing_hostile_text_and_the_keyboard(vscode, scratch, model):
         "explore": [READ, "Explored."],
     }
 
-    def answer(request):
-        words = re.findall(rf"\b({'|'.join(answers)})$", "\n".join(request.user_texts), re.M)
-        return answers[words[-1]].pop(0)
-
-    model.script = answer
+    model.script = by_last_word(answers)
     vscode("dailyUse")
     assert not any(answers.values())
     # The browser fetched no address of the hostile text.
@@ -264,3 +273,88 @@ def test_typing_hostile_text_and_the_keyboard(vscode, scratch, model):
     assert "data:image/png;base64" in sent
     assert "broken.json open. Its problems" in sent
     assert (scratch.project / name).exists()
+
+
+@in_vscode
+def test_the_users_work_is_kept(vscode, scratch, model):
+    for name in ("moved.txt", "shared.txt", "old/a.txt", "doomed/deep/b.txt"):
+        scratch.write(name, f"{name}\n")
+    (scratch.project / "notes.txt").write_bytes(b"\xef\xbb\xbfnotes.txt\r\n")
+    scratch.write(".gitignore", "build/\nout\n")
+    scratch.write("build/keep", "")
+    scratch.git("init")
+    scratch.git("add", ".")
+    scratch.git("commit", "-m", "First")
+    assert scratch.run("trust", "--yes").returncode == 0
+
+    def formatter(signal_file, first="true"):
+        """A command that reads cart.py, and writes it back only once the test lets it."""
+        wait = wait_for(signal_file).input["command"]
+        script = f'text=$(cat cart.py); {first}; {wait}; echo "$text" | sed s/cart/CART/ > cart.py'
+        return Call("Bash", {"command": script})
+
+    def commit(request):
+        scratch.git("commit", "--allow-empty", "-m", "Second")
+        return "Answered build."
+
+    rename = {"file_path": "cart.py", "old_string": "def total", "new_string": "def TOTAL"}
+    model.play(
+        formatter("build/go1"),
+        "Answered steer.",
+        READ,
+        Call("Edit", rename),
+        "Answered edit.",
+        formatter("build/go2", "echo made > made.txt; echo 1 > out; echo more >> shared.txt"),
+        commit,
+        Call("Bash", {"command": "echo last words > last.txt"}),
+        Reply("Half an answer", ending="stall"),
+    )
+    vscode("keptWork")
+    assert "differs in the user's editor" in model.requests[4].parts[-1].text
+
+
+@in_vscode
+def test_many_chats_in_two_folders_and_two_windows(vscode, scratch, model):
+    scratch.write("words.txt", "old\n" + "".join(f"{n}\n" for n in range(10)) + "old\n")
+    scratch.write(".gitignore", "go\nlater\n")
+    scratch.git("init")
+    scratch.git("add", ".")
+    scratch.git("commit", "-m", "First")
+    other = scratch.write(scratch.folder / "other/readme.txt", "").parent
+    for folder in (other, scratch.project):
+        assert scratch.run("trust", "--yes", cwd=folder).returncode == 0
+    folders = [{"path": str(folder)} for folder in (other, scratch.project)]
+    workspace = scratch.write(scratch.folder / "two.code-workspace", {"folders": folders})
+
+    def ask_later(request):
+        assert eventually((scratch.project / "later").exists, 300)
+        return Call("AskUser", {"question": "Which colour?", "options": ["Red", "Blue"]})
+
+    rename = {"file_path": "words.txt", "old_string": "old", "new_string": "new"}
+    greeting = "printf 'Name? '; read name; echo \"Hello, $name\""
+    answers = {
+        "wait": [wait_for("go")],
+        "steered": [Reply(["I was ", "steered."], pace=0.05)],
+        "rename": [
+            Call("Edit", rename | {"replace_all": True}),
+            Call("Bash", {"command": "touch never"}),
+            "Left alone.",
+        ],
+        "later": [Reply("Thinking it over", [READ]), ask_later, "Blue it is."],
+        "tidy": [
+            FIX,
+            Call("Write", {"file_path": "new.txt", "content": "a new file\n"}),
+            Call("Bash", {"command": "rm words.txt"}),
+            "Tidied.",
+        ],
+        "greet": [Call("Bash", {"command": greeting, "tty": True}), "It asks."],
+    }
+    finding = {"path": "cart.py", "line": 1, "severity": "note", "message": "Say by whom."}
+    review = {"summary": "Fine.", "findings": [finding | {"suggestion": "# reviewed by Ada"}]}
+    chat = by_last_word(answers)
+    model.script = lambda request: chat(request) if "Edit" in request.tools else json.dumps(review)
+    vscode("manyChats", workspace)
+    assert not any(answers.values())
+    denied = next(each for each in model.requests if "No!" in each.user_texts[-1])
+    assert "data:image/png;base64" in denied.raw.decode()
+    assert list(other.iterdir()) == [other / "readme.txt"]

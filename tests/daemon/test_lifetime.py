@@ -10,8 +10,8 @@ import pytest
 
 from support.daemon import kind, of_kind
 from support.model_server import Call, Raw, Reply
-from support.processes import all_gone, descendants
-from support.scratch import LURUS
+from support.processes import all_gone, descendants, open_stdin
+from support.scratch import LURUS, events_of
 
 STUBBORN = Call("Bash", {"command": "trap '' TERM HUP INT; sleep 600 & echo started; wait"})
 
@@ -32,11 +32,14 @@ STUBBORN = Call("Bash", {"command": "trap '' TERM HUP INT; sleep 600 & echo star
     ],
 )
 def test_a_failed_start_is_an_error_and_exit_1(scratch, flags, env, code):
-    daemon = scratch.daemon(*flags, env=env)
-    daemon.send("prompt", text="early")
-    assert daemon.wait() == 1
-    assert [kind(event) for event in daemon.events] == ["ready", "error", "error", "done"]
-    assert daemon.events[1]["code"] == daemon.events[3]["error"]["code"] == code
+    command = [LURUS, "chat", "--pipe", "--trust", *flags]
+    place = {"cwd": scratch.project, "env": scratch.environment(env)}
+    with open_stdin('{"type":"prompt","id":"1","text":"early"}\n') as stdin:
+        finished = subprocess.run(command, stdin=stdin, capture_output=True, timeout=30, **place)
+    events = events_of(finished)
+    assert finished.returncode == 1 and b"Traceback" not in finished.stderr
+    assert [kind(event) for event in events] == ["ready", "error", "error", "done"]
+    assert events[1]["code"] == events[3]["error"]["code"] == code
     assert not list(scratch.state.glob("sessions/*/*"))
 
 

@@ -68,6 +68,7 @@ REFUSED = [
     ({"text": "x", "maxTurns": True}, "invalid_request"),
     ({"text": "x", "schemaMode": "guide"}, "invalid_request"),
     ({"text": "x", "verify": "a\0"}, "invalid_request"),
+    ({"text": "x", "verifyTries": 1}, "invalid_request"),
     ({"text": "x", "sessionId": "nope"}, "session_not_found"),
 ]
 

@@ -24,6 +24,9 @@ TARGETS = (
     "mcp_servers",
     "tools",
     "network",
+    "terminals",
+    "checkouts",
+    "bot",
 )
 HANG_SECONDS = 10  # of CPU, for what should take milliseconds
 

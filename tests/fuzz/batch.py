@@ -6,16 +6,16 @@ from xml.etree import ElementTree
 
 from fuzz.files import saved
 from lurus.batch.junit import junit_xml
-from lurus.batch.prompts import Prompt, read_prompts
-from lurus.batch.results import Report, new_result
-from lurus.batch.state import State
+from lurus.batch.prompts import BatchPrompt, read_prompts
+from lurus.batch.results import BatchReport, new_result
+from lurus.batch.state import StateFile
 from lurus_protocol import codec
 from lurus_protocol.errors import LurusError
 from lurus_server.daemon.parser import Rejected, RequestParser
 
 SOURCES = ("lurus.batch.prompts", "lurus.batch.state", "lurus.batch.results")
 _BOM = b"\xef\xbb\xbf"
-_PROMPT = Prompt(1, 1, "Go.", ".", {}, {}, 0)
+_PROMPT = BatchPrompt(1, 1, "Go.", ".", {}, {}, 0)
 
 
 def prompts(suffix, data):
@@ -40,14 +40,14 @@ def _read(suffix, data):
 def state(data):
     path = saved("state", data)
     try:
-        with State(str(path)) as opened:
+        with StateFile(str(path)) as opened:
             reused = opened.success("a")
             opened.record("new", new_result(_PROMPT))
     except LurusError as error:
         assert error.code in ("usage", "storage_corrupt", "storage_too_new")
         assert path.read_bytes() == data, "a refused file was changed"
         return
-    with State(str(path)) as opened:
+    with StateFile(str(path)) as opened:
         assert (opened.success("a"), opened.success("new")) == (reused, new_result(_PROMPT))
     if reused:
         _report(reused)
@@ -55,7 +55,7 @@ def state(data):
 
 def _report(result):
     """What a batch does with a result that it reuses, short of touching the files that it names."""
-    report = Report("prompts.txt")
+    report = BatchReport("prompts.txt")
     report.prompts, report.results = [_PROMPT], {1: result}
     codec.encode(report.as_json())
     ElementTree.fromstring(junit_xml(report))

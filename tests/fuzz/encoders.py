@@ -4,10 +4,10 @@ import orjson
 
 from lurus_server.core.conversation import Epoch, calls_of
 from lurus_server.models.base import Options
-from lurus_server.models.formats import anthropic, openai, openai_chat
+from lurus_server.models.formats import load_format
 from lurus_server.models.providers import PRESETS
 
-FORMATS = {"anthropic": anthropic, "openai": openai, "openai-chat": openai_chat}
+FORMATS = {api: load_format(api) for api in ("anthropic", "openai", "openai-chat")}
 _OPTIONS = Options(True, "high", False, frozenset(), "key")
 
 
@@ -27,6 +27,6 @@ def check_calls(messages):
 
 def check_request(epoch: Epoch, provider_name):
     provider = PRESETS[provider_name]
-    encoder = FORMATS[provider.api].Encoder(epoch, provider, "model")
+    encoder = FORMATS[provider.api].transcript(epoch, provider, "model")
     encoder.catch_up(epoch.messages)
     assert orjson.loads(b"".join(encoder.body(_OPTIONS, 1000, {})))["model"] == "model"

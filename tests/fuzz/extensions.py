@@ -8,23 +8,23 @@ from fuzz.files import folder, saved
 from lurus_protocol import codec
 from lurus_protocol.errors import LurusError
 from lurus_server.config.formats import HookEvent
-from lurus_server.extensions.agents import load_agents
-from lurus_server.extensions.claude_settings import ClaudeSettings
-from lurus_server.extensions.hook_output import TOOL_GUARDS, interpret
-from lurus_server.extensions.hook_table import compile_table
-from lurus_server.extensions.instructions import Instructions
-from lurus_server.extensions.skills import load_skills
-from lurus_server.extensions.sources import Source
-from lurus_server.extensions.templates import Template
+from lurus_server.environment.hooks.output import TOOL_GUARDS, interpret
+from lurus_server.project.agents import load_agents
+from lurus_server.project.claude_settings import ClaudeSettings
+from lurus_server.project.hook_table import compile_table
+from lurus_server.project.instructions import Instructions
+from lurus_server.project.skills import load_skills
+from lurus_server.project.sources import Source
+from lurus_server.project.templates import Template
 
 SOURCES = (
-    "lurus_server.extensions.claude_settings",
-    "lurus_server.extensions.instructions",
-    "lurus_server.extensions.templates",
-    "lurus_server.extensions.frontmatter",
-    "lurus_server.extensions.agents",
-    "lurus_server.extensions.skills",
-    "lurus_server.extensions.hook_output",
+    "lurus_server.project.claude_settings",
+    "lurus_server.project.instructions",
+    "lurus_server.project.templates",
+    "lurus_server.project.frontmatter",
+    "lurus_server.project.agents",
+    "lurus_server.project.skills",
+    "lurus_server.environment.hooks.output",
 )
 _BOM = b"\xef\xbb\xbf"
 
@@ -88,7 +88,7 @@ def claude_settings(data):
         assert error.code == "invalid_settings"
         return
     assert all(isinstance(each, str) for rules in settings.rules.values() for each in rules)
-    for _, each in compile_table(settings.hooks, lambda *_: None):
+    for each in compile_table(settings.hooks, lambda *_: None, confined=True):
         assert each.timeout > 0 and each.matches("Bash") in (True, False)
 
 

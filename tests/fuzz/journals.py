@@ -5,24 +5,30 @@ import json
 import tempfile
 import zlib
 from pathlib import Path
+from types import SimpleNamespace
 
 from fuzz.encoders import check_calls, check_request
 from lurus_protocol import codec
 from lurus_protocol.errors import LurusError, empty_outcome
-from lurus_server.checkpoints.edits import add_up
+from lurus_server.agent.context.history import History
+from lurus_server.agent.context.recorder import Recorder
+from lurus_server.changes.edits import add_up
+from lurus_server.changes.recorded import Changes, chains_of
 from lurus_server.core.conversation import user_text
+from lurus_server.core.workspace import Workspace
 from lurus_server.daemon.overflow import OverflowStore
 from lurus_server.session import replay
-from lurus_server.session.changes import Changes, chains_of
-from lurus_server.session.saved import SavedSession
+from lurus_server.session.unfinished import UnfinishedPrompts
+from lurus_server.storage.facts import Facts
 from lurus_server.storage.reader import JournalReader
 from lurus_server.storage.search import search
 from support.schema import check_line
 
+WORKSPACE = Workspace(Path("/project"), Path("/project"), [], Path("/temp"), Path("/home"), ())
 SOURCES = (
     "lurus_server.storage.records",
     "lurus_server.core.conversation",
-    "lurus_server.agent.history",
+    "lurus_server.agent.context.history",
     "lurus_server.models.formats",
 )
 _PATH = Path("journal.jsonl")
@@ -53,7 +59,7 @@ def journal(data):
     assert not more, "a second resume finds more to mend"
     assert again.epoch.messages == history.epoch.messages
 
-    history.add(user_text("Go on."))
+    Recorder(history).add(user_text("Go on."))
     dialect = ("openai-chat", "mistral", "gemini", "deepseek")[zlib.crc32(data) % 4]
     for provider in ("anthropic", "openai", dialect):
         check_request(history.epoch, provider)
@@ -66,10 +72,13 @@ def journal(data):
 
 def _resume(records):
     added = []
-    saved = SavedSession(records)
-    saved.history.save = added.append
-    saved.recover()
-    return saved.history, added
+    facts, history, unfinished = Facts(), History(), UnfinishedPrompts()
+    for record in records:
+        for fold in (facts, history, unfinished):
+            fold.apply(record)
+    recorder = Recorder(history, SimpleNamespace(append=added.append))
+    unfinished.close(recorder, WORKSPACE, facts.cost, screened=False, goes_on=False)
+    return history, added
 
 
 def _lines(*records):

@@ -107,6 +107,9 @@ def policy():
     )  # fmt: skip
     frames = ["…", "cat …", 'echo "…"', "git …", "python -c '…'", "sed '…' a", "cat <<E\n…\nE"]
     yield from _around("command", 3_000, frames, units)
+    yield from _around(
+        "old_bash", 3_000, ["…", 'echo "$(a "…")"', "a <(b)…"], (*units, "{", "{1..")
+    )
     programs = ["rm -rf …", "ln -s …", "chmod +x …", "cp …", "tar …"]
     yield from _around("command", 500, programs, ("--x a ",))
     yield from _around("read", 400, ["…"], ("../", "loop/", "keys/../"))
@@ -120,12 +123,39 @@ def extensions():
     heads += [f"description: a\ntools: {value}" for value in ("…(", "[…]", "\n- …", "…")]
     units = ("a: b\n", "\n- a", "&a ", "!a ", "? ", "---", "*a")
     yield from _around("agent", 6_000, [f"---\n{head}\n---\n" for head in heads], units)
+    units = ("$1", "$1.", "awk -F ", "awk '", "```\n", "!`a` ", "~~~\n")
+    yield from _around("command", 6_000, ["…", "awk …", "```sh\n…\n```", "!`…`"], units)
     yield from _around("hook", 50_000, ["…", "{…", json.dumps({"reason": "@"}).replace("@", "…")])
 
 
-_CASES = dict(
-    zip(fuzz.TARGETS, (protocol, streams_, journals_, batch, policy, extensions), strict=True)
-)
+def servers():
+    frames = ["x-ratelimit-remaining: …", "x-ratelimit-remaining: 0\nx-ratelimit-reset: …"]
+    yield from _around("limits", 6_000, [*frames, "body:try again in …"], ("1s", "1."))
+
+
+def terminals():
+    yield from _around("screen", 2_000, ["…"], ("\r", "\x1b[7ma\x1b[m ", "\x1b[", "\u0301"))
+    yield from _around("typed", 3_000, ["…", "bash …", "PS1=…"], ("PS1=", "$(", "-o "))
+
+
+def checkouts():
+    units = ("://", "token=", "path=", "path='", "extraheader=", "proxy ", "\\\n")
+    frames = ["…", "@ key include extraheader …", "token=…", "extraheader = a:…", "include path=…"]
+    yield from _around("settings", 10_000, frames, units)
+    yield from _around("finder", 10_000, ["…", "'a': '/…"], ("'a': '/", "/a"))
+
+
+_CASES = {
+    "protocol": protocol,
+    "streams": streams_,
+    "servers": servers,
+    "journals": journals_,
+    "batch": batch,
+    "policy": policy,
+    "extensions": extensions,
+    "terminals": terminals,
+    "checkouts": checkouts,
+}
 
 
 def _seconds(target, data):
@@ -147,7 +177,7 @@ def _fault(target, build, size):
 
 def main(names):
     faults = 0
-    for name in names or fuzz.TARGETS:
+    for name in names or _CASES:
         target, cases = fuzz.load(name), list(_CASES[name]())
         for label, build, size in cases:
             if fault := _fault(target, build, size):

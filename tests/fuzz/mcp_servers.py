@@ -4,10 +4,10 @@ import contextlib
 import json
 
 from lurus_protocol import codec
-from lurus_server.extensions.mcp.prompts import read_arguments
-from lurus_server.extensions.mcp.schemas import mend, translate
+from lurus_server.mcp.prompts import read_arguments
+from lurus_server.mcp.schemas import mend, translate
 
-SOURCES = ("lurus_server.extensions.mcp.schemas", "lurus_server.extensions.mcp.prompts")
+SOURCES = ("lurus_server.mcp.schemas", "lurus_server.mcp.prompts")
 
 
 def schema(data):

@@ -2,12 +2,12 @@
 
 import shlex
 
-from lurus_server.network.credentials import Refused, parse_ssh
-from lurus_server.network.hosts import host_of, plain_host
-from lurus_server.network.managers import CARGO_SETTINGS, MANAGERS, addresses_in
-from lurus_server.network.proxy import parse_request
+from lurus_server.environment.network.credentials import Refused, parse_ssh
+from lurus_server.environment.network.hosts import host_of, plain_host
+from lurus_server.environment.network.managers import CARGO_SETTINGS, MANAGERS, addresses_in
+from lurus_server.environment.network.proxy import parse_request
 
-SOURCES = ("lurus_server.network",)
+SOURCES = ("lurus_server.environment.network",)
 
 
 def request(data):

@@ -9,12 +9,14 @@ from unittest import mock
 
 from fuzz.files import folder, saved
 from lurus_protocol.errors import LurusError
-from lurus_server.agent.endings import joined, written_call
+from lurus_server.agent.context.budget_notes import without_claim
+from lurus_server.agent.endings import written_call
+from lurus_server.agent.turn import joined
 from lurus_server.core.text import printable, unquoted
 from lurus_server.core.workspace import Workspace
 from lurus_server.policy.access import Access
 from lurus_server.policy.policy import Policy
-from lurus_server.policy.shell import walk  # noqa: F401 (loaded late otherwise, uninstrumented)
+from lurus_server.policy.shell.old_bash import find_difference
 from lurus_server.secrets.masking import Secrets
 
 SOURCES = ("lurus_server.policy",)
@@ -58,7 +60,7 @@ def _alone():
     with (
         mock.patch("pwd.getpwnam", {}.__getitem__),
         mock.patch("os.scandir", _confined(os.scandir)),
-        mock.patch("lurus_server.policy.shell.git_config.open", _confined(open), create=True),
+        mock.patch("os.open", _confined(os.open)),
     ):
         yield
 
@@ -86,12 +88,19 @@ def rule(data):
 def call(tool, kind, data):
     access = Access(tool, kind, data.decode(errors="replace"))
     choice = zlib.crc32(data)
-    policy = Policy(_workspace(), [_RULES] if choice & 1 else [], sandboxed=bool(choice & 2))
+    rules, sandboxed = [_RULES] if choice & 1 else [], bool(choice & 2)
+    policy = Policy(_workspace(), rules, sandboxed=sandboxed)
     with _alone():
         _judge(policy, access, "ask")
         for scope in _judge(policy, access, "agent").scopes[:1]:
-            policy.remember(scope["rules"])
+            policy = Policy(_workspace(), [*rules, {"allow": scope["rules"]}], sandboxed=sandboxed)
             assert _judge(policy, access, "agent").outcome == "allow", "an approval does not hold"
+
+
+def old_bash(data):
+    if difference := find_difference(data.decode(errors="replace")):
+        assert difference.construct and difference.remedy
+        assert set(data) & set(b"$(&{"), "a plain command is the same in every bash"
 
 
 def secret_file(name, data):
@@ -106,6 +115,7 @@ def answer(data):
     text = data.decode(errors="replace")
     call = written_call(text, ["Bash"])
     assert call is None or call[1] in text
+    assert text.startswith(without_claim(text) or "")
     before, after = text[: len(text) // 2], text[len(text) // 2 :]
     assert joined(before, after).endswith(after.lstrip())
     name = os.fsdecode(data.replace(b"\0", b""))
@@ -131,12 +141,21 @@ PARTS = {
     "command": functools.partial(call, "Bash", "command"),
     "read": functools.partial(call, "Read", "read"),
     "write": functools.partial(call, "Write", "write"),
+    "old_bash": old_bash,
     "answer": answer,
     "env": functools.partial(secret_file, ".env"),
     "credentials": functools.partial(secret_file, ".npmrc"),
 }
 SEEDS = {
-    "answer": ['Now:\n{"name": "Bash", "arguments": {"a": "}"}}', "<function=Bash>a</function>"],
+    "old_bash": [
+        "git commit -m \"$(cat <<'E'\nOne\nE\n)\" | diff <(a {b,c}) {1..3} 2>&1",
+        "case ${a:-\"$(b # c\n)\"} in d) echo $((1 + $e)) $'\\n';; esac; ((f++))",
+    ],
+    "answer": [
+        'Now:\n{"name": "Bash", "arguments": {"a": "}"}}',
+        "<function=Bash>a</function>",
+        "Mended.\n- **Task complete.**\n",
+    ],
     "rule": [
         *(text for rules in _RULES.values() for text in rules),
         *("Bash", "mcp__a", "mcp__*", "Agent(ex*)", "Read(~/.ssh/id_?sa)", "Edit(//a/**/[b]\\*)"),

@@ -2,6 +2,7 @@
 
     PYTHONPATH=tests uv run --with atheris python -m fuzz.run TARGET FOLDER [SECONDS]
 
+TARGET may name some of its parts alone, as in `servers:limits,listed`. SECONDS are those of CPU.
 FOLDER keeps the corpus from run to run, and under `failures/` the shortest input for each way of
 failing, with its traceback. A failure does not end the run; the exit code is 1 if there was any.
 Once it is mended, add its input to `test_failures.py`.
@@ -49,7 +50,7 @@ class Run:
                 fuzz.check(self._target, data)
         except (Exception, Stopped) as error:
             self._keep(data, error)
-        if time.monotonic() - self._began[0] > self._seconds:
+        if time.process_time() - self._began[1] > self._seconds:
             self._end()
 
     def _keep(self, data, error):
@@ -71,8 +72,12 @@ class Run:
 
 
 def main(name, folder, seconds="600"):
+    name, _, parts = name.partition(":")
     with atheris.instrument_imports(include=["lurus", "lurus_protocol", "lurus_server"]):
         target = fuzz.load(name)
+    if parts:
+        target.PARTS = {part: target.PARTS[part] for part in parts.split(",")}
+        target.SEEDS = {part: target.SEEDS[part] for part in target.PARTS}
     corpus = Path(folder, "corpus")
     corpus.mkdir(parents=True, exist_ok=True)
     seeds = fuzz.seeds(target)

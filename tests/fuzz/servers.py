@@ -1,22 +1,25 @@
-"""Streams that are not server-sent events, and lists of models, end in a result or a ModelError."""
+"""Streams that are not server-sent events, model lists and headers give a result or ModelError."""
 
 import base64
 import contextlib
 import functools
 import json
+import math
 import struct
 import zlib
 
 from fuzz import chunks
 from lurus_protocol import codec
-from lurus_server.models import listing
+from lurus_server.models import failures, listing
 from lurus_server.models.base import ModelError
 from lurus_server.models.formats import bedrock_stream, ollama_stream
+from support.schema import check_line
 
 SOURCES = (
     "lurus_server.models.formats.bedrock_stream",
     "lurus_server.models.formats.ollama_stream",
     "lurus_server.models.listing",
+    "lurus_server.models.rate_limits",
 )
 
 
@@ -49,6 +52,16 @@ def listed(data):
         assert found.prices is None or min(found.prices.values()) >= 0
 
 
+def limits(data):
+    lines = (line.partition(":") for line in data.decode("latin-1").splitlines())
+    headers = {name.lower(): value for name, _, value in lines}
+    error = failures.http_failure(429, headers, headers.get("body", ""))
+    assert error.retry_after is None or 0 <= error.retry_after < math.inf
+    event = {"type": "system", "subtype": "rate_limit", "id": None, "sessionId": None}
+    check_line(codec.encode(event | {"model": "a/b", "limits": error.limits}))
+    assert all(each["remaining"] >= 0 <= (each["resetSeconds"] or 0) for each in error.limits)
+
+
 def aws_frame(payload, **headers):
     head = b""
     for name, value in headers.items():
@@ -68,9 +81,10 @@ def aws_events(events):
 
 _TEXT = {"type": "content_block_start", "index": 0, "content_block": {"type": "text", "text": "a"}}
 PARTS = {
-    "ollama": functools.partial(stream, ollama_stream.Decoder),
-    "bedrock": functools.partial(stream, bedrock_stream.Decoder),
+    "ollama": functools.partial(stream, ollama_stream.OllamaParser),
+    "bedrock": functools.partial(stream, bedrock_stream.BedrockParser),
     "listed": listed,
+    "limits": limits,
 }
 SEEDS = {
     "ollama": [
@@ -82,6 +96,14 @@ SEEDS = {
     "bedrock": [
         aws_events([_TEXT, {"type": "message_stop"}]),
         aws_frame({"message": "Wait"}, message="exception", exception="throttlingException"),
+    ],
+    "limits": [
+        "x-ratelimit-limit-tokens: 90\nx-ratelimit-remaining-tokens: 0\n"
+        "x-ratelimit-reset-tokens: 6m0.5s",
+        "anthropic-ratelimit-input-tokens-remaining: 0\n"
+        "anthropic-ratelimit-input-tokens-reset: 2030-01-01T00:00:00Z\nretry-after: 3",
+        'body:{"error": {"metadata": {"headers": '
+        '{"X-RateLimit-Remaining": "0", "X-RateLimit-Reset": "1893456000000"}}}}',
     ],
     "listed": [
         '{"context_length": 9, "pricing": {"prompt": "0.1", "completion": "2"}, "type": "chat"}',

@@ -7,7 +7,8 @@ from types import SimpleNamespace
 from fuzz import chunks
 from fuzz.encoders import FORMATS, check_calls, check_request
 from lurus_protocol import codec
-from lurus_server.agent.history import History
+from lurus_server.agent.context.history import History
+from lurus_server.agent.context.recorder import Recorder
 from lurus_server.core.conversation import text_of, user_text
 from lurus_server.core.validation import validator
 from lurus_server.models.base import ModelError
@@ -18,7 +19,7 @@ from support.schema import check_line
 
 SOURCES = (
     "lurus_server.models.formats",
-    "lurus_server.models.parsing",
+    "lurus_server.models.formats.parsing",
     "lurus_server.models.failures",
 )
 
@@ -33,16 +34,17 @@ def stream(api, data):
         return
     assert sorted(said["text"]) == sorted(text_of(outcome.content))
     assert min(outcome.usage.values()) >= 0
-    history = History(_store)
-    history.add(user_text("Go."))
-    history.add_answer(outcome.content)
-    history.close_turn()
+    history = History()
+    recorder = Recorder(history, SimpleNamespace(append=_store))
+    recorder.add(user_text("Go."))
+    recorder.add_answer(outcome.content, None, 0)
+    recorder.close_turn()
     check_calls(history.epoch.messages)
     check_request(history.epoch, api)
 
 
 def read(api, pieces):
-    parser, said = FORMATS[api].Decoder(), {"text": "", "thinking": ""}
+    parser, said = FORMATS[api].parser(), {"text": "", "thinking": ""}
     for piece in (*pieces, b""):
         for kind, text in parser.feed(piece):
             said[kind] += text

@@ -46,8 +46,14 @@ INPUTS = {
     "journals: a deep record": _journal(_EPOCH),
     "journals: a repeated call id": _journal(answer(call("a")), result("a"), answer(call("a"))),
     "tools: two carriage returns": "patch\n*** Begin Patch\n*** Add File: a\n+\r\r\n*** End Patch",
+    "tools: a digit inside a real U+FFFD": "edit\ngb18030\n1\n\n表\ufffd\n",
     "diffs: the same line removed twice": "hunks\n" + "@@ -1 +0,0 @@\n-a\n" * 2,
     "protocol: a long line that starts blank": "lines\n" + " " * 3000 + "x" + " " * 3000 + "\n",
+    "servers: a blank that is none to float": "limits\nx-ratelimit-remaining:\x1f0",
+    "checkouts: a NUL in a path": "paths\n/a\0",
+    "checkouts: a NUL in a mapped path": "finder\n'a': '/\0/a'",
+    "checkouts: a deep origin": "origin\n" + _DEEP,
+    "checkouts: a number for an origin": 'origin\n{"url": 1, "dir_info": {"editable": true}}',
 }
 
 
@@ -89,7 +95,7 @@ def test_pieces_of_reasoning_details_are_joined_and_count_as_progress():
         {"index": 0, "text": "b", "signature": "s"},
         {"data": "c"},
     ]
-    parser = streams.FORMATS["openai-chat"].Decoder()
+    parser = streams.FORMATS["openai-chat"].parser()
     size = parser.size
     parser.feed(streams.chat(*({"reasoning_details": [detail]} for detail in details)))
     assert parser.size == size + 3

@@ -11,7 +11,7 @@ from fuzz.files import saved
 from fuzz.guard import cpu_limit
 from fuzz.journals import records_in
 from fuzz.mutation import Mutator
-from lurus.batch.state import State
+from lurus.batch.state import StateFile
 from lurus_server.daemon.parser import Rejected, RequestParser
 
 MUTATIONS = 400
@@ -40,7 +40,7 @@ def test_stored_seeds_are_valid():
         assert records_in(seed)
     found = []
     for seed in batch.SEEDS["state"]:
-        with State(str(saved("state", seed.encode()))) as state:
+        with StateFile(str(saved("state", seed.encode()))) as state:
             found.append(state.success("a") is not None)
     assert found == [True, True, True, False]
     for seed in protocol.SEEDS["lines"][:-1]:

@@ -23,7 +23,9 @@ def talk(request, talk_to):
 
 
 def bare(reply):
-    return [{k: v for k, v in block.items() if k != "opaque"} for block in reply.content]
+    return [
+        {k: v for k, v in block.items() if k not in ("opaque", "phase")} for block in reply.content
+    ]
 
 
 async def test_a_tool_round_with_thinking_and_parallel_calls(talk, model):
@@ -76,16 +78,17 @@ async def test_text_arrives_before_the_error(talk, model, mock_clock, ending, co
     assert "".join(talk.heard.texts) == "So far"
 
 
-async def test_keep_alives_prolong_the_wait_but_not_for_ever(scratch, talk_to, model):
+async def test_keep_alives_prolong_the_wait_but_not_for_ever(
+    talk_to, model, mock_clock, slow_reads
+):
     def pings():
-        while not threading.Event().wait(0.02):
+        while not threading.Event().wait(0.005):
             yield b": ping\n\n"
             yield {"choices": [{"delta": {"content": ""}}]}
 
     model.judge = False
-    scratch.settings(providers={"openai-chat": {"stallSeconds": 0.2}})
     model.play(Raw(pings()))
-    with pytest.raises(ModelError, match=r"no progress for 1\.2 s"):
+    with pytest.raises(ModelError, match="no progress for 1800 s"):
         await talk_to("openai-chat/m").turn()
 
 

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from lurus_protocol.errors import LurusError
-from lurus_server.agent.small_model import small_specs
+from lurus_server.models.abilities import abilities_of
 from lurus_server.models.local import convert, names, server, store
 from lurus_server.models.local.header import read_metadata
 from lurus_server.models.local.llama import template_for
@@ -230,5 +230,6 @@ def test_a_template_never_drops_tools_silently(tmp_path):
 def test_a_small_model_gets_few_tools_and_only_required_parameters():
     text = {"type": "string", "description": "A long explanation."}
     read = tool_spec("Read", "Long.", {"file_path": text}, {"limit": {"type": "integer"}})
-    (short,) = small_specs([read, tool_spec("Bash", "Long.", {"command": text})])
+    small = abilities_of("local/small", small=True)
+    (short,) = small.offered([read, tool_spec("Bash", "Long.", {"command": text})])
     assert short == tool_spec("Read", short["description"], {"file_path": {"type": "string"}})

@@ -17,7 +17,7 @@ pytestmark = [pytest.mark.real_model, pytest.mark.xdist_group("real"), pytest.ma
 
 COMMAND = (
     "uv run --extra local lurus chat --trust --model local/small "
-    '--prompt "Read pyproject.toml and tell me which Python version it requires."'
+    '--prompt "Read pyproject.toml and tell me the value of requires-python."'
 )
 CACHE = Path.home() / ".cache" / "lurus-tests"
 NETWORK = {
@@ -31,7 +31,6 @@ NO_PROVIDER = {"LURUS_MODEL": None, "LURUS_BASE_URL": None, "LURUS_API_KEY": Non
 @pytest.fixture
 def user(scratch, monkeypatch):
     (CACHE / "models").mkdir(parents=True, exist_ok=True)
-    (scratch.state / "cache").mkdir(parents=True)
     (scratch.state / "cache" / "models").symlink_to(CACHE / "models")
     monkeypatch.setattr(support_daemon, "WAIT_SECONDS", 300)  # a prompt is digested in silence
     return scratch
@@ -58,10 +57,15 @@ def test_the_first_command_answers_from_a_real_file(user):
     assert "3.11" in events[-1]["text"]
 
 
-@pytest.mark.parametrize("provider", ["openai-chat", "openai", "anthropic"])
-async def test_each_adapter_runs_a_tool_round_on_llama_cpp(user, nursery, provider):
+async def test_each_adapter_runs_a_tool_round_on_llama_cpp(user, nursery):
+    """They share a server, which then digests the long start of their requests only once."""
     local = LocalServer("small", user.state / "cache", nursery)
     url, key = await local.endpoint(lambda *report: None)
+    for provider in ("openai-chat", "openai", "anthropic"):
+        check_a_tool_round(user, local, provider, url, key)
+
+
+def check_a_tool_round(user, local, provider, url, key):
     user.settings(providers={provider: {"extraBody": local.extra_body}})
     user.write("notes.txt", "The launch code is 7294.\n")
     env = {"LURUS_MODEL": f"{provider}/small", "LURUS_BASE_URL": url, "LURUS_API_KEY": key}
@@ -73,5 +77,5 @@ async def test_each_adapter_runs_a_tool_round_on_llama_cpp(user, nursery, provid
     assert "7294" in done["text"]
     # The second request extended the first, so the server took its start from the cache.
     first, second = (event["usage"] for event in of_kind(events, "system/turn_complete"))
-    assert second["cacheReadTokens"] >= first["inputTokens"] > 0
+    assert second["cacheReadTokens"] >= first["inputTokens"] + first["cacheReadTokens"] > 0
     assert second["outputTokens"] > 0

@@ -14,11 +14,13 @@ import pytest
 import trio
 from huggingface_hub.utils._xet_progress_reporting import XetDownloadProgressReporter
 
+from lurus_server.models.abilities import abilities_of
 from lurus_server.models.base import ModelError
 from lurus_server.models.local import convert
 from lurus_server.models.local.hub import reporting_bar
 from lurus_server.models.local.server import LocalServer
 from models.test_local import CONFIG, kept_files, quiet, saved, toy_files
+from support.model_client import Talk, open_catalog, options
 
 
 def children(cache):
@@ -159,6 +161,18 @@ async def test_a_repository_is_fetched_once_and_served_under_a_key(hub, cache, n
     again = await local.endpoint(quiet)
     assert again[1] != key
     assert generated_tokens(*again) == 2
+
+
+async def test_the_small_model_answers_within_the_window_that_it_was_trained_for(
+    scratch, monkeypatch, nursery, toy_gguf
+):
+    name = f"local/{toy_gguf.rename(toy_gguf.with_name('smollm2.gguf'))}"
+    model = open_catalog(scratch, monkeypatch, name, nursery=nursery).open(name)
+    assert (model.name, model.abilities) == (name, abilities_of("local/small", small=True))
+    assert model.context_window(options()) == 6144
+    reply = await Talk(model, tools=()).turn()
+    assert reply.usage["inputTokens"] > 0
+    assert model.context_window(options()) == 1536  # three quarters of the toy's
 
 
 async def test_a_gguf_is_taken_from_a_repository(hub, cache, nursery, toy_gguf):

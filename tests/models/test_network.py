@@ -7,8 +7,7 @@ import pytest
 import trio
 
 from lurus_server.models.base import ModelError
-from lurus_server.models.http.address import Origin
-from lurus_server.models.http.routes import proxy_for, tls_context
+from lurus_server.models.http.routes import Origin, load_authorities, proxy_for
 from support.model_client import Talk, open_catalog
 from support.model_network import HOST, private_authority, proxy, serving
 from support.model_server import HttpError, ModelServer, Reply
@@ -20,7 +19,7 @@ ANSWER = b'data: {"choices":[{"delta":{"content":"Hi"},"finish_reason":"stop"}]}
 
 @pytest.fixture
 def talk(scratch, monkeypatch):
-    tls_context.cache_clear()
+    load_authorities.cache_clear()
     return lambda **env: Talk(open_catalog(scratch, monkeypatch, NAME, env=env).open(NAME))
 
 

@@ -1,14 +1,14 @@
 """How providers really word errors, ask for waits, bill and want their history back."""
 
 import json
-import threading
 
 import pytest
+import trio
 
-from lurus_server.agent.retry import allowed_retries, retry_delay
 from lurus_server.models.failures import http_failure
-from lurus_server.models.http.address import Origin
-from lurus_server.models.http.routes import proxy_for
+from lurus_server.models.formats.openai_stream import ResponsesParser
+from lurus_server.models.http.routes import Origin, proxy_for
+from lurus_server.models.retry import allowed_retries, retry_delay
 from support.daemon import of_kind
 from support.model_client import IMAGE, Talk, open_catalog, result
 from support.model_documents import answering
@@ -85,16 +85,18 @@ def test_an_outage_leaves_the_other_retries(scratch, model):
     assert scratch.daemon().prompt("go")[-1]["text"] == "AB"
 
 
-async def test_silent_thinking_is_awaited_while_the_server_is_alive(scratch, talk_to, model):
+async def test_silent_thinking_is_awaited_while_the_server_is_alive(
+    talk_to, model, mock_clock, slow_reads
+):
     def events():
-        for _ in range(30):
-            threading.Event().wait(0.05)
+        for _ in range(10):
             yield {"type": "keepalive"}
+            slow_reads.acquire(timeout=30)
         yield {"type": "response.completed", "response": {}}
 
-    scratch.settings(providers={"openai": {"stallSeconds": 1}})
     model.play(Raw(events()))
     assert (await talk_to("openai/m").turn()).stop == "end"
+    assert trio.current_time() >= 1000
 
 
 def test_thinking_into_the_limit_is_tried_once_more_at_low_effort(scratch, model):
@@ -252,7 +254,10 @@ def test_own_prices_and_estimates(scratch, model):
     done = daemon.prompt("go")[-1]
     assert (done["costUsd"], "costEstimated" in done) == (0.0024, False)
     model.play(Reply("word " * 8000, ending="stall"))
-    done = daemon.prompt("go", timeoutSeconds=1.5)[-1]
+    daemon.send("prompt", text="go", timeoutSeconds=50)
+    daemon.next("assistant/text")
+    daemon.skip_a_minute()
+    done = daemon.next("done")
     assert done["costEstimated"] and 0.1 < done["costUsd"] < 0.12
 
 
@@ -273,6 +278,16 @@ def test_models_describes_chat_models_only(scratch, model):
     rows = [(d["vision"], d["efforts"], d["prices"]["output"]) for d in page["details"]]
     assert rows == [(False, [], 2), (True, [], 10), (True, ["low", "medium", "high", "max"], 10)]
     assert [d["contextWindow"] for d in page["details"][:2]] == [9000, 128_000]
+
+
+def test_models_looks_up_only_the_prices_that_are_not_cached(scratch, model):
+    model.models = ["gpt-4o"]
+    scratch.daemon().request("models")
+    [cached] = (p for p in scratch.state.glob("cache/prices/*") if "gpt-4o" in p.read_text())
+    cached.write_text(cached.read_text().replace("128000", "1234"))
+    model.models = ["gpt-4-turbo", "gpt-4o"]
+    details = scratch.daemon().request("models")["details"]
+    assert [each["contextWindow"] for each in details] == [128_000, 1234]
 
 
 @pytest.mark.parametrize(
@@ -335,6 +350,23 @@ def test_a_search_by_openai_is_shown_and_sent_back(scratch, model):
     assert model.requests[1].tools[-1] == "web_search" and item in model.requests[1].history
 
 
+@pytest.mark.parametrize(
+    ("action", "told", "charges"),
+    [
+        ({"type": "search", "queries": ["tea", "milk"]}, ["tea", "milk"], 1),
+        ({"type": "search", "queries": ["tea"], "query": "tea"}, ["tea"], 1),
+        ({"type": "search"}, [], 1),
+        ({"type": "open_page", "url": "https://t.test"}, [], 0),
+    ],
+)
+def test_each_of_openais_searches_is_told_and_charged(action, told, charges):
+    parser = ResponsesParser()
+    item = {"type": "web_search_call", "id": "ws_1", "action": action}
+    parser.handle({"type": "response.output_item.done", "item": item})
+    assert [message.partition(": ")[2] for _, message in parser.notices] == told
+    assert parser.searches == charges
+
+
 def test_a_provider_without_a_search_says_so(scratch, model):
     events = scratch.daemon("--web-search").prompt("go")
     assert "cannot honour webSearch" in notices(events, "setting_not_honoured")[0]
@@ -371,6 +403,14 @@ def test_ollama_is_told_its_window(scratch, parameters, loaded, window):
 def test_ollama_at_its_compatible_address_is_pointed_out(scratch, model):
     model.play(chat({"content": "Hi"}, system_fingerprint="fp_ollama"))
     assert "/api paths" in notices(scratch.daemon().prompt("go"), "may_truncate")[0]
+
+
+def test_ollama_lists_no_hosted_price_in_any_format(scratch, model):
+    scratch.settings(providers={"ollama": {"api": "openai-chat"}})
+    model.models = ["gpt-4o"]
+    daemon = scratch.daemon("--no-session", env={"LURUS_MODEL": "ollama/gpt-4o"})
+    [entry] = daemon.request("models")["details"]
+    assert (entry["name"], entry["prices"]) == ("ollama/gpt-4o", None)
 
 
 def test_ollama_on_any_port_is_asked_again_in_its_own_format(scratch):

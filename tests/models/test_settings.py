@@ -6,7 +6,7 @@ import pytest
 from genai_prices import Usage, calc_price
 from genai_prices.data_snapshot import get_snapshot
 
-from lurus_server.models.parsing import usage_of
+from lurus_server.models.formats.parsing import usage_of
 from lurus_server.models.price_lookup import entry_of, look_up
 from lurus_server.models.prices import price
 from lurus_server.models.providers import PRESETS
@@ -138,7 +138,7 @@ async def test_provider_settings(scratch, monkeypatch, model):
         "messages": [],
     }
     assert talk.model.context_window(options()) == 28_000
-    assert catalog.keys() == ["own-key", "header-secret"]
+    assert catalog.accounts.keys() == ["own-key", "header-secret"]
 
 
 async def test_a_model_is_looked_up_once(scratch, monkeypatch, model, nursery):

@@ -7,9 +7,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from lurus_protocol import codec
-from lurus_server.models import parsing
 from lurus_server.models.base import ModelError
-from lurus_server.models.formats import load_format
+from lurus_server.models.formats import load_format, parsing
 from support.model_client import APIS
 from support.model_server import Call, Reply, Request
 from support.model_streams import MIDWAY, PAUSE, STREAMS, frame
@@ -17,7 +16,7 @@ from support.model_streams import MIDWAY, PAUSE, STREAMS, frame
 
 def parse(api, data, step=1 << 30):
     """What was passed on, and the reply or the error."""
-    parser, heard = load_format(api).Decoder(), {"text": "", "thinking": ""}
+    parser, heard = load_format(api).parser(), {"text": "", "thinking": ""}
     for piece in [*(data[n : n + step] for n in range(0, len(data), step)), b""]:
         for kind, text in parser.feed(piece):
             heard[kind] += text

@@ -2,7 +2,7 @@
 import assert from "node:assert/strict";
 import { spawn } from "node:child_process";
 import { once } from "node:events";
-import { readFileSync } from "node:fs";
+import { readFileSync, writeFileSync } from "node:fs";
 import { Client, LurusError, type Event, type Run, type SessionOptions } from "lurus-client";
 
 async function all(run: Run): Promise<Event[]> {
@@ -55,8 +55,14 @@ async function firstWindow(baseUrl: string): Promise<void> {
   const events = await all(one.prompt("fix"));
   assert.deepEqual([said(events), asked], ["Finished.", ["trust", "edit"]]);
   assert.ok(events.every((event) => "sessionId" in event && event.sessionId === one.id));
+  assert.equal((await one.context()).parts.at(-1)?.label, "Tool results");
   const { before, after } = await one.diffFile("calc.py", 1);
   assert.deepEqual([before, after], [original, readFileSync("calc.py", "utf8")]);
+  const { undoNumber } = await one.rewind({ promptNumber: 1 });
+  await one.userSaved("calc.py");
+  const [entry] = await one.undoList();
+  assert.deepEqual([entry?.stands, readFileSync("calc.py", "utf8")], [true, original]);
+  assert.deepEqual((await one.undoRewind(undoNumber)).undone, entry);
   assert.equal(one.state.title, "fix");
   await one.rename(" The\nsum ");
   assert.equal(one.state.title, "The sum");
@@ -104,10 +110,14 @@ async function callbacks(): Promise<void> {
   const errors: unknown[] = [];
   const client = new Client({ args: ["--trust"], onError: (error) => errors.push(error) });
   const inputSchema = { type: "object" };
+  const broken = () => {
+    // With the code of an answer that came too late, which needs no other.
+    throw new LurusError({ code: "not_found", message: "No buffer.", retryable: false });
+  };
   const session = await client.openSession({
     tools: [
       { name: "size", description: "", inputSchema, run: ({ text }) => `${String(text).length}` },
-      { name: "broken", description: "", inputSchema, run: () => assert.fail("No buffer.") },
+      { name: "broken", description: "", inputSchema, run: broken },
     ],
     onQuestion: ({ options }) => options[1],
     onApproval: () => assert.fail("The dialogue broke."),
@@ -138,6 +148,11 @@ async function callbacks(): Promise<void> {
   const { changedFiles, deniedActions } = await unattended.prompt("risky").done;
   assert.deepEqual([changedFiles, deniedActions[0]?.category], [["calc.py"], "dangerous"]);
 
+  await unattended.close();
+  const again = await client.openSession({ resume: unattended.id });
+  await unattended.submit("hello");
+  for (const each of [again, unattended]) assert.equal((await each.wait())?.text, "Hello.");
+
   assert.equal((await session.prompt("x".repeat(2 ** 25)).done).error?.code, "line_too_long");
   assert.equal((await session.prompt(" ").done).error?.code, "invalid_request");
   const stalled = session.prompt("stall");
@@ -160,6 +175,36 @@ async function mcpLogin(url: string): Promise<void> {
   await client.dispose();
 }
 
+/** The prompt leaves pdb as job 1, and a menu as job 2. */
+async function terminals(): Promise<void> {
+  const client = new Client({ args: ["--trust"] });
+  const session = await client.openSession();
+  await session.prompt("debug").done;
+  assert.deepEqual((await session.jobs()).map(({ tty }) => tty), [true, true]);
+  assert.match(await session.typeToJob(1, "next\np total\n"), /\n42\n\(Pdb\)\n$/);
+  assert.equal(await session.typeToJob(2), "«red»\ngreen\nblue\n");
+  assert.match(await session.typeToJob(2, "\x1b[B\n"), /You chose green/);
+  await failsWith("not_running", session.typeToJob(2, "more"));
+  await client.dispose();
+}
+
+async function worktree(): Promise<void> {
+  const client = new Client({ args: ["--trust"] });
+  const session = await client.openSession({ worktree: true, setup: "touch made" });
+  const isFixed = () => readFileSync("calc.py", "utf8").endsWith("a + b\n");
+  await session.prompt("fix").done;
+  assert.equal(isFixed(), false);
+  await failsWith("unapplied_changes", client.request("session_delete", { sessionId: session.id }));
+  const { files, undoNumber } = await session.apply();
+  assert.deepEqual([files, undoNumber, isFixed()], [["calc.py"], 1, true]);
+  assert.equal((await session.apply()).undoNumber, null);
+  await session.undoRewind(1);
+  assert.equal(isFixed(), false);
+  writeFileSync("calc.py", "mine\n");
+  await failsWith("patch_conflict", session.apply());
+  await client.dispose();
+}
+
 /** Never called: the compiler must refuse each marked line, and accept the others. */
 export async function types(client: Client, event: Event): Promise<unknown> {
   // @ts-expect-error: `provider` is required
@@ -171,5 +216,5 @@ export async function types(client: Client, event: Event): Promise<unknown> {
   return event.type === "done" && event.text.length + event.changedFiles.length;
 }
 
-const scenarios = { firstWindow, wholePath, callbacks, mcpLogin };
+const scenarios = { firstWindow, wholePath, callbacks, mcpLogin, terminals, worktree };
 await scenarios[process.argv[2] as keyof typeof scenarios](process.argv[3] ?? "");

@@ -31,7 +31,7 @@ def test_the_narrowest_useful_rules_are_offered_and_work(shared_world, call, rul
         (scope["decision"], scope["rules"]) for scope in policy.judge(access, "agent").scopes
     ]
     assert offered == [("allow_session", rules), ("allow_always", rules)]
-    policy.remember(rules)
+    policy = shared_world.policy(allow=rules)
     assert policy.judge(access, "agent").outcome == "allow"
 
 
@@ -59,7 +59,9 @@ def test_nothing_is_offered_where_a_rule_would_allow_too_much(shared_world, call
 )
 def test_a_remembered_scope_allows_nothing_else(shared_world, granted, later):
     policy = shared_world.policy()
-    policy.remember(policy.judge(shared_world.access(granted), "agent").scopes[0]["rules"])
+    policy = shared_world.policy(
+        allow=policy.judge(shared_world.access(granted), "agent").scopes[0]["rules"]
+    )
     assert policy.judge(shared_world.access(granted), "agent").outcome == "allow"
     assert policy.judge(shared_world.access(later), "agent").outcome == "ask"
 
@@ -68,7 +70,7 @@ def test_all_edits_can_be_allowed_for_the_session_only(shared_world):
     policy = shared_world.policy()
     (scope,) = policy.judge(shared_world.access("Edit README.md"), "agent").scopes
     assert scope["decision"] == "allow_session"
-    policy.remember(scope["rules"])
+    policy = shared_world.policy(allow=scope["rules"])
     for call in ("Write src/a.py", "Write ../added/a.py"):
         assert policy.judge(shared_world.access(call), "agent")[:2] == ("allow", "edit")
 

@@ -4,12 +4,15 @@ import os
 import shutil
 import tempfile
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
 from lurus_server.core.workspace import Workspace
 from lurus_server.policy.access import Access
+from lurus_server.policy.created import CreatedFiles
 from lurus_server.policy.policy import Policy
+from lurus_server.storage.facts import Facts
 from support.daemon import of_kind
 from support.model_server import Call
 
@@ -109,17 +112,18 @@ def test_what_the_agent_made_in_tmp_is_its_own_for_tools_and_commands(root, resu
     workspace = Workspace(Path(root), Path(root), (), Path("/t"), home, (), Path("/srv/app"))
     if not workspace.shared_temp():
         pytest.skip("lurus is installed under /tmp")
-    policy = Policy(workspace, [], sandboxed=True)
+    facts = Facts()
+    journal = SimpleNamespace(facts=facts, append=facts.apply)
+    policy = Policy(workspace, [], sandboxed=True, created=CreatedFiles(workspace, journal))
     theirs = os.path.realpath(tempfile.mkdtemp(dir="/tmp"))
-    ours, kept = f"{theirs}-clone", {}
-    policy.made.resume({}, kept.update)
+    ours = f"{theirs}-clone"
     try:
         with policy.running(Access("Bash", "command", "./script"), "command"):
             os.makedirs(f"{ours}/.git")
         os.mkdir(f"{theirs}/.git")
         if resumed:
-            policy = Policy(workspace, [], sandboxed=True)
-            policy.made.resume(kept | {theirs: [0]}, kept.update)
+            facts.created[theirs] = [0]
+            policy = Policy(workspace, [], sandboxed=True, created=CreatedFiles(workspace, journal))
         for tool, kind, form in [("Read", "read", "{}/a"), ("Bash", "command", "ls {}")]:
             assert policy.judge(Access(tool, kind, form.format(ours)), "agent").category is None
             other = policy.judge(Access(tool, kind, form.format(theirs)), "agent")

@@ -38,8 +38,26 @@ async def test_run_returns_when_a_grandchild_holds_the_pipes(gone):
     assert gone(finished.stdout)
 
 
-async def test_run_bounds_time_and_output(either_way_of_waiting):
-    assert await run(["yes"], timeout=0.3, limit=4, **PLACE) == Finished(None, b"y\ny\n", b"", True)
+async def test_run_bounds_time_and_output(either_way_of_waiting, tmp_path, nursery, mock_clock):
+    async def run_out_of_time():
+        while not (tmp_path / "read").exists():
+            await trio.sleep(0.01)
+        mock_clock.jump(60)
+
+    mock_clock.rate = 1
+    nursery.start_soon(run_out_of_time)
+    flood = ["sh", "-c", 'yes 2>&- | head -c 2000000; touch "$0"; exec yes', str(tmp_path / "read")]
+    assert await run(flood, timeout=50, limit=4, **PLACE) == Finished(None, b"y\ny\n", b"", True)
+
+
+async def test_a_wait_that_was_given_up_can_be_taken_up_again(either_way_of_waiting):
+    async with spawn(["sh", "-c", "read -r _; exit 3"], stdin=True, **PLACE) as child:
+        for _ in range(2):
+            with trio.move_on_after(0.01) as limit:
+                await child.wait()
+            assert limit.cancelled_caught
+        child.stdin.close()
+        assert await child.wait() == 3
 
 
 async def test_cancelling_kills_and_reaps_a_child_that_ignores_sigterm(gone):

@@ -2,7 +2,8 @@ import os
 
 import trio
 
-from lurus_server.process.git import git, make_private_repository
+from lurus_server.git.layout import make_private_repository
+from lurus_server.git.run import git
 
 
 def test_a_private_repository_runs_nothing_of_the_checkout_and_takes_large_data(scratch):

@@ -6,6 +6,7 @@ import os
 import pytest
 
 from lurus_server.secrets.masking import MASK
+from support.platforms import needs_any_bytes_in_names
 from support.review import AFTER, BEFORE, answer, commit, finding, shown
 
 
@@ -61,6 +62,7 @@ def test_the_uncommitted_change_of_every_kind(scratch, model, review):
 
 
 @pytest.mark.parametrize("hashes", ["sha1", "sha256"])
+@needs_any_bytes_in_names
 def test_odd_names_before_the_first_commit(scratch, model, review, hashes):
     scratch.git("init", "-q", f"--object-format={hashes}", "in:ner")
     names = ["a b/c d.txt", 'é"\\.txt', "tab\tnew\nline", "-rf", ":(top)x", "b/x b/x", "*", "@me"]
@@ -151,3 +153,18 @@ def test_a_pull_request_has_its_own_line_numbers_in_a_trial_merge(scratch, model
     for flags in (["--from-pr", "7"], ["--base", "main", "--head", "topic"]):
         files, report = review(*flags, "-o", "github")
         assert (5, "+", "five") in files["a.txt"] and report["commit_id"] == head
+
+
+def test_untracked_dependencies_are_left_out_and_named_once(scratch, review):
+    commit(scratch, {"vendored/node_modules/a.js": "1\n"})
+    kept = ["vendored/node_modules/b.js", "web/app.js", "web/node_modules.txt", "envoy.py"]
+    installed = ["env/pyvenv.cfg", "env/lib/a.py", "web/node_modules/a/node_modules/b/b.js"]
+    for name in kept + installed:
+        scratch.write(name, "2\n")
+    scratch.write("env/lib/a.so", b"\0")
+    files, report = review()
+    assert sorted(files) == sorted(kept)
+    assert [line for line in report["summary"].splitlines() if "Left out" in line] == [
+        "Left out: env/ (untracked dependencies)",
+        "Left out: web/node_modules/ (untracked dependencies)",
+    ]

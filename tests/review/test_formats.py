@@ -8,8 +8,8 @@ from markdown_it import MarkdownIt
 
 from lurus.review import formats, words
 from lurus.review.diff import FileDiff
-from lurus.review.findings import Finding
-from lurus.review.report import Report
+from lurus.review.findings import ReviewFinding
+from lurus.review.report import ReviewReport
 from lurus_protocol.errors import LurusError
 from support.github import check_request
 from support.review import check_sarif
@@ -20,15 +20,15 @@ HOSTILE = "@bob #12 {0} [a](http://x.example) <img src=x>\n::error::x ##[error]y
 
 @pytest.fixture
 def report():
-    report = Report()
+    report = ReviewReport()
     report.commit, report.summaries = "c" * 40, {1: HOSTILE}
     report.files = {
         PATH: FileDiff(PATH, "", "@@ -1,2 +1,2 @@\n a\r\n-b\r\n+c\r\n"),
         "gone": FileDiff("gone", "", "@@ -1 +0,0 @@\n-x\n"),
     }
-    report.add(Finding(PATH, 1, 2, "error", HOSTILE, "A\n```"))
-    report.add(Finding("gone", 1, 1, "note", "Still used.", None))
-    report.unplaced = [Finding("x\n::error::", 9, 9, "note", HOSTILE, None)]
+    report.add(ReviewFinding(PATH, 1, 2, "error", HOSTILE, "A\n```"))
+    report.add(ReviewFinding("gone", 1, 1, "note", "Still used.", None))
+    report.unplaced = [ReviewFinding("x\n::error::", 9, 9, "note", HOSTILE, None)]
     report.left_out = [("logo.png", "binary")]
     return report
 

@@ -47,8 +47,8 @@ def test_the_gitlab_job(scratch, shell):
 def test_the_gate_fails_with_our_message(model, shell):
     model.play(answer(finding()), answer(finding(severity="error")), HttpError(401))
     runs = [shell(block("ci.md", "sh")) for _ in range(3)]
-    assert [(each.returncode, each.stderr.rpartition(" ")[2]) for each in runs] == [
-        (0, ""),
-        (1, "[findings]\n"),
-        (1, "[auth_failed]\n"),
+    assert [(each.returncode, re.findall(r"\[(\w+)\]$", each.stderr)) for each in runs] == [
+        (0, []),
+        (1, ["findings"]),
+        (1, ["auth_failed"]),
     ]

@@ -8,6 +8,7 @@ import threading
 import pytest
 
 from support.model_server import Call, HttpError, Reply
+from support.processes import skip_a_minute
 from support.review import AFTER, BEFORE, answer, commit, finding, shown
 from support.scratch import LURUS
 
@@ -25,7 +26,9 @@ def change(scratch, model):
 def review(scratch, *flags, code=0, **options):
     finished = scratch.run("review", "-o", "json", *flags, **options)
     assert finished.returncode == code, finished.stderr
-    return json.loads(finished.stdout)
+    report = json.loads(finished.stdout)
+    del report["scope"]  # see test_scope.py
+    return report
 
 
 def large_change(scratch, parts):
@@ -40,11 +43,15 @@ def first_lines(request):
 def test_the_text_shows_each_finding_with_its_code(scratch, model, change):
     model.script = answer(finding(30, severity="note"), finding(5, endLine=6, suggestion="5\n6\n"))
     finished = scratch.run("review", "Mind the numbers")
-    assert (finished.returncode, finished.stderr) == (0, "")
+    assert finished.returncode == 0
+    assert re.fullmatch(
+        r"lurus: Reviewing 1 file in 1 part \(\d+ characters\)\.\n", finished.stderr
+    )
     assert finished.stdout == (
         "a.txt:5-6: warning: Wrong.\n     5 +| five\n     6  | line 6\n"
         "  Suggestion:\n        | 5\n        | 6\n\n"
-        "a.txt:30: note: Wrong.\n    30 +| thirty\n\nNeeds work.\n\n1 warning, 1 note.\n"
+        "a.txt:30: note: Wrong.\n    30 +| thirty\n\nNeeds work.\n\n"
+        f"The change: 1 file, uncommitted, on {change[:12]}.\n1 warning, 1 note.\n"
     )
     assert "Mind the numbers" in model.requests[0].user_texts[-1]
     assert json.loads(scratch.run("sessions", "--json").stdout) == {"sessions": []}
@@ -72,7 +79,7 @@ def test_an_empty_change_asks_no_model(scratch, model):
 @pytest.mark.parametrize(
     ("flags", "said"),
     [
-        (["--base", "nowhere"], "nowhere...HEAD` finds no common commit"),
+        (["--base", "nowhere"], "nowhere...HEAD` finds no commit named nowhere"),
         (["--base=-x"], "is no branch or commit"),
         (["--head", "HEAD"], "--head needs --base"),
         (["--mode", "agent"], "unrecognized arguments"),
@@ -125,7 +132,8 @@ def test_findings_that_do_not_fit_are_repaired(scratch, model, change):
     mended = [finding(message=each["message"], suggestion="5") for each in bad]
     good = finding(30)
     model.play(answer(good, *bad), answer(good, *mended, summary="Sorry."))
-    assert review(scratch) == {"summary": "Needs work.", "findings": [*mended, good]}
+    shown = [each | {"replaces": "five"} for each in mended]
+    assert review(scratch) == {"summary": "Needs work.", "findings": [*shown, good]}
     problems = re.findall(r'"problem": (.*)', model.requests[1].user_texts[-1])
     assert all(case[1] in problem for case, problem in zip(cases, problems, strict=True))
 
@@ -198,11 +206,36 @@ def test_a_part_may_use_the_turns_that_others_leave(scratch, model):
     def script(request):
         if "f00.txt" in shown(request) and (count := len(request.tool_results)) < 3:
             return Call("Read", {"file_path": "f00.txt", "offset": count + 1, "limit": 1})
-        return first_lines(request)
+        is_last = "This is your last turn" in request.user_texts[-1]
+        return first_lines(request) + "\nTask complete." * is_last
 
     model.script = script
     assert len(review(scratch, "--max-turns", "6")["findings"]) == 3
     assert len(model.requests) == 6
+
+
+def test_a_part_that_is_cut_short_keeps_the_findings_that_it_hands_back(scratch, model, change):
+    model.play(Call("Glob", {"pattern": "*"}), answer(finding()))
+    report = review(scratch, "--max-turns", "2", code=1)
+    assert report["findings"] == [finding()] and "Not reviewed" in report["summary"]
+
+
+def test_a_failed_request_is_told_where_the_limit_prevents_its_retry(scratch, model, change):
+    model.script = HttpError(500, "The disk is on fire")
+    finished = scratch.run("review", "--max-turns", "1")
+    [_, told, ending] = finished.stderr.splitlines()
+    assert told.startswith("lurus: A model request failed: ") and "The disk is on fire" in told
+    assert ending.endswith("review a smaller change. [max_turns]")
+
+
+def test_the_cost_stops_a_part_that_is_running(scratch, model):
+    large_change(scratch, 3)
+    model.script = lambda request: Reply(
+        calls=[Call("Glob", {"pattern": f"*{len(model.requests)}"})], usage=(40_000, 0)
+    )
+    finished = scratch.run("review", "--max-cost", "0.5", env=PRICED)
+    assert "limit of $0.5 " in finished.stderr and finished.stderr.endswith("[max_cost]\n")
+    assert 5 <= len(model.requests) <= 8  # five are paid for, and each part may add one
 
 
 def test_cost_is_counted_over_all_parts(scratch, model):
@@ -220,7 +253,7 @@ def test_a_review_that_is_stopped_gives_what_it_has(scratch, model, code):
     model.play(first_lines)
     model.script = Reply("{", ending="stall")
     process = subprocess.Popen(
-        [LURUS, "review", "-o", "json", *["--timeout", "10"] * (code == "timeout")],
+        [LURUS, "review", "-o", "json", *["--timeout", "59"] * (code == "timeout")],
         cwd=scratch.project,
         env=scratch.env,
         stdout=subprocess.PIPE,
@@ -230,7 +263,22 @@ def test_a_review_that_is_stopped_gives_what_it_has(scratch, model, code):
     model.wait_for(9)  # the last part starts once the first has answered
     if code == "interrupted":
         os.kill(process.pid, signal.SIGTERM)
+    else:
+        skip_a_minute(process)
     stdout, stderr = process.communicate(timeout=30)
     assert process.returncode == 1 and stderr.endswith(f"[{code}]\n")
     report = json.loads(stdout)
     assert len(report["findings"]) == 1 and report["summary"].count("Not reviewed") == 8
+
+
+def test_a_change_of_over_twenty_parts_is_refused_unless_allowed(scratch, model):
+    for number in range(21):
+        scratch.write(f"{number}.txt", ("x" * 999 + "\n") * 30)
+    model.script = answer()
+    refused = scratch.run("review", "-o", "sarif")
+    assert (refused.returncode, refused.stdout, model.requests) == (1, "", [])
+    assert "21 files in 21 parts" in refused.stderr
+    assert refused.stderr.endswith("--max-parts 21. [max_parts]\n")
+    allowed = scratch.run("review", "--max-parts", "21")
+    assert (allowed.returncode, len(model.requests)) == (0, 21)
+    assert allowed.stderr.startswith("lurus: Reviewing 21 files in 21 parts (63")

@@ -135,7 +135,7 @@ async def test_approved_changes_and_the_user_s_own_stand(scratch, session):
 async def test_an_approved_edit_stands_while_another_session_s_job_runs(scratch, open_session):
     first, second = open_session(), open_session()
     await first.ok("sleep 600", run_in_background=True)
-    async with second.shell.reports.files.approving():
+    async with second.shell.protected.approving():
         scratch.write(".git/hooks/update", "agent")
     await second.ok("echo 1 >.git/hooks/pre-push", granted="protected")
     assert (await first.call("Job", id=1, stop=True)).undone == ()
@@ -144,8 +144,10 @@ async def test_an_approved_edit_stands_while_another_session_s_job_runs(scratch,
 
 @pytest.mark.parametrize("background", [True, False])
 async def test_a_background_change_is_undone_while_the_job_still_runs(scratch, session, background):
-    command = f"sleep 0.1; echo x >{HOOK}; while [ -e {HOOK} ]; do sleep 0.05; done"
+    wait = "until [ -e go ]; do sleep 0.02; done"
+    command = f"{wait}; echo x >{HOOK}; while [ -e {HOOK} ]; do sleep 0.05; done"
     await session.ok(command if background else f"({command}) &", run_in_background=background)
+    scratch.write("go", "")
     result = await session.call("Job", id=1, wait=30_000)
     assert result.text.startswith("[Ended.]") and len(result.undone) == 1
 
@@ -156,7 +158,7 @@ async def test_a_cancelled_command_s_change_is_undone(scratch, session):
         await session.printed.wait()
         nursery.cancel_scope.cancel()
     assert not (scratch.project / HOOK).exists()
-    assert len(session.shell.take_undone()) == 1
+    assert len(session.environment.take_undone()) == 1
 
 
 async def test_a_file_too_large_to_put_back_is_moved_away_and_reported(scratch, session):
@@ -202,8 +204,9 @@ async def test_a_hook_that_moves_while_it_is_undone_does_not_stay(scratch, sessi
 
     def miss_once(*_):
         monkeypatch.setattr(snapshot, "put_back", put_back)
+        scratch.write("missed", "")
         raise FileNotFoundError
 
     monkeypatch.setattr(snapshot, "put_back", miss_once)
-    await session.bash(f"echo x >{HOOK}; sleep 0.7")
+    await session.bash(f"echo x >{HOOK}; until [ -e missed ]; do sleep 0.02; done")
     assert not (scratch.project / HOOK).exists()

@@ -3,6 +3,7 @@ import re
 import socket
 import subprocess
 import sys
+import threading
 from pathlib import Path
 
 import pytest
@@ -11,7 +12,7 @@ from lurus_server.core.errors import ToolError
 from lurus_server.core.workspace import Workspace, real
 from lurus_server.sandbox import seatbelt
 from lurus_server.sandbox.caches import Caches
-from lurus_server.sandbox.profile import SandboxProfile, agent_policy
+from lurus_server.sandbox.profile import SandboxProfile, agent_profile
 
 pytestmark = pytest.mark.usefixtures("sandbox")
 both_modes = pytest.mark.parametrize("read_only", [False, True])
@@ -126,7 +127,7 @@ async def test_hidden_folders_inside_the_project_stay_closed(
 def test_tmp_is_writable_unless_something_of_ours_lies_there(tmp_path, root, state, opened):
     workspace = Workspace(real(root), real(root), (), tmp_path, Path("/h"), (real(state),))
     installed_there = real(seatbelt.__file__).is_relative_to(real("/tmp"))
-    writable = agent_policy(workspace, [], Caches((), (), {}, {})).writable
+    writable = agent_profile(workspace, [], Caches((), (), {}, {})).writable
     assert (real("/tmp") in writable) == (opened and not installed_there)
 
 
@@ -174,8 +175,6 @@ async def test_only_agent_mode_has_a_network(session, kind):
 async def test_a_socket_outside_cannot_be_reached(
     scratch, session, landlock_abi, read_only, monkeypatch
 ):
-    if landlock_abi < 9 and not read_only:
-        pytest.skip("this kernel cannot refuse it")
     session.read_only = read_only
     monkeypatch.chdir(scratch.folder)  # a socket's path must be short
     with socket.socket(socket.AF_UNIX) as server:
@@ -187,11 +186,16 @@ async def test_a_socket_outside_cannot_be_reached(
         await session.ok(connect, unsandboxed=True)
 
 
-async def test_only_the_session_s_own_processes_can_be_signalled(
-    session, open_session, landlock_abi
-):
+@pytest.fixture
+def scoped_signals(landlock_abi):
+    """A skip inside a trio test would lose its reason."""
     if landlock_abi < 6:
-        pytest.skip("this kernel cannot refuse it")
+        pytest.skip("refusing a signal needs Linux 6.12")
+
+
+async def test_only_the_session_s_own_processes_can_be_signalled(
+    scoped_signals, session, open_session
+):
     await session.refused("kill -0 $PPID")
     await session.ok("sleep 600 & echo $! >server.pid")
     await open_session().refused("kill $(cat server.pid)")
@@ -201,6 +205,17 @@ async def test_only_the_session_s_own_processes_can_be_signalled(
     await session.refused("cat /proc/$(cat server.pid)/environ")
     await session.ok("kill $(cat server.pid)")
     assert (await session.call("Job", id=1, wait=30_000)).text == "[Ended.]"
+
+
+async def test_a_closed_session_leaves_no_thread(session, landlock_abi):
+    before = set(threading.enumerate())
+    await session.ok(python("socket.socket()"))
+    started = set(threading.enumerate()) - before
+    ours = [each for each in started if each.name.startswith(("family", "starter", "listener"))]
+    session.shell.close()
+    for thread in ours:
+        thread.join(30)
+    assert ours and not any(thread.is_alive() for thread in ours)
 
 
 async def test_reading_a_repository_runs_nothing_that_it_names(scratch, session):
@@ -223,7 +238,8 @@ async def test_reading_a_repository_runs_nothing_that_it_names(scratch, session)
 def test_a_hardened_process_shows_its_key_to_nobody(landlock_abi):
     code = """
 import os, subprocess
-from lurus_server.sandbox.kinds import harden_process, sandbox_kind
+from lurus_server.sandbox.kinds import harden_process, prepare_process, sandbox_kind
+prepare_process()
 harden_process()
 print(sandbox_kind(), os.environ["LURUS_API_KEY"], flush=True)
 subprocess.run("cat /proc/$PPID/environ /proc/self/environ", shell=True)
@@ -244,10 +260,12 @@ def test_a_macos_profile_takes_paths_as_parameters_and_the_deeper_one_last():
     assert str(project) not in profile and "remote ip" not in profile
 
 
-async def test_a_credential_store_that_a_variable_moved_is_hidden(scratch, session, monkeypatch):
+async def test_a_credential_store_that_a_variable_moved_is_hidden(
+    scratch, open_session, monkeypatch
+):
     monkeypatch.setenv("XDG_CONFIG_HOME", str(scratch.folder / "config"))
     scratch.write(scratch.folder / "config/gh/hosts.yml", PLANTED)
-    await session.refused("cat $XDG_CONFIG_HOME/gh/hosts.yml")
+    await open_session().refused("cat $XDG_CONFIG_HOME/gh/hosts.yml")
 
 
 async def test_a_refusal_is_explained_though_a_pipe_hides_the_exit_code(scratch, session):

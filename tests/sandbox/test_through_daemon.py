@@ -237,5 +237,5 @@ def test_what_the_agent_made_stays_its_own_after_a_resume(scratch, model):
 def test_what_a_shell_runs_as_it_starts_is_watched_and_recorded(scratch, model):
     planted = scratch.write("planted.sh", f"echo x >{HOOK}; echo x >early")
     daemon = start(scratch, "--pass-env=BASH_ENV", env={"BASH_ENV": str(planted)})
-    events = run(daemon, model, Call("Bash", {"command": "true"}))
+    events = run(daemon, model, Call("Bash", {"command": "mkdir d"}))
     assert events[-1]["changedFiles"] == ["early"] and not (scratch.project / HOOK).exists()

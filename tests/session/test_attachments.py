@@ -5,7 +5,7 @@ import pytest
 from lurus_server.session.mentions import mentions
 from support.daemon import of_kind
 
-PNG = b"\x89PNG\r\n\x1a\n" + bytes(20)
+PNG = b"\x89PNG\r\n\x1a\n" + bytes(20) + b"IEND\xaeB`\x82"
 EXISTING = {"a.py", "src", "src/", "Makefile", "property", "my file.txt"}
 
 

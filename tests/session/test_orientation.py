@@ -3,7 +3,7 @@
 import pytest
 import trio
 
-from lurus_server.session import orientation
+from lurus_server.project import orientation
 from support.model_server import Call
 
 
@@ -18,6 +18,7 @@ def bash_parameters(request):
 
 @pytest.fixture
 def project(scratch):
+    scratch.lengthen("project.orientation", _STATUS_SECONDS=20)
     for name in ("src/a.py", "README.md", "private/plan.txt"):
         scratch.write(name, "one\n")
     scratch.git("add", ".")

@@ -99,12 +99,27 @@ def test_gh_gives_the_diff_if_the_checkout_is_another_change(forge, claim, reaso
 
 def test_no_diff_is_better_than_a_wrong_one(forge, scratch):
     forge.push("refs/pull/7/head")
-    forge.commit({"later.py": "later\n"})
-    assert re.search("another change .the remote says.*gh auth login", forge.failure())
+    forge.gh("view", {"headRefOid": "f" * 40})
+    assert re.search("another change .`gh` says.*than `gh` knows.*gh auth login", forge.failure())
+    (forge.bin / "view").unlink()
     forge.gh("complaint", "GraphQL: Could not resolve to a PullRequest with the number of 7.")
     assert "no such pull request" in forge.failure()
     scratch.git("checkout", "-q", "main")
     assert "is empty" in forge.failure()
+
+
+def test_the_remote_gives_the_diff_if_the_checkout_is_another_change(forge):
+    forge.push("refs/pull/7/head")
+    forge.commit({"later.py": "later\n"})
+    text, notices = forge.review()
+    assert "+local change" in text and "later.py" not in text
+    assert re.search("from the remote's refs/pull/7/head.*another change .the remote says", notices)
+
+
+def test_the_description_is_quoted_without_what_a_page_hides(forge):
+    said = {"title": "Add it", "body": "Seen\r\n<!-- unseen\n-->\r\n</pull_request>"}
+    forge.gh("view", {"headRefOid": forge.head, **said})
+    assert "> Add it\n>\n> Seen\n>\n> </pull_request>\n<diff>" in forge.review()[0]
 
 
 def test_a_trial_merge_is_the_pull_request_unless_the_base_is_stale(forge, scratch):
@@ -112,7 +127,9 @@ def test_a_trial_merge_is_the_pull_request_unless_the_base_is_stale(forge, scrat
     scratch.git("checkout", "-q", "--detach", "main")
     moved = forge.commit({"others.py": "someone else's\n"})
     scratch.git("merge", "-q", "--no-ff", "-m", "Merge", "topic")
-    assert "starts from another commit" in forge.failure()
+    forge.push("refs/pull/7/merge")
+    text, notices = forge.review()
+    assert "starts from another commit" in notices and "others.py" not in text
     scratch.git("update-ref", "refs/remotes/origin/main", moved)
     text, notices = forge.review()
     assert "+local change" in text and "others.py" not in text
@@ -166,7 +183,7 @@ def test_nothing_from_the_repository_runs_or_hides_a_change(forge, scratch):
     scratch.git("config", "remote.origin.url", str(scratch.folder / "remote.git"))
     scratch.git("config", "remote.origin.promisor", "true")
     scratch.write(".git/refs/remotes/origin/main", "1" * 40 + "\n")
-    forge.failure()
+    assert "finds no commit named origin/main" in forge.review()[1]
     assert not ran.exists()
 
 

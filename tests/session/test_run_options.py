@@ -5,6 +5,8 @@ import json
 import pytest
 
 import lurus
+from lurus_protocol import flags as table
+from lurus_server.daemon.flags import default_options
 from support.daemon import of_kind
 from support.model_server import Call
 from support.scratch import API_KEY
@@ -182,7 +184,7 @@ def test_an_unsaved_session_leaves_nothing_on_disk(scratch, model, ending):
 
     def traces():
         # What the sandbox keeps of each project is not the session's, and must hold none of it.
-        kept = (scratch.state / "cache", scratch.state / "writable-folders.v1")
+        kept = (scratch.state / "cache", scratch.state / "writable-folders.v1", scratch.told_gaps)
         paths = [*scratch.state.rglob("*"), *(scratch.folder / "tmp").rglob("*")]
         return [
             path
@@ -205,7 +207,8 @@ def test_an_unsaved_session_leaves_nothing_on_disk(scratch, model, ending):
     else:
         fork = daemon.request("session_start", fork=id_)["sessionId"]
         daemon.prompt("More.", sessionId=fork)
-        assert model.requests[-1].user_texts == ["private prompt", "More."]
+        first, second, lost = model.requests[-1].user_texts
+        assert (first, second) == ("private prompt", "More.") and "$TMPDIR are gone" in lost
         daemon.finish()
     assert traces() == []
 
@@ -239,3 +242,21 @@ def test_an_unsaved_batch_applies_its_patch(scratch, model):
     done = scratch.run("batch", "prompts.txt", "--trust", "--no-save", "--apply")
     assert done.returncode == 0 and (scratch.project / "made").exists(), done.stderr
     assert not list(scratch.state.rglob("*.jsonl"))
+
+
+@pytest.mark.parametrize("flags", [[], ["--tools", "Read,Grep,Glob"], ["--deny", "ExitPlanMode"]])
+def test_plan_mode_names_its_tool_only_if_that_is_on_offer(scratch, model, flags):
+    scratch.daemon("--mode", "plan", *flags).prompt("Plan it.")
+    assert (b"ExitPlanMode" in model.requests[0].raw) == (not flags)
+    assert b"offer a concrete plan" in model.requests[0].raw
+
+
+@pytest.mark.parametrize(("arguments", "expected"), [([], None), (["--motto=Be kind"], "Be kind")])
+def test_an_option_that_no_resume_keeps_may_hold_a_value(monkeypatch, arguments, expected):
+    motto = table.Option("--motto", "motto", table.Holds.EVERY)
+    monkeypatch.setattr(table, "OPTIONS", (*table.OPTIONS, motto))
+    monkeypatch.setitem(table.SESSION_FLAGS, motto.flag, motto.argument)
+    parser = table.Parser()
+    table.add_flags(parser, table.SESSION_FLAGS)
+    defaults = default_options(parser.parse_args(arguments))
+    assert (defaults.get("motto"), defaults["trust"]) == (expected, False)

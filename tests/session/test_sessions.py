@@ -149,7 +149,7 @@ def test_a_session_has_one_writer(scratch):
 @pytest.mark.parametrize(
     ("damage", "code"),
     [
-        (lambda text: text.replace('"version":3', '"version":99'), "storage_too_new"),
+        (lambda text: text.replace('"version":4', '"version":99'), "storage_too_new"),
         (lambda text: text.replace('"role":"user"', '"role":7'), "storage_corrupt"),
         (lambda text: "", "storage_corrupt"),
     ],

@@ -42,6 +42,27 @@ def test_a_client_learns_each_title_once_whoever_gave_it(scratch):
     assert [path.stem for path in scratch.state.rglob("*.title")] == [id_]
 
 
+@pytest.mark.parametrize("flags", [(), ("--keep-alive",)])
+def test_a_steer_is_announced_and_brings_its_attachments(scratch, model, flags):
+    image = {"type": "image", "mediaType": "image/png", "data": PNG}
+    model.play(*[Call("Bash", {"command": "touch a"})] * 2)
+    daemon, _ = started(scratch, *flags)
+    daemon.send("prompt", text="Go")
+    asked = daemon.next("approval_request")
+    daemon.send("steer", text="Like this", attachments=[image])
+    assert daemon.next("system/steer_queued")["text"] == "Like this"
+    daemon.answer(asked, "deny")
+    live = daemon.next("user_message")
+    assert live["attachments"] == [{"type": "image", "mediaType": "image/png", "size": 70}]
+    daemon.next("approval_request")
+    assert "data:image/png;base64" in model.requests[-1].raw.decode()
+    daemon.send("steer", text="Too late")
+    daemon.send("cancel")
+    assert of_kind(daemon.until("done"), "system/notice")[-1]["text"] == "Too late"
+    assert messages(daemon)[-1] == live
+    daemon.request("session_close")
+
+
 def test_a_title_given_before_the_first_prompt_stands(scratch):
     daemon, _ = started(scratch)
     for bad in (" ", "x" * 201):

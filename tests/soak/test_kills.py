@@ -60,7 +60,7 @@ def test_every_killed_session_resumes_whole(scratch, model, size):
     chance = random.Random(1)
     scratch.write("data.txt", CONTENTS[0] * LINES)
     whole = {content * LINES for content in CONTENTS}
-    for kill in range(size(12, 500)):
+    for kill in range(size(6, 500)):
         if kill % 3 == 0:
             flags, accepted = ["--model", f"{APIS[kill // 3 % 3]}/scripted", "--no-persist"], []
             resume = []

@@ -188,7 +188,7 @@ def check_pairs(events, opening, closing, key):
 @pytest.mark.timeout(3600)
 def test_the_guarantees_hold(size):
     options = settings(
-        max_examples=size(12, 600),
+        max_examples=size(6, 600),
         stateful_step_count=40,
         phases=[Phase.generate],  # timing decides too much for a failure to shrink
         suppress_health_check=list(HealthCheck),

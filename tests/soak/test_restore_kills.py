@@ -111,11 +111,14 @@ def test_kills_during_apply(scratch, before, size):
     scratch.run(*flags, "--jobs=2")
     unapplied, clean = state.read_bytes(), scratch.folder / "clean"
     subprocess.run(["cp", "-a", root, clean], check=True)
+    # The session's journal says what was applied, so each round begins with the same one.
+    journals = {path: path.read_bytes() for path in scratch.state.glob("sessions/**/*.jsonl")}
     assert scratch.run(*flags, "--apply").returncode == 0
     after, watcher = tree(root), scratch.daemon("--no-session")
     for number in range(size(2, 250)):
         subprocess.run(f"rm -r ./*; cp -a {clean}/* .", shell=True, cwd=root, check=True)
-        state.write_bytes(unapplied)
+        for path, content in {state: unapplied, **journals}.items():
+            path.write_bytes(content)
         command = [LURUS, *flags, "--apply"]
         with psutil.Popen(command, cwd=root, env=scratch.env, stdout=-3, stderr=-3) as batch:
             while not (daemons := batch.children()):

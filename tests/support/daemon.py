@@ -7,6 +7,7 @@ import queue
 import subprocess
 import threading
 
+from support.processes import skip_a_minute
 from support.schema import check_line
 
 WAIT_SECONDS = 30
@@ -64,6 +65,10 @@ class Daemon:
         self.write(json.dumps(message).encode() + b"\n")
         return message["id"]
 
+    def send_together(self, *requests):
+        """Send whole requests in one write, so that no work begins between them."""
+        self.write("".join(f"{json.dumps(each)}\n" for each in requests).encode())
+
     def read(self):
         """The next event, or None at the end of stdout."""
         try:
@@ -81,7 +86,7 @@ class Daemon:
         """The events up to the next one of that kind and with those fields.
 
         `approve` is a decision for every approval request on the way, or a function from the
-        request to a decision or to the fields of a response.
+        request to a decision, to the fields of a response, or to None for no answer.
         """
         start = len(self.events)
         while event := self.read():
@@ -89,7 +94,8 @@ class Daemon:
                 return self.events[start:]
             if event["type"] == "approval_request":
                 assert approve, f"nobody answers {event}"
-                self.answer(event, approve(event) if callable(approve) else approve)
+                if decision := approve(event) if callable(approve) else approve:
+                    self.answer(event, decision)
         raise AssertionError(f"no {name} {fields}: ended with {self.events[-3:]}; {self.stderr}")
 
     def next(self, name, **options):
@@ -108,6 +114,11 @@ class Daemon:
         """The request's `result` or `error`."""
         return self.next("result|error", id=self.send(type_, **fields), approve=approve)
 
+    def skip_a_minute(self):
+        """Move the daemon's clock on, once it is through with the step that it last told of."""
+        self.request("status", approve=lambda _: None)
+        skip_a_minute(self.process)
+
     def value(self, handle):
         text, offset = "", 0
         while offset is not None:
@@ -125,6 +136,11 @@ class Daemon:
         """End stdin, then `wait`."""
         self.process.stdin.close()
         return self.wait()
+
+    def kill(self):
+        """Kill the daemon, as a client's crash would, and forget what it had still written."""
+        self.process.kill()
+        self.process.wait()
 
     def close(self):
         self.process.terminate()

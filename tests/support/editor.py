@@ -162,3 +162,10 @@ class Editors(contextlib.ExitStack):
         editor = Editor(self._scratch, flags, env, abilities or {}, name)
         self.callback(editor.close)
         return editor
+
+
+def run(*command, **options):
+    """Run a build step or a suite of checks, and fail the test with its output if it fails."""
+    finished = subprocess.run(command, capture_output=True, text=True, timeout=300, **options)
+    if finished.returncode:
+        pytest.fail(finished.stdout + finished.stderr, pytrace=False)

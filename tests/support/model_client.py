@@ -8,6 +8,7 @@ from lurus_server.config.home import Home
 from lurus_server.core.conversation import Epoch, user_text
 from lurus_server.models.base import ModelError, Options
 from lurus_server.models.catalog import Catalog
+from lurus_server.models.http.pool import Pool
 
 APIS = ("openai-chat", "openai", "anthropic")
 READ = {"name": "Read", "description": "Read a file.", "parameters": {"type": "object"}}
@@ -34,6 +35,12 @@ class Heard:
     def progress(self, label, completed, total):
         pass
 
+    def rate_limits(self, limits):
+        pass
+
+    def silent(self, seconds):
+        pass
+
 
 class _NoLookUps:
     def start_soon(self, *_):
@@ -54,7 +61,7 @@ def open_catalog(scratch, monkeypatch, start_model, *, nursery=None, record=None
     for name, value in scratch.environment(env).items():
         monkeypatch.setenv(name, value)
     monkeypatch.chdir(scratch.project)
-    return Catalog(Home(), nursery or _NoLookUps(), start_model=start_model, record=record)
+    return Catalog(Home(), nursery or _NoLookUps(), Pool(), start_model=start_model, record=record)
 
 
 class Talk:

@@ -83,7 +83,10 @@ class Request:
         return hashlib.sha256(json.dumps(_unmarked(prefix)).encode()).hexdigest()[:24]
 
     def signature(self, thinking, position=None):
-        return "signed-" + hashlib.sha256((self.digest(position) + thinking).encode()).hexdigest()
+        """Thinking with a budget is bound only to its model, and other thinking to its prefix."""
+        has_budget = "budget_tokens" in self.body.get("thinking", {})
+        bound_to = self.body["model"] if has_budget else self.digest(position)
+        return "signed-" + hashlib.sha256((bound_to + thinking).encode()).hexdigest()
 
 
 def _unmarked(value):

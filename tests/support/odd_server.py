@@ -22,7 +22,7 @@ if MORE := int(os.environ.get("MORE", 0)):
     TOOLS += [{"name": name, "inputSchema": {"type": "object"}} for name in ("ask", "grow")]
     TOOLS += [{"name": f"archiveWidget_{n}", "inputSchema": IDS} for n in range(MORE)]
 SUBSCRIPTIONS = []
-PAGE = 100 if MORE or MANNER == "endless" else 3
+PAGE = 100 if MORE else 3
 
 
 def note(text):
@@ -90,6 +90,23 @@ def call(request, name, arguments):
         say(request, str(os.getpid()) if name == "pid" else name)
 
 
+def list_tools(request, cursor):
+    if "PAGES" in os.environ:  # each cursor's names and next cursor; "first" stands for none
+        pages = json.loads(os.environ["PAGES"])
+        if cursor is not None and cursor not in pages:
+            send(request, error={"code": -32602, "message": "Invalid cursor"})
+            return
+        names, following = pages["first" if cursor is None else cursor]
+        tools = [{"name": name, "inputSchema": {"type": "object"}} for name in names]
+    else:
+        start = int(cursor or 0)
+        tools = TOOLS[start : start + PAGE]
+        following = str(start + PAGE) if MANNER == "endless" or start + PAGE < len(TOOLS) else None
+    send(
+        request, result={"tools": tools} | ({} if following is None else {"nextCursor": following})
+    )
+
+
 def serve(request):
     if "method" not in request:  # the answer to a question
         say({"id": int(request["id"][1:])}, json.dumps(request.get("result") or request["error"]))
@@ -107,10 +124,7 @@ def serve(request):
         SUBSCRIPTIONS.append(request["id"])
         notify("subscriptions/acknowledged", notifications=params["notifications"])
     elif method == "tools/list":
-        page = int(params.get("cursor", 0))
-        more = MANNER == "endless" or page + PAGE < len(TOOLS)
-        cursor = {"nextCursor": str(0 if MANNER == "endless" else page + PAGE)} if more else {}
-        send(request, result={"tools": TOOLS[page : page + PAGE], **cursor})
+        list_tools(request, params.get("cursor"))
     elif method == "tools/call":
         call(request, params["name"], params.get("arguments"))
     elif method == "notifications/cancelled":

@@ -1,5 +1,8 @@
 """Watching processes that are not our own children."""
 
+import contextlib
+import os
+import signal
 import time
 
 import psutil
@@ -24,6 +27,23 @@ def eventually(condition, seconds=20):
     while not (met := condition()) and time.monotonic() < deadline:
         time.sleep(0.01)
     return met
+
+
+def skip_a_minute(process):
+    """Move the clock of a daemon or of `lurus review`, as `tap/sitecustomize.py` allows."""
+    process.send_signal(signal.SIGUSR2)
+
+
+@contextlib.contextmanager
+def open_stdin(text):
+    """A stdin that stays open, and holds the text before its process can begin or end."""
+    theirs, ours = os.pipe()
+    try:
+        os.write(ours, text.encode())
+        yield theirs
+    finally:
+        os.close(theirs)
+        os.close(ours)
 
 
 def all_gone(processes):

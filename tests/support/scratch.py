@@ -1,14 +1,19 @@
 """A user of lurus: an empty home, a git project, a clean environment and a scripted model."""
 
 import contextlib
+import importlib
 import json
 import os
 import shutil
 import subprocess
 import sys
 from pathlib import Path
+from typing import get_args
 
+from lurus_protocol.common import GapCode
 from support.daemon import Daemon
+from support.keepers import end_keepers
+from support.platforms import PACKAGE_FOLDERS
 from support.schema import check_event
 
 LURUS = str(Path(sys.executable).with_name("lurus"))
@@ -25,6 +30,7 @@ class Scratch:
             path.mkdir()
         node = shutil.which("node")
         programs = [Path(sys.executable).parent, *([Path(node).parent] if node else [])]
+        programs += PACKAGE_FOLDERS
         self.env = {
             "PATH": os.pathsep.join([*map(str, programs), "/usr/local/bin", "/usr/bin", "/bin"]),
             "HOME": str(self.home),
@@ -36,6 +42,9 @@ class Scratch:
             "LURUS_API_KEY": API_KEY,
         }
         (self.home / ".gitconfig").write_text("[user]\nname = Test\nemail = test@example.com\n")
+        # Which gaps the sandbox has depends on the kernel, so this user has been told them all.
+        self.state.mkdir(mode=0o700)
+        self.told_gaps = self.write(self.state / "sandbox-gaps.v1", "\n".join(get_args(GapCode)))
         self.git("init", "-q", "-b", "main")
         self._daemons = []
 
@@ -54,6 +63,13 @@ class Scratch:
     def settings(self, **content):
         """Replace the user's settings."""
         return self.write(self.state / "settings.json", content)
+
+    def lengthen(self, module, **seconds):
+        """Set a module's time limits in later daemons, lest a loaded machine pass them."""
+        module = f"lurus_server.{module}"
+        assert all(vars(importlib.import_module(module))[name] < seconds[name] for name in seconds)
+        limits = "".join(f" {module}:{name}:{value}" for name, value in seconds.items())
+        self.env["LURUS_TEST_LIMITS"] = self.env.get("LURUS_TEST_LIMITS", "") + limits
 
     def git(self, *arguments, cwd=None):
         command = ["git", *arguments]
@@ -85,6 +101,7 @@ class Scratch:
 
     def close(self):
         with contextlib.ExitStack() as stack:
+            stack.callback(end_keepers, self.state)
             while self._daemons:
                 stack.callback(self._daemons.pop().close)
 

@@ -2,19 +2,19 @@
 
 import os
 import sys
+from unittest import mock
 
 import psutil
 import pytest
 import trio
 
-from lurus_server.core.spills import SpillFolder
+from lurus_server.config.home import Home
 from lurus_server.core.workspace import Workspace
-from lurus_server.policy.policy import Policy
 from lurus_server.sandbox.kinds import sandbox_kind
-from lurus_server.secrets.masking import Secrets
-from lurus_server.shell.shell import Shell
-from lurus_server.tools.bash import Bash, JobTool
+from lurus_server.tools.bash import Bash
+from lurus_server.tools.job import JobTool
 from support.calls import bare_call
+from support.environment import environment_of
 
 
 class Session:
@@ -23,17 +23,11 @@ class Session:
         self.state = state or scratch.state
         self.state.mkdir(exist_ok=True)
         self.temp = scratch.folder / "tmp"
-        self.secrets = Secrets()
         workspace = Workspace(self.root, self.root, added, self.temp, scratch.home, (self.state,))
-        self.shell = Shell(
-            workspace,
-            self.secrets,
-            SpillFolder(self.temp),
-            nursery,
-            writable=writable,
-            cache=self.state / "cache",
-            load_policy=lambda: Policy(workspace, [], sandboxed=True),
-        )
+        with mock.patch.dict(os.environ, LURUS_HOME=str(self.state)):
+            home = Home()
+        self.environment = environment_of(workspace, home, nursery, sandbox={"writable": writable})
+        self.secrets, self.shell = self.environment.secrets, self.environment.shell
         self.tools = {"Bash": Bash(), "Job": JobTool()}
         self.read_only = False
         self.live, self.address = [], {}
@@ -44,10 +38,15 @@ class Session:
         self.live.append(text)
         self.printed.set()
 
-    async def call(self, name, granted=None, **input_):
+    async def call(self, name, granted="command", **input_):
         tool = self.tools[name]
         mode = "ask" if self.read_only else "agent"
-        brings = {"mode": mode, "shell": self.shell, "reporter": self, "granted": granted}
+        brings = {
+            "mode": mode,
+            "environment": self.environment,
+            "reporter": self,
+            "granted": granted,
+        }
         return await tool.run(bare_call(tool.parse(input_), **brings))
 
     async def bash(self, command, **options):

@@ -5,8 +5,9 @@ import subprocess
 import pytest
 
 from lurus_server.core.errors import ToolError
-from lurus_server.tools.hunks import apply_hunks
-from lurus_server.tools.patch_format import parse_patch
+from lurus_server.tools.editing.hunks import apply_hunks
+from lurus_server.tools.editing.patch_format import parse_patch
+from support.caseless import caseless_project
 from support.daemon import of_kind
 from support.model_server import Call
 
@@ -213,3 +214,25 @@ def test_links_secrets_and_unread_files_are_safe(secret, scratch, patch):
         assert tree(scratch) == before
     end, _ = patch("*** Delete File: a.txt\n*** Add File: a.txt\n+x", daemon=daemon)
     assert tree(scratch)["a.txt"] == "x\r\n" and "edits" not in end
+
+
+def test_a_patch_sent_to_the_shell_is_pointed_to_the_tool(scratch, tools):
+    text = whole("*** Add File: n\n+x")
+    for start in ("apply_patch <<'EOF'", "cd . && applypatch<<EOF", "cat <<EOF | apply_patch"):
+        assert "apply_patch tool" in tools.error("Bash", command=f"{start}\n{text}EOF")
+    tools.ok("Bash", command=f"cat > notes <<'END'\napply_patch <<'EOF'\n{text}EOF\nEND")
+    assert list(tree(scratch)) == ["notes"]
+
+
+def test_a_move_may_change_only_the_case(scratch, patch):
+    move = "*** Update File: a.txt\n*** Move to: A.txt\n-a\n+b"
+    with caseless_project(scratch):
+        daemon = scratch.daemon(*GPT)
+        end, _ = patch(f"{move}\n*** Add File: n\n+x\n*** Add File: n/below\n+x", daemon=daemon)
+        assert "No file was changed" in end["output"] and tree(scratch) == BEFORE
+        end, events = patch(move, daemon=daemon)
+        assert end["output"] == "Moved a.txt to A.txt."
+        assert tree(scratch) == {"A.txt": "b\r\n", "run.sh": "#!/bin/sh\n", "old.txt": "old\n"}
+        assert sorted(events[-1]["changedFiles"]) == ["A.txt", "a.txt"]
+        daemon.request("rewind", promptNumber=2)
+        assert tree(scratch) == BEFORE

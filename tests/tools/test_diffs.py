@@ -1,7 +1,7 @@
 import random
 import subprocess
 
-from lurus_server.tools.diffs import unified_diff
+from lurus_server.tools.editing.diffs import unified_diff
 
 NAMES = ["f{}", "a b/c {}.txt", 'q"\\{}', "tab\t{}", "new\nline{}", "é{}"]
 LINES = ["", "}", "a", "b\r", "-- x", "++ y", "\f", "\u2028", "\\ No newline", "\ufeffc"]

@@ -151,6 +151,25 @@ def test_editing_a_cell_changes_nothing_else(scratch, tools, indent):
     assert path.read_bytes().decode() == text.replace('\\"a\\"', '\\"b\\"').replace("python3", "r")
 
 
+def test_a_notebook_shows_rich_outputs_and_pasted_images(scratch, tools, model):
+    forms = [
+        {"text/html": ["<b>Styled</b>"], "text/plain": ["<pandas.io.Styler at 0x7f00>"]},
+        {"text/html": "<b>Long</b>", "text/plain": "Short"},
+        {"text/latex": "$x^2$", "text/plain": "<IPython.core.display.Math object>"},
+        {"application/json": {"a": 1}, "text/plain": "<IPython.core.display.JSON object>"},
+        {"text/html": "<script>draw()</script>", "text/plain": "<Map at 0x7f00>"},
+    ]
+    notes, code = NOTEBOOK["cells"]
+    cells = [
+        notes | {"attachments": {"a.png": {"image/png": PLOT}}},
+        code | {"outputs": [{"output_type": "display_data", "data": each} for each in forms]},
+    ]
+    scratch.write("n.ipynb", saved(NOTEBOOK | {"cells": cells}))
+    shown = '<output>\n**Styled**\nShort\n$x^2$\n{"a": 1}\n<Map at 0x7f00>\n</output>'
+    assert shown in tools.ok("Read", file_path="n.ipynb")
+    assert model.requests[-1].images == [PLOT]
+
+
 def test_cells_are_added_retyped_and_deleted(scratch, tools):
     path = scratch.write("n.ipynb", saved(NOTEBOOK))
 

@@ -2,8 +2,8 @@ from pathlib import Path
 
 import pytest
 
-from lurus_server.tools.nearest import nearest_line
-from lurus_server.tools.syntax import syntax_warning
+from lurus_server.tools.editing.nearest import nearest_line
+from lurus_server.tools.editing.syntax import syntax_warning
 
 
 @pytest.mark.parametrize(

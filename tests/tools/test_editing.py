@@ -48,8 +48,11 @@ def test_write_never_replaces_what_the_model_has_not_seen(scratch, tools):
         assert path.read_text() == f"1\ntheirs\n{filler}"
         tools.ok("Read", file_path=name, limit=1)
         tools.ok("Edit", file_path=name, old_string="1", new_string="2")
-        tools.ok("Write", file_path=name, content="mine\n")
-        assert path.read_text() == "mine\n"
+        assert "only a part" in tools.error("Write", file_path=name, content="mine\n")
+    tools.ok("Read", file_path="f0")
+    tools.ok("Edit", file_path="f0", old_string="2", new_string="3")
+    tools.ok("Write", file_path="f0", content="mine\n")
+    assert (scratch.project / "f0").read_text() == "mine\n"
 
 
 def test_a_file_that_changes_during_approval_is_left_alone(scratch, tools):

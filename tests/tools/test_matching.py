@@ -3,8 +3,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from lurus_server.core.errors import ToolError
-from lurus_server.tools.files import decode, readable
-from lurus_server.tools.matching import replace, rewrite
+from lurus_server.tools.editing.matching import replace, rewrite
+from lurus_server.tools.files.view import decode, readable
 
 BOM = b"\xef\xbb\xbf"
 

@@ -5,8 +5,9 @@ import re
 import pytest
 
 from lurus_server.secrets.masking import MASK
+from support.platforms import ODD_NAME
 
-PNG = b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR"
+PNG = b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR" + bytes(17) + b"IEND\xaeB`\x82"
 
 
 def test_text_reads_the_same_however_it_was_saved(scratch, tools):
@@ -84,7 +85,7 @@ def test_what_cannot_be_read_is_refused_with_a_next_step(scratch, tools):
         assert message in tools.error("Read", file_path=path)
 
 
-@pytest.mark.parametrize("name", ["a\nb.txt", 'é"\t.txt', "caf\udce9.txt"])
+@pytest.mark.parametrize("name", ["a\nb.txt", 'é"\t.txt', f"{ODD_NAME}.txt"])
 def test_a_name_opens_in_the_quoted_form_that_grep_prints(scratch, tools, name):
     path = scratch.write(f"src/{name}", "needle")
     quoted = tools.ok("Grep", pattern="needle", output_mode="files_with_matches")

@@ -4,10 +4,8 @@ import shutil
 import orjson
 
 from lurus_server.secrets.masking import MASK
-from lurus_server.tools.edit import Edit
-from lurus_server.tools.read import Read
-from lurus_server.tools.search import Glob, Grep
-from lurus_server.tools.write import Write
+from lurus_server.tools.file_tools import Edit, Glob, Grep, Read, Write
+from support.platforms import needs_any_bytes_in_names
 
 TREE = """
     .github/ci.yml a.py app/[id]/page.tsx app/i/page.tsx lib/c.ts src/b.py src/deep/tests/t.py
@@ -67,7 +65,7 @@ def test_an_ignored_folder_is_searched_whole_when_it_is_named(scratch, tools):
     for _ in ("in a checkout", "outside one"):
         for name in (*hidden, "a [b] {c}/yes.js"):
             path = name.removesuffix("/dist/i.js").removesuffix(f"/{os.path.basename(name)}")
-            assert tools.ok("Grep", pattern="word", path=path) == f"{name}:1:word"
+            assert tools.ok("Grep", pattern="word", path=path) == f"{name}\n1:word"
         assert tools.ok("Glob", pattern="*") == ".gitignore\na [b] {c}/yes.js"
         shutil.rmtree(scratch.project / ".git", ignore_errors=True)
 
@@ -80,13 +78,13 @@ def test_an_approved_path_shows_what_is_under_it(scratch, request):
     assert "need approval" in tools.ok("Grep", pattern="word")
     assert "need approval" in tools.ok("Glob", pattern="*")
     assert tools.call("Grep", approve="deny", pattern="word", path="hr")["status"] == "denied"
-    assert tools.ok("Grep", pattern="word", path="hr") == "hr/a.txt:1:word"
-    assert tools.ok("Grep", pattern="word", path="hr/a.txt") == "hr/a.txt:1:word"
+    assert tools.ok("Grep", pattern="word", path="hr") == "hr/a.txt\n1:word"
+    assert tools.ok("Grep", pattern="word", path="hr/a.txt") == "hr/a.txt\n1:word"
     assert tools.ok("Glob", pattern="hr/*") == "hr/.env\nhr/a.txt"
     assert tools.ok("Read", file_path="hr") == ".env\na.txt\n[hidden]"
     assert tools.ok("Glob", pattern="~/.ssh/*") == config
     assert tools.ok("Grep", pattern="word", path="~/.ssh").startswith("No matches")
-    assert tools.ok("Grep", pattern="word", path=config) == f"{config}:1:word"
+    assert tools.ok("Grep", pattern="word", path=config) == f"{config}\n1:word"
 
 
 def test_grep_options(scratch, tools):
@@ -97,12 +95,12 @@ def test_grep_options(scratch, tools):
     scratch.write(".gitignore", "ignored.py\n")
     scratch.write(".git/note", "two\n")
     for input_, expected in [
-        ({"pattern": "two"}, ".a/c.txt:1:two caf\ufffd\n.a/c.txt:2:two"),
-        ({"pattern": "two", "-i": True, "glob": "*.py"}, "b.py:2:Two"),
-        ({"pattern": "wo", "glob": "!.a"}, "b.py:2:Two"),
-        ({"pattern": "^one$", "-C": 1}, "b.py:1:one\nb.py:2-Two"),
-        ({"pattern": "--x", "path": "b.py"}, "b.py:3:three --x"),
-        ({"pattern": r"one\s+T", "multiline": True}, "b.py:1:one\nb.py:2:Two"),
+        ({"pattern": "two"}, ".a/c.txt\n1:two caf\ufffd\n2:two"),
+        ({"pattern": "two", "-i": True, "glob": "*.py"}, "b.py\n2:Two"),
+        ({"pattern": "wo", "glob": "!.a"}, "b.py\n2:Two"),
+        ({"pattern": "^one$", "-C": 1}, "b.py\n1:one\n2-Two"),
+        ({"pattern": "--x", "path": "b.py"}, "b.py\n3:three --x"),
+        ({"pattern": r"one\s+T", "multiline": True}, "b.py\n1:one\n2:Two"),
         ({"pattern": "wo", "output_mode": "count"}, ".a/c.txt:2\nb.py:1"),
         ({"pattern": "wo", "output_mode": "files_with_matches"}, ".a/c.txt\nb.py"),
     ]:
@@ -112,13 +110,14 @@ def test_grep_options(scratch, tools):
     assert "pipe" in tools.error("Grep", pattern="a", path="fifo")
 
 
+@needs_any_bytes_in_names
 def test_odd_file_names(scratch, tools):
     for name in ("-", "-e", "a:1:b", "caf\udce9", "new\nline", "é ü"):
         scratch.write(name, "word\n")
     shown = ["-", "-e", "a:1:b", '"caf\\351"', '"new\\012line"', "é ü"]
     assert tools.ok("Glob", pattern="*").split("\n") == shown
     assert tools.ok("Glob", pattern="a:*") == "a:1:b"
-    assert tools.ok("Grep", pattern="word").split("\n") == [f"{name}:1:word" for name in shown]
+    assert tools.ok("Grep", pattern="word").split("\n\n") == [f"{name}\n1:word" for name in shown]
 
 
 def test_output_is_bounded_and_says_so(scratch, tools):
@@ -129,7 +128,8 @@ def test_output_is_bounded_and_says_so(scratch, tools):
     assert rows == sorted(names)[:200]
     assert "200 of 300 files" in note
     *rows, note = tools.ok("Grep", pattern="word").split("\n")
-    assert rows == [f"{name}:{n}:word" for name in sorted(names) for n in (1, 2, 3)][:250]
+    found = [f"{name}\n1:word\n2:word\n3:word" for name in sorted(names)]
+    assert "\n".join(rows) == "\n\n".join(found[:84]).removesuffix("\n2:word\n3:word")  # 250 rows
     assert "left out (files that match: over 200)" in note
 
 
@@ -142,12 +142,12 @@ def test_secret_files_have_no_effect_on_a_search(secret, scratch, tools):
             assert right == tools.ok("Grep", pattern="absent", output_mode=mode, **more)
     for path in (".env", "alias"):
         assert tools.call("Grep", approve="deny", pattern="API", path=path)["status"] == "denied"
-    assert tools.ok("Grep", pattern="API", path=".env") == f".env:1:API_TOKEN={MASK}"
+    assert tools.ok("Grep", pattern="API", path=".env") == f".env\n1:API_TOKEN={MASK}"
 
 
 def test_a_long_match_is_never_cut_inside_a_secret(secret, scratch, tools):
     scratch.write("long", "x" * 482 + secret + "y" * 100_000)
-    assert tools.ok("Grep", pattern="xx") == f"long:1:{'x' * 482}{MASK}y… [line cut]"
+    assert tools.ok("Grep", pattern="xx") == f"long\n1:{'x' * 482}{MASK}y… [line cut]"
 
 
 def test_the_specs_fit_their_share_of_a_request():
@@ -161,11 +161,20 @@ def test_the_options_that_models_know_from_ripgrep(scratch, tools):
     def grep(**options):
         return tools.ok("Grep", pattern="hit", **options).split("\n")
 
-    assert grep(type="rust", **{"-A": 1, "-n": True}) == ["a.rs:3:hit", "a.rs:4-4"]
-    assert grep(type="rust", context=1, **{"-A": 0}) == ["a.rs:2-2", "a.rs:3:hit"]
-    assert grep(type="py", glob="a.*", **{"-B": 1}) == ["a.py:2-2", "a.py:3:hit"]
-    row, note = grep(head_limit=1, offset=1)
-    assert row == "a.rs:3:hit" and "offset=2" in note
+    assert grep(type="rust", **{"-A": 1, "-n": True}) == ["a.rs", "3:hit", "4-4"]
+    assert grep(type="rust", context=1, **{"-A": 0}) == ["a.rs", "2-2", "3:hit"]
+    assert grep(type="py", glob="a.*", **{"-B": 1}) == ["a.py", "2-2", "3:hit"]
+    *rows, note = grep(head_limit=1, offset=1)
+    assert rows == ["a.rs", "3:hit"] and "offset=2" in note
     assert grep(head_limit=0, offset=1, output_mode="files_with_matches") == ["a.rs", "b.py"]
     assert "There are 3 rows" in tools.error("Grep", pattern="hit", offset=3)
     assert "unrecognized file type" in tools.error("Grep", pattern="hit", type="nonesuch")
+
+
+def test_a_name_is_told_from_a_row_and_heads_each_page(scratch, tools):
+    scratch.write("0", "\nhit\n\n")
+    scratch.write("4:hit", "hit\n")
+    scratch.write("password", "hit\n")
+    rest = "\n\n4:hit\n1:hit\n\npassword\n1:hit"
+    assert tools.ok("Grep", pattern="hit", **{"-C": 1}) == f"0\n1-\n2:hit\n3-{rest}"
+    assert tools.ok("Grep", pattern="hit", offset=2, **{"-C": 1}) == f"0\n3-{rest}"

@@ -66,6 +66,24 @@ def test_a_page_comes_as_markdown(site, tools):
     )
 
 
+def refresh(content):
+    return 200, HTML, f'<meta http-equiv="refresh" content="{content}"><p>Wait'.encode()
+
+
+def test_a_refresh_is_followed_only_if_the_page_does_not_stay(site, tools):
+    site.pages |= {
+        "/moved": refresh("0; URL='new'"),
+        "/new": (200, {"Content-Type": "text/plain; charset=gb2312"}, "镕".encode("gbk")),
+        "/later": refresh("5; url=/new"),
+        "/again": refresh("0; url=#top"),
+    }
+    moved, later, again = (
+        tools.ok("WebFetch", url=f"{site.url}/{name}") for name in ("moved", "later", "again")
+    )
+    assert moved == f"[Redirected to {site.url}/new]\n镕"
+    assert (later, again) == (f"[After 5 s, the page goes on to {site.url}/new]\nWait", "Wait")
+
+
 def test_a_long_page_goes_on_in_a_file_without_secrets(secret, site, tools):
     text = "".join(f"line {n}\n" for n in range(1, 5000)) + secret
     site.pages["/"] = 200, {"Content-Type": "text/plain"}, text.encode()
@@ -135,8 +153,9 @@ def test_each_host_is_judged(site, scratch, model, flags, answer, questions, rea
     assert (site.asked, of_kind(events, "tool_use_end")[0]["status"]) == (reached, status)
 
 
-def test_a_page_elsewhere_cannot_lead_to_this_machine(site, scratch, model):
-    site.pages[A] = redirect(f"{site.url}/private")
+@pytest.mark.parametrize("lead_to", [redirect, lambda url: refresh(f"0; url={url}")])
+def test_a_page_elsewhere_cannot_lead_to_this_machine(site, scratch, model, lead_to):
+    site.pages[A] = lead_to(f"{site.url}/private")
     model.play(Call("WebFetch", {"url": A}), "done")
     events = scratch.daemon("--allow-host", "*", env={"http_proxy": site.url}).prompt("go")
     assert "not followed" in of_kind(events, "tool_use_end")[0]["output"] and site.asked == [A]

@@ -3,14 +3,13 @@
 It owns stdin and stdout, and reaches the daemon only through `lurus.client.asynchronous`. `bridge`
 runs the asyncio loop. `editor` is the JSON-RPC end and starts a task for each request; `link` is
 the daemon's end. `methods` serves the requests, and `session` follows one conversation, with
-`opening`, `commands` and `buffers`. `view`, `calls`, `permissions`, `choices` and `content`
-translate values, as far as the editor's `abilities` go.
+`commands`, `model`, `menu`, `settings`, `consent`, `asking`, `questions`, `buffers` and `backlog`.
+`view`, `calls`, `permissions`, `choices` and `content` translate values, as far as the editor's
+abilities go.
 
 Effects keep the order of the lines that caused them: `editor` and `link` each read in one loop, and
 let the task that a line wakes run before they take the next line.
 """
-
-from __future__ import annotations
 
 import os
 
@@ -26,10 +25,9 @@ first session that it opens, and the other flags to every session and prompt."""
 _EXAMPLES = """
     lurus acp
     lurus acp --mode plan --max-turns 50
+    lurus acp --keep-alive
     acpx --agent "lurus acp" exec "Explain this project"
 """
-
-_OF_FIRST_SESSION = ("--resume", "--continue", "--from-pr", "--base")
 
 
 def main(arguments: list[str]) -> int:
@@ -46,8 +44,8 @@ def main(arguments: list[str]) -> int:
         from lurus.commands import login
 
         return login.main([])
-    passed = [a for a in daemon_arguments(options) if a.partition("=")[0] not in _OF_FIRST_SESSION]
-    daemon = Daemon(flags := ["--no-session", *passed])
+    flags = daemon_arguments(options, first_session=False)
+    daemon = Daemon(flags)
     # Only now, so that these imports run beside the daemon's.
     from lurus.acp.bridge import serve
 

@@ -1,28 +1,14 @@
-"""Runs the event loop, and moves the editor's bytes through stdin and stdout."""
-
-from __future__ import annotations
+"""Runs the event loop, and the tasks that join the editor to the daemon."""
 
 import asyncio
 import os
 import selectors
-from typing import TYPE_CHECKING
+from argparse import Namespace
 
-import anyio
-
-from lurus.acp.abilities import Abilities
 from lurus.acp.editor import Editor
-from lurus.acp.link import Link
 from lurus.acp.methods import Methods
+from lurus.client.process import Daemon
 from lurus.shared.console import STDOUT
-from lurus_protocol.errors import LurusError
-
-if TYPE_CHECKING:
-    from argparse import Namespace
-
-    from lurus.client.process import Daemon
-
-_STDIN = 0
-_READ_BYTES = 64 * 1024
 
 
 def serve(daemon: Daemon, daemon_flags: list[str], options: Namespace) -> None:
@@ -42,43 +28,16 @@ def serve(daemon: Daemon, daemon_flags: list[str], options: Namespace) -> None:
 
 
 async def _serve(daemon: Daemon, daemon_flags: list[str], options: Namespace) -> None:
-    editor = Editor(Abilities())
-    link = Link(daemon, daemon_flags, editor)
+    editor = Editor()
+    methods = Methods(editor, daemon, daemon_flags, options)
+    link = methods.link
     try:
         async with link.tasks as tasks:
-            methods = Methods(editor, link, options)
             tasks.start_soon(link.follow)
-            tasks.start_soon(_write, editor)
-            while data := await _read():
-                await editor.receive(data, tasks)
-            await editor.receive(b"", tasks)
-            methods.leave()
+            tasks.start_soon(editor.write)
+            await editor.read(methods, tasks)
+            await methods.leave()
             await editor.wait_until_idle()
             tasks.cancel_scope.cancel()
     finally:
         await link.connection.aclose()
-
-
-async def _read() -> bytes:
-    while True:
-        await anyio.wait_readable(_STDIN)
-        try:
-            return os.read(_STDIN, _READ_BYTES)
-        except BlockingIOError:
-            pass
-        except OSError:  # a reset socket, or a terminal that has hung up
-            return b""
-
-
-async def _write(editor: Editor) -> None:
-    while True:
-        await editor.has_output.wait()
-        try:
-            editor.mark_written(os.write(STDOUT, editor.outgoing))
-        except BlockingIOError:
-            await anyio.wait_writable(STDOUT)
-        except ConnectionError:
-            raise BrokenPipeError from None
-        except OSError as error:
-            problem = f"Cannot write to stdout: {error.strerror}."
-            raise LurusError("storage_failed", problem) from None

@@ -10,44 +10,53 @@ from __future__ import annotations
 import asyncio
 import os
 import time
+from collections.abc import Callable
 from typing import TYPE_CHECKING, NamedTuple
 
-from lurus.acp import calls, permissions
-from lurus.acp.editor import Answer, resolve
+from lurus.acp import calls
+from lurus.acp.editor import Answer, Editor, Json, resolve
+from lurus.acp.view import View
 
 if TYPE_CHECKING:
-    from lurus.acp.editor import Editor, Json
-    from lurus.acp.view import View
     from lurus_protocol.events import BufferRequest
 
 _MAX_FILE_BYTES = 4 << 20
 _ANSWER_SECONDS = 30  # Zed formats a file before it saves it
-_SILENCE = object()
 _RELOAD_SECONDS = 1  # for an editor to notice that a file has changed
 _POLL_SECONDS = 0.1
 
 
 class _Saved(NamedTuple):
+    """A file as it is on the disk."""
+
     text: str
     changed_at: float
 
 
-class Buffers:
-    def __init__(self, editor: Editor, view: View, session_id: str, cwd: str) -> None:
+class EditorBuffers:
+    """What is known of one session's files and the editor's buffers of them."""
+
+    def __init__(
+        self, editor: Editor, view: View, session_id: str, cwd: str, on_save: Callable[[str], None]
+    ) -> None:
+        """Prepare to call `on_save` with the path of each file whose typing gets saved."""
+        self._on_save = on_save
         self.prompt_began = 0.0
         self._editor, self._view, self._id = editor, view, session_id
         self._cwd, self._real_cwd = cwd, os.path.realpath(cwd)
         self._matched: dict[str, int] = {}  # each file's last text that its buffer had too
         self._past: set[tuple[str, int]] = set()  # each text that a file was seen to have
 
-    async def unsaved_text(self, request: BufferRequest, answer: Answer) -> str | None:
+    async def unsaved_text(
+        self, request: BufferRequest, answer: Answer, seconds: float | None = None
+    ) -> str | None:
         """Return what is unsaved after any save that is wanted. Setting `answer` gives up."""
+        path, save = self._as_opened(request["path"]), request["save"]
         try:
-            return await self._unsaved_text(
-                self._as_opened(request["path"]), request["save"], answer
-            )
+            async with asyncio.timeout(seconds):
+                return await self._unsaved_text(path, save, answer)
         except TimeoutError:  # a silent editor may hold typing, so any text stops the edit
-            return "" if request["save"] else None
+            return "" if save else None
 
     async def _unsaved_text(self, path: str, save: bool, answer: Answer) -> str | None:
         while True:
@@ -60,7 +69,10 @@ class Buffers:
                 # What a command of this prompt wrote is newer than anything that was typed.
                 return typed if saved.changed_at < self.prompt_began else None
             if not 0 <= time.time() - saved.changed_at < _RELOAD_SECONDS:
-                return None if await self._save(path, saved, typed, answer) else typed
+                if not await self._save(path, saved, typed, answer):
+                    return typed
+                self._on_save(path)
+                return None
             await asyncio.sleep(_POLL_SECONDS)
 
     def _as_opened(self, path: str) -> str:
@@ -84,9 +96,8 @@ class Buffers:
             return False
         if self._matched.get(path) != _key(saved.text):
             title = f"Save your changes to {os.path.basename(path)}, so that lurus can edit it"
-            shown = permissions.fields(title, [calls.diff(path, saved.text, typed)])
-            options = permissions.yes_or_no("Save")
-            if await self._view.ask_apart(shown, options, _within(answer)) != "allow_once":
+            diff = calls.diff(path, saved.text, typed)
+            if not await self._view.confirm(title, diff, "Save", _within(answer)):
                 return False
             # The user may have typed on, or saved, while the question was open.
             if (now := await asyncio.to_thread(_load, path)) is None:
@@ -106,13 +117,9 @@ class Buffers:
     async def _call(self, method: str, params: Json, answer: Answer) -> object:
         if answer.done():
             return None
-        result = _within(answer)
-        timer = asyncio.get_running_loop().call_later(_ANSWER_SECONDS, resolve, result, _SILENCE)
-        found = await self._editor.ask(method, {"sessionId": self._id, **params}, result)
-        timer.cancel()
-        if found is _SILENCE:
-            raise TimeoutError
-        return found
+        async with asyncio.timeout(_ANSWER_SECONDS):
+            params = {"sessionId": self._id, **params}
+            return await self._editor.ask(method, params, _within(answer))
 
 
 def _within(outer: Answer) -> Answer:

@@ -2,47 +2,31 @@
 
 from __future__ import annotations
 
-import os
 import re
 from typing import TYPE_CHECKING
 
+from lurus.acp.editor import Json
 from lurus.shared.console import safe_text
-from lurus.shared.progress import describe_call
-from lurus_protocol.markdown import fenced
+from lurus_protocol.display import fenced
 
 if TYPE_CHECKING:
-    from lurus.acp.editor import Json
-    from lurus_protocol.events import JobEntry
+    from lurus_protocol.common import FileChange, LineRun
+    from lurus_protocol.events import JobEntry, ToolInput
 
-_KINDS = {
-    "Read": "read",
-    "Write": "edit",
-    "Edit": "edit",
-    "apply_patch": "edit",
-    "WebFetch": "fetch",
-    "Grep": "search",
-    "Glob": "search",
-    "Bash": "execute",
-    "Agent": "think",
-    "ExitPlanMode": "switch_mode",
-}
+_KINDS = {"command": "execute", "agent": "think"}  # ACP has our names for the others
 
 
-def describe(name: str, input_: Json, cwd: str) -> Json:
-    kind = _KINDS.get(name, "other")
-    title = safe_text(describe_call(name, input_), one_line=True)
-    if name == "Bash":  # editors draw this title as the command line
-        place = f"(in {input_['workdir']}) " if input_.get("workdir") else ""
-        title = safe_text(f"{place}{input_.get('command', '')}".strip()[:1000], one_line=True)
-    elif name == "Job":
-        title = f"{'Stop' if input_.get('stop') else 'Read'} job {input_.get('id')!r:.20}"
-    fields: Json = {"title": title, "name": name, "kind": kind, "rawInput": input_}
-    path = input_.get("file_path", input_.get("path"))
-    if kind in ("read", "edit", "search") and isinstance(path, str):
-        path = os.path.expanduser(path) if path.startswith("~/") else path
-        line = input_.get("offset")
-        fields["locations"] = [location(os.path.normpath(os.path.join(cwd, path)), line)]
-    return fields
+def describe(call: ToolInput) -> Json:
+    kind = "switch_mode" if call.get("role") == "plan" else _KINDS.get(call["kind"], call["kind"])
+    title = call["title"]
+    name = title.partition(" ")[0]
+    if kind == "execute":  # editors draw this title as the command line
+        title = call.get("body", "").strip()[:1000]
+    fields: Json = {"title": safe_text(title, one_line=True), "name": name, "kind": kind}
+    if call["paths"]:
+        line = call["input"].get("offset") if kind == "read" else None
+        fields["locations"] = [location(path, line) for path in call["paths"]]
+    return fields | {"rawInput": call["input"]}
 
 
 def location(path: str, line: object) -> Json:
@@ -77,21 +61,20 @@ def diff(path: str, before: str | None, after: str) -> Json:
     return {"type": "diff", "path": path, "oldText": before, "newText": after}
 
 
-def first_changed_line(patch: str) -> int | None:
-    found = re.search(r"^@@ -\S+ \+(\d+).*\n((?: .*\n)*)", patch, re.MULTILINE)
-    return int(found[1]) + found[2].count("\n") if found else None
+def first_changed_line(change: FileChange) -> int | None:
+    runs = (run for hunk in change["hunks"] for run in hunk)
+    return next((run["newLine"] for run in runs if run["kind"] != "context"), None)
 
 
-def hunks(path: str, patch: str) -> list[Json]:
-    """Return a diff for each hunk of a patch, for an edit whose whole texts we were not given."""
-    head, *bodies = re.split(r"^@@ .*\n", patch, flags=re.MULTILINE)
-    is_new = head.startswith(("--- /dev/null", "diff --git"))
-    diffs = []
-    for body in bodies or [""] * is_new:
-        lines = re.findall(r"^([ +-])(.*)\n(\\)?", body, re.MULTILINE)
-        before, after = (
-            "".join(text if last else f"{text}\n" for sign, text, last in lines if sign != other)
-            for other in "+-"
-        )
-        diffs.append(diff(path, None if is_new else before, after))
-    return diffs
+def hunks(change: FileChange) -> list[Json]:
+    """Return a diff for each hunk, for an edit whose whole texts we were not given."""
+
+    def without(kind: str, runs: list[LineRun]) -> str:
+        return "".join(run["text"] for run in runs if run["kind"] != kind)
+
+    path = change["path"]
+    if change["created"]:
+        return [diff(path, None, "".join(run["text"] for hunk in change["hunks"] for run in hunk))]
+    return [
+        diff(path, without("added", runs), without("removed", runs)) for runs in change["hunks"]
+    ]

@@ -4,35 +4,33 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
+from lurus.acp.editor import Json
 from lurus_protocol.errors import LurusError
 from lurus_protocol.flags import SESSION_FLAGS
 
 if TYPE_CHECKING:
-    from lurus.acp.editor import Json
-    from lurus_protocol.results import ModelEntry
+    from lurus_protocol.requests import ModelEntry
 
 _MODES = {
     "agent": "Edits files and runs commands, with your approval",
     "ask": "Answers questions, and changes nothing",
     "plan": "Changes nothing until you approve its plan",
 }
-_SELECTS = {  # each setting's label and ACP category
-    "mode": ("Mode", "mode"),
-    "model": ("Model", "model"),
-    "effort": ("Effort", "thought_level"),
-    "thinkingMode": ("Thinking", "model_config"),
-    "approvals": ("Approvals", "_approvals"),
+_EFFORTS = {effort: effort.title() for effort in SESSION_FLAGS["--effort"]["choices"]}
+_APPROVALS = {"ask": "Ask first", "sandboxed": "Ask only beyond the sandbox"}
+# Each setting's label, its ACP category, and the name of each value. A picker shows only its
+# current value, whose name must therefore speak for itself.
+_SELECTS: dict[str, tuple[str, str, dict[str, str]]] = {
+    "mode": ("Mode", "mode", {mode: mode.title() for mode in _MODES}),
+    "model": ("Model", "model", {}),
+    "effort": ("Effort", "thought_level", _EFFORTS),
+    "thinkingMode": ("Thinking", "model_config", {"on": "Thinking on", "off": "Thinking off"}),
+    "approvals": ("Approvals", "_approvals", _APPROVALS),
 }
-_NAMES = {  # a picker shows only its current value, which must speak for itself
-    "thinkingMode": {"on": "Thinking on", "off": "Thinking off"},
-    "approvals": {"ask": "Ask first", "sandboxed": "Ask only beyond the sandbox"},
-}
-_VALUES = {
-    "mode": tuple(_MODES),
-    "effort": SESSION_FLAGS["--effort"]["choices"],
-    "thinkingMode": SESSION_FLAGS["--thinking-mode"]["choices"],
-    "approvals": SESSION_FLAGS["--approvals"]["choices"],
-}
+
+
+def settings_in(state: Json) -> Json:
+    return {name: state[name] for name in (*_SELECTS, "maxMode") if name in state}
 
 
 def modes(settings: Json) -> Json:
@@ -42,13 +40,12 @@ def modes(settings: Json) -> Json:
 
 def config_options(settings: Json, models: list[ModelEntry]) -> list[Json]:
     options = []
-    for name, (label, category) in _SELECTS.items():
+    for name, (label, category, names) in _SELECTS.items():
         if current := settings.get(name):
             if name == "model":
                 values = _model_values(current, models)
             else:
-                names = _NAMES.get(name, {})
-                values = [{"value": v, "name": names.get(v, v.title())} for v in _VALUES[name]]
+                values = [{"value": value, "name": text} for value, text in names.items()]
             about = {"id": name, "name": label, "category": category, "type": "select"}
             options.append({**about, "currentValue": current, "options": values})
     return options
@@ -77,6 +74,6 @@ def check_choice(name: str, value: str) -> None:
     """Refuse an unknown option or value. Any model passes, since providers' lists have gaps."""
     if name not in _SELECTS:
         raise LurusError("invalid_request", f"No option {name!r}. Use: {', '.join(_SELECTS)}.")
-    if name in _VALUES and value not in _VALUES[name]:
-        known = ", ".join(_VALUES[name])
-        raise LurusError("invalid_request", f"No {name} {value!r}. Use: {known}.")
+    _, _, known = _SELECTS[name]
+    if known and value not in known:
+        raise LurusError("invalid_request", f"No {name} {value!r}. Use: {', '.join(known)}.")

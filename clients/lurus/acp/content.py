@@ -1,16 +1,56 @@
 """Converts what the editor sends into fields of the daemon's requests."""
 
-from __future__ import annotations
-
 import os
 import re
-from typing import TYPE_CHECKING, Any
+from argparse import Namespace
+from collections.abc import Callable
+from typing import Any
+from urllib.parse import unquote
 
 from lurus.acp.editor import Json, field
 from lurus_protocol.errors import LurusError
+from lurus_protocol.flags import KEPT_FIELDS
 
-if TYPE_CHECKING:
-    from collections.abc import Callable
+_OWN_PARAMETERS = ("addDirs", "mcpServers")  # which ACP sends in its own way
+_SYSTEM_PROMPT_FIELDS = {"append": "appendSystemPrompt", "override": "systemPrompt"}
+_META_FIELDS = ("settings", *(name for name in KEPT_FIELDS if name not in _OWN_PARAMETERS), "save")
+
+
+def session_options(params: Json, flags: Namespace, warn: Callable[[str], None]) -> Json:
+    """Convert the parameters of `session/new`, `load` or `resume` to those of `session_start`."""
+    options = {
+        "cwd": folder(field(params, "cwd", str), "cwd"),
+        "mcpServers": _mcp_servers(field(params, "mcpServers", list, []), warn),
+        **_from_meta(field(params, "_meta", dict, {})),
+    }
+    if params.get("systemPrompt") is not None:
+        options |= _system_prompt(field(params, "systemPrompt", dict))
+    name = "additionalDirectories"
+    if params.get(name) is not None:  # or else a resumed session keeps its own
+        added = [folder(path, name) for path in field(params, name, list)]
+        options["addDirs"] = [*(flags.add_dir or ()), *added]
+    return options
+
+
+def _system_prompt(given: Json) -> Json:
+    name = _SYSTEM_PROMPT_FIELDS.get(field(given, "mode", str))
+    blocks = field(given, "content", list)
+    if not (name and blocks and all(field(block, "type", str) == "text" for block in blocks)):
+        problem = "`systemPrompt` takes the `mode` `append` or `override`, and blocks of text."
+        raise LurusError("invalid_request", problem)
+    return {name: "\n\n".join(field(block, "text", str) for block in blocks)}
+
+
+def _from_meta(meta: Json) -> Json:
+    options = field(meta, "lurus", dict, {})
+    if unknown := [name for name in options if name not in _META_FIELDS]:
+        problem = f"`_meta.lurus` has no field {unknown[0]!r}."
+        raise LurusError("invalid_request", f"{problem} Use: {', '.join(_META_FIELDS)}.")
+    field(options, "settings", dict, {})
+    # The form that clients of Claude's ACP adapter send.
+    if isinstance(prompt := meta.get("systemPrompt"), dict):
+        return {"appendSystemPrompt": field(prompt, "append", str, ""), **options}
+    return options if prompt is None else {"systemPrompt": prompt, **options}
 
 
 def prompt_content(blocks: list[Any]) -> Json:
@@ -25,8 +65,10 @@ def prompt_content(blocks: list[Any]) -> Json:
         has_text |= block["type"] == "text"
         if text and words and not (words[-1][-1].isspace() or text[0].isspace()):
             words.append(" " if "resource" in block["type"] or words[-1][-1] == "`" else "\n")
-        words += [text] * bool(text)
-        attachments += [attachment] if attachment else []
+        if text:
+            words.append(text)
+        if attachment:
+            attachments.append(attachment)
     text = "".join(words)
     if not (text.strip() or attachments):
         raise LurusError("invalid_request", "The prompt is empty. Say what to do.")
@@ -76,8 +118,6 @@ def _image(media_type: str, data: str) -> Json:
 
 def _local(uri: str) -> tuple[str | None, str]:
     """Split a file URI into its path and the part that names lines, such as `#L3:9`."""
-    from urllib.parse import unquote
-
     found = re.fullmatch(r"file:(?://(?:localhost)?|(?!//))(/[^?#]*)(?:\?[^#]*)?(#.*)?", uri)
     return (unquote(found[1]), found[2] or "") if found else (None, "")
 
@@ -88,7 +128,7 @@ def folder(path: object, name: str) -> str:
     return path
 
 
-def mcp_servers(servers: list[Any], warn: Callable[[str], None]) -> dict[str, Json]:
+def _mcp_servers(servers: list[Any], warn: Callable[[str], None]) -> dict[str, Json]:
     configs: dict[str, Json] = {}
     for server in servers:
         label, kind = field(server, "name", str), field(server, "type", str, "stdio")

@@ -2,18 +2,25 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import sys
 import time
 import uuid
+from argparse import Namespace
+from collections.abc import Awaitable, Callable
 from typing import TYPE_CHECKING, Any
 
+import anyio
+
 from lurus.acp import content
-from lurus.acp.abilities import abilities_of
-from lurus.acp.editor import Editor, Json, field
-from lurus.acp.opening import lacks_consent, session_options, settings_in
-from lurus.acp.session import Session
-from lurus.client.core import error_of
+from lurus.acp.choices import settings_in
+from lurus.acp.commands import COMMANDS
+from lurus.acp.editor import Editor, EditorAbilities, Json, field
+from lurus.acp.link import Link
+from lurus.acp.session import EditorSession
+from lurus.client.core import error_of, request_of
+from lurus.client.process import Daemon
 from lurus.shared import console
 from lurus.shared.options import prompt_options
 from lurus.shared.progress import warning_of
@@ -22,11 +29,9 @@ from lurus_protocol.errors import LurusError
 from lurus_protocol.flags import flag_value
 
 if TYPE_CHECKING:
-    from argparse import Namespace
+    from lurus_protocol.requests import ModelEntry
 
-    from lurus.acp.link import Link
-    from lurus_protocol.results import ModelEntry
-
+_DETACH_SECONDS = 2
 _CAPABILITIES = {
     "loadSession": True,
     "promptCapabilities": {"image": True, "embeddedContext": True},
@@ -40,19 +45,21 @@ _CAPABILITIES = {
 
 
 class Methods:
-    def __init__(self, editor: Editor, link: Link, flags: Namespace) -> None:
+    """The editor's sessions, and the handler of each of its methods."""
+
+    def __init__(
+        self, editor: Editor, daemon: Daemon, daemon_flags: list[str], flags: Namespace
+    ) -> None:
         self._editor = editor
-        self._link = link
+        self.link = Link(daemon, daemon_flags, editor, self._route)
         self._flags = flags
         self._prompt_fields = prompt_options(flags, lambda text: console.note(f"lurus: {text}"))
-        self._sessions: dict[str, Session] = {}
+        self._sessions: dict[str, EditorSession] = {}
         self._is_first = True
         self._has_left = False
         self._models: list[ModelEntry] = []
         self._listed: set[str] = set()  # providers
-        link.on_event = self._route
-        editor.on_notification = self._notified
-        editor.requests = {
+        self._handlers: dict[str, Callable[[Json], Awaitable[Json]]] = {
             "initialize": self._initialize,
             "authenticate": self._authenticate,
             "session/new": self._new,
@@ -67,15 +74,37 @@ class Methods:
             "session/prompt": self._prompt,
         }
 
-    def leave(self) -> None:
-        """Cancel every prompt, because the editor has closed our stdin."""
+    async def serve(self, method: str, params: Json) -> Json:
+        if method not in self._handlers:
+            known = ", ".join(self._handlers)
+            raise LurusError("unknown_type", f"There is no method {method!r}. Use: {known}.")
+        return await self._handlers[method](params)
+
+    def notify(self, method: str, params: Json) -> None:
+        if method == "$/cancel_request":
+            id_ = field(params, "requestId", object)
+            if isinstance(id_, str | int) and id_ in self._editor.serving:
+                method, params = self._editor.serving[id_]
+                if method == "session/prompt":
+                    self._session(params).cancel()
+        elif method == "session/cancel":
+            self._session(params).cancel()
+
+    async def leave(self) -> None:
+        """Leave every session, because the editor has closed our stdin."""
         self._has_left = True
-        for session in list(self._sessions.values()):
-            session.cancel()
+        sessions = list(self._sessions.values())
+        for session in sessions:
+            session.let_go()
+        for session in sessions:
+            if session.is_kept:
+                # Our exit could otherwise overtake a cancel that is on its way to the keeper.
+                with contextlib.suppress(LurusError), anyio.move_on_after(_DETACH_SECONDS):
+                    await session.close()
 
     async def _initialize(self, params: Json) -> Json:
         field(params, "protocolVersion", int)
-        self._editor.abilities = abilities_of(params)
+        self._editor.abilities = EditorAbilities(params)
         return {
             "protocolVersion": 1,
             "agentInfo": {"name": "lurus", "version": VERSION},
@@ -86,50 +115,50 @@ class Methods:
     async def _authenticate(self, params: Json) -> Json:
         if field(params, "methodId", str) != "login":
             raise LurusError("invalid_request", "The only `methodId` is `login`.")
-        if problem := (await self._link.request({"type": "status"}))["problem"]:
+        if problem := (await self.link.request({"type": "status"}))["problem"]:
             raise error_of(problem)
         return {}
 
     async def _new(self, params: Json) -> Json:
         warnings: list[str] = []
-        options = session_options(params, self._flags, warnings.append)
-        flags, is_first, self._is_first = self._flags, self._is_first, False
+        options = content.session_options(params, self._flags, warnings.append)
+        is_first, self._is_first = self._is_first, False
+        resumed = None
         try:
-            resumed = await self._named_by_flags(options["cwd"]) if is_first else None
             if is_first:
-                given = {"fromPr": flags.from_pr, "base": flags.base}
+                resumed = await self._named_by_flags(options["cwd"])
+                given = {"fromPr": self._flags.from_pr, "base": self._flags.base}
                 options |= {name: value for name, value in given.items() if value is not None}
             session = await self._start(options, resumed, warnings)
         except LurusError:
             self._is_first |= is_first  # the editor tries again, as after a login
             raise
         session.announce()
-        return {"sessionId": session.id, **session.state()}
+        return {"sessionId": session.id, **session.settings.state()}
 
     async def _load(self, params: Json, *, replay: bool) -> Json:
         id_, warnings = field(params, "sessionId", str), list[str]()
-        options = session_options(params, self._flags, warnings.append)
+        options = content.session_options(params, self._flags, warnings.append)
         if not (session := self._sessions.get(id_)):
             session = await self._start(options, id_, warnings)
-        elif session.options != options and session.is_saved and not session.prompts:
-            session.options, session.warnings = options, warnings
-            await session.close()  # its next prompt opens it with the new servers and folders
-        if replay and session.has_begun:
-            request = {"type": "session_history", "sessionId": id_}
-            for event in await self._link.paged(request, "events"):
-                session.view.show(event)
-        if not session.prompts:
-            session.view.end_prompt(is_open=session.is_open)
+        elif session.is_saved and not session.prompts:
+            # Only by attaching afresh do the history and the running prompt meet with no gap.
+            if session.options != options or (replay and session.is_kept):
+                session.options, session.warnings = options, warnings
+                await session.close()  # it opens again with the new servers and folders
+                session.view.end_prompt(is_open=False)
+            await session.attach()
+        if replay:
+            await session.replay()
         session.announce()
-        return session.state()
+        return session.settings.state()
 
     async def _list(self, params: Json) -> Json:
-        cwd = None if field(params, "cwd", str, "") == "" else content.folder(params["cwd"], "cwd")
-        request: Json = {"cwd": cwd} if cwd else {"allProjects": True}
-        if cursor := field(params, "cursor", str, ""):
-            request["cursor"] = cursor
-        page = await self._link.request({"type": "session_list", **request})
-        wanted = cwd and os.path.realpath(cwd)
+        cwd = field(params, "cwd", str, "")
+        which: Json = {"cwd": content.folder(cwd, "cwd")} if cwd else {"allProjects": True}
+        cursor = field(params, "cursor", str, "") or None
+        page = await self.link.request(request_of("session_list", cursor=cursor, **which))
+        wanted = os.path.realpath(cwd) if cwd else None
         sessions = [
             {
                 "sessionId": entry["sessionId"],
@@ -148,17 +177,19 @@ class Methods:
 
     async def _delete(self, params: Json) -> Json:
         id_ = field(params, "sessionId", str)
-        if session := self._sessions.get(id_):
+        # A kept one that is in use can be deleted only by a client that is attached.
+        if (session := self._sessions.get(id_)) and not session.is_kept:
             await self._close(params)
             if not (session.has_begun and session.is_saved):
                 return {}
-        await self._link.request({"type": "session_delete", "sessionId": id_})
+        await self.link.request({"type": "session_delete", "sessionId": id_})
+        self._sessions.pop(id_, None)
         return {}
 
     async def _set_title(self, params: Json) -> Json:
         id_, title = field(params, "sessionId", str), field(params, "title", str)
         request = {"type": "session_rename", "sessionId": id_, "title": title[:200]}
-        return {"title": (await self._link.request(request))["title"]}
+        return {"title": (await self.link.request(request))["title"]}
 
     async def _set_mode(self, params: Json) -> Json:
         await self._session(params).choose("mode", field(params, "modeId", str))
@@ -167,22 +198,12 @@ class Methods:
     async def _set_option(self, params: Json) -> Json:
         session = self._session(params)
         await session.choose(field(params, "configId", str), field(params, "value", str))
-        return {"configOptions": session.config_options()}
+        return {"configOptions": session.settings.config_options()}
 
     async def _prompt(self, params: Json) -> Json:
         session = self._session(params)
         fields = content.prompt_content(field(params, "prompt", list))
-        return {"stopReason": await session.prompt({**fields, **self._prompt_fields})}
-
-    def _notified(self, method: str, params: Json) -> None:
-        if method == "$/cancel_request":
-            id_ = field(params, "requestId", object)
-            if isinstance(id_, str | int) and id_ in self._editor.serving:
-                method, params = self._editor.serving[id_]
-                if method == "session/prompt":
-                    self._session(params).cancel()
-        elif method == "session/cancel":
-            self._session(params).cancel()
+        return await session.prompt({**fields, **self._prompt_fields})
 
     def _route(self, event: Any) -> None:
         if session := self._sessions.get(event.get("sessionId")):
@@ -190,7 +211,7 @@ class Methods:
         elif warning := warning_of(event):
             console.note(f"lurus: {warning}")
 
-    def _session(self, params: Json) -> Session:
+    def _session(self, params: Json) -> EditorSession:
         id_ = field(params, "sessionId", str)
         if id_ not in self._sessions:
             problem = f"The session {id_!r} is not open."
@@ -200,17 +221,28 @@ class Methods:
     async def _named_by_flags(self, cwd: str) -> str | None:
         id_: str | None = self._flags.resume
         if flag_value(self._flags, "--continue"):
-            stored = (await self._link.request({"type": "session_list", "cwd": cwd}))["sessions"]
+            stored = (await self.link.request({"type": "session_list", "cwd": cwd}))["sessions"]
             id_ = stored[0]["sessionId"] if stored else None
         return id_
 
-    async def _start(self, options: Json, resumed: str | None, warnings: list[str]) -> Session:
-        link, cwd = self._link, options["cwd"]
-        session = Session(self._editor, link, resumed or str(uuid.uuid4()), options, self._models)
+    async def _start(
+        self, options: Json, resumed: str | None, warnings: list[str]
+    ) -> EditorSession:
+        """Make a session, and open it in the daemon unless that needs trust or consent.
+
+        An editor cannot show a question about a session whose id it has not been told. So such a
+        session gets its id at once, and opens with its first prompt.
+        """
+        link, cwd = self.link, options["cwd"]
+        session = EditorSession(
+            self._editor, link, resumed or str(uuid.uuid4()), options, self._models, COMMANDS
+        )
         session.warnings, session.has_begun = warnings, bool(resumed)
         session.is_saved = options.get("save", not self._flags.no_save)
         try:
-            if not await lacks_consent(link, cwd, self._flags):
+            if await self._lacks_consent(cwd):
+                await session.attach()
+            else:
                 await session.open(can_ask=False)
         except LurusError as error:
             if error.code != "not_trusted":
@@ -222,11 +254,20 @@ class Methods:
                 await link.request({"type": "session_history", "sessionId": resumed})
             elif status["problem"] and "model" not in chosen:
                 raise error_of(status["problem"])
-            session.settings = settings_in(status["settings"]) | chosen
+            session.settings.values = settings_in(status["settings"]) | chosen
         self._sessions[session.id] = session
-        provider = session.settings.get("model", "").partition("/")[0]
+        provider = session.settings.values.get("model", "").partition("/")[0]
         link.tasks.start_soon(self._list_models, provider)
         return session
+
+    async def _lacks_consent(self, cwd: str) -> bool:
+        if self._flags.no_project_config:
+            return False
+        try:
+            (project,) = (await self.link.request({"type": "trust", "cwd": cwd}))["projects"]
+        except LurusError:  # a broken file, which the start reports if it is trusted that far
+            return False
+        return not all(part["consented"] for part in project["parts"])
 
     async def _list_models(self, provider: str) -> None:
         """Fetch a provider's models and offer them. This may be slow, so nobody awaits it."""
@@ -235,11 +276,11 @@ class Methods:
         self._listed.add(provider)
         request = {"type": "models", "provider": provider}
         try:
-            self._models.extend(await self._link.paged(request, "details"))
+            self._models.extend(await self.link.paged(request, "details"))
         except LurusError:  # many servers have no list
             return
         for session in self._sessions.values():
-            session.publish_options()
+            session.settings.publish()
 
 
 def _login_method(capabilities: Json) -> Json:

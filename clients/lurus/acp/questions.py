@@ -5,28 +5,24 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from lurus.acp import calls, permissions
+from lurus.acp.editor import Answer, Editor, Json
+from lurus.acp.view import View
 from lurus.shared.console import safe_text
 
 if TYPE_CHECKING:
-    from lurus.acp.abilities import Abilities
-    from lurus.acp.editor import Answer, Editor, Json
-    from lurus.acp.view import View
     from lurus_protocol.events import QuestionRequest
 
 _IN_CHAT = "The user will answer in the next message. End your turn with the question."
 
 
-def can_ask(abilities: Abilities) -> bool:
-    """Tell whether the editor can. One that goes by the options' kinds would pick the first."""
-    return abilities.shows_forms or abilities.names_options
-
-
-async def ask(editor: Editor, view: View, request: QuestionRequest, answer: Answer) -> str:
-    """Return the user's answer, which is empty if there is none."""
+async def ask(editor: Editor, view: View, request: QuestionRequest, answer: Answer) -> str | None:
+    """Return the user's answer, which is empty if they decline, and None if they do not choose."""
+    if not editor.abilities.takes_questions:  # another client of a kept session said that it does
+        return None
     offered = {safe_text(each, one_line=True): each for each in request["options"]}
     if editor.abilities.shows_forms:
         return await _by_form(editor, request, offered, answer)
-    if view.tool_of(request["toolUseId"]) == "AskUser":
+    if view.is_question(request["toolUseId"]):  # and not an MCP server, which needs its answer now
         if not offered:  # buttons take no typing
             return _IN_CHAT
         offered["Answer in the chat"] = _IN_CHAT
@@ -36,12 +32,12 @@ async def ask(editor: Editor, view: View, request: QuestionRequest, answer: Answ
     ]
     options.append(("", {"optionId": "dismiss", "name": "Dismiss", "kind": "reject_once"}))
     shown = permissions.fields("Question", [calls.plain(request["question"])])
-    return await view.ask_apart(shown, options, answer) or ""
+    return await view.ask_apart(shown, options, answer)
 
 
 async def _by_form(
     editor: Editor, request: QuestionRequest, offered: dict[str, str], answer: Answer
-) -> str:
+) -> str | None:
     fields: Json = {}
     if offered:
         fields["choice"] = {"type": "string", "title": "Choose", "enum": list(offered)}
@@ -57,4 +53,6 @@ async def _by_form(
             return text
         case {"action": "accept", "content": {"choice": str(choice)}}:
             return offered.get(choice, "")
-    return ""
+        case {"action": "accept" | "decline"}:
+            return ""
+    return None

@@ -5,12 +5,15 @@ from __future__ import annotations
 import os
 from itertools import takewhile
 from typing import TYPE_CHECKING, Any, TypeVar
+from urllib.parse import quote
 
 from lurus.acp import calls, permissions
 from lurus.acp.editor import Answer, Editor, Json
+from lurus.client.core import error_in
+from lurus.shared.changes import describe_uncertain
 from lurus.shared.console import safe_text
 from lurus.shared.progress import warning_of
-from lurus_protocol.names import attachment_name
+from lurus_protocol.display import attachment_name, fenced, why_cancelled
 
 if TYPE_CHECKING:
     from lurus_protocol import events
@@ -20,26 +23,41 @@ _Choice = TypeVar("_Choice", bound=str)
 # An update replaces a call's content, so all of this is sent again with each fragment.
 _LIVE_CHARS = 8000
 _CHUNKS = {"text": "agent_message_chunk", "thinking": "agent_thought_chunk"}
+_DETACHED = {
+    "closed": "The session was stopped from outside this editor.",
+    "died": "The process that kept the session ended unexpectedly.",
+}
+_CUT_OFF = "This editor has lost its connection to the session, which goes on."
 
 
 def warning_in(event: Any) -> str | None:
     """Return an event's warning, with the remedy that works in an editor."""
     if event.get("needsLogin"):
         return f"MCP server {event['server']} needs a login. Send /mcp-login {event['server']}"
+    if event.get("subtype") == "detached":
+        cause = _DETACHED.get(event.get("reason"), _CUT_OFF)
+        return f"{cause} Send a prompt, or load the session again, to go on."
+    if event.get("subtype") == "rewound":
+        return "Another client rewound the session, or undid that. Load it again to see the result."
     return warning_of(event)
 
 
-class _Call:
-    def __init__(self, name: str) -> None:
-        self.name = name
+class _RunningCall:
+    """A tool call that the editor shows as running."""
+
+    def __init__(self, event: events.ToolInput, shown: Json) -> None:
+        self.role = event.get("role")
+        self.plan = event.get("body") if self.role == "plan" else None
+        self.heading = {"title": shown["title"], "kind": shown["kind"]}
         self.output = ""
+        self.approval: str | None = None  # the `requestId` of the latest one
         self.diff: Json | None = None
-        self.plan: object = None
         self.terminal: Json | None = None
-        self.heading: Json = {}  # of a terminal, whose place a question takes for a while
 
 
 class View:
+    """What the editor shows of one session, as far as later updates refer to it."""
+
     def __init__(self, editor: Editor, session_id: str, cwd: str) -> None:
         self._editor = editor
         self._id = session_id
@@ -47,21 +65,19 @@ class View:
         self.title: str | None = None
         self._is_announced = False
         self._plan: list[Json] = []
-        self._calls: dict[str, _Call] = {}
+        self._usage: Json = {}
+        self._calls: dict[str, _RunningCall] = {}
         self._progress: dict[str, tuple[str, str]] = {}  # each label's call id and last title
         self._jobs: dict[int, str] = {}  # each running job's call id
         self._message: tuple[str, str] | None = None  # the kind and id of the one being sent
         self._spoken: set[str] = set()  # the kinds of message that this prompt has had
 
     def update(self, kind: str, /, **fields: object) -> None:
-        if kind == "tool_call":
-            self._message = None
-        self._editor.update(
-            self._id, kind, self._titled(fields) if "toolCallId" in fields else fields
-        )
+        self._editor.update(self._id, kind, fields)
 
-    def tool_of(self, call_id: str) -> str | None:
-        return self._calls[call_id].name if call_id in self._calls else None
+    def is_question(self, call_id: str) -> bool:
+        """Tell whether a call is the model's own question."""
+        return call_id in self._calls and self._calls[call_id].role == "question"
 
     def announce(self) -> None:
         """Send what was learned before the editor knew the session."""
@@ -70,10 +86,20 @@ class View:
             self.show_title(self.title)
         if self._plan:
             self.update("plan", entries=self._plan)
+        self.show_usage({})
 
     def show_title(self, title: str) -> None:
         self.title = title
         self.update("session_info_update", title=safe_text(title, one_line=True))
+
+    def show_usage(self, message: Json) -> None:
+        """Show the context's size and the session's cost, of which a message may have either."""
+        if "contextWindow" in message:
+            self._usage |= {"used": message["contextTokens"], "size": message["contextWindow"]}
+        if cost := message.get("sessionCostUsd"):
+            self._usage["cost"] = {"amount": cost, "currency": "USD"}
+        if self._is_announced and "size" in self._usage:
+            self.update("usage_update", **self._usage)
 
     def tell(self, text: str) -> None:
         """Show sentences of our own, as a message apart from the model's."""
@@ -85,9 +111,10 @@ class View:
         else:
             self._say_apart("> " + calls.escaped(f"lurus: {message}").replace("\n", "\n> "))
 
-    def show_link(self, label: str, url: str) -> None:
-        from urllib.parse import quote
+    def show_screen(self, screen: str) -> None:
+        self._say_apart(fenced(safe_text(screen).rstrip() or "(blank)", ""))
 
+    def show_link(self, label: str, url: str) -> None:
         self._say_apart(f"{calls.escaped(label)}: <{quote(url, safe='%/:=&?~#+!$,;@()*[]')}>")
 
     def show(self, event: Any) -> None:
@@ -104,15 +131,28 @@ class View:
                 self.show_title(event["title"])
             case "tool_use_begin", _:
                 self._message = None  # also before a call that is not drawn
-                self._calls[event["toolUseId"]] = _Call(event["name"])
             case "tool_input", _:
-                self._begin_call(event["toolUseId"], event["input"])
+                self._begin_call(event)
             case "tool_output", _:
                 self._show_output(event["toolUseId"], event["text"])
             case "tool_use_end", _:
                 self._end_call(event)
+            case "done", _:
+                self.show_done(event, has_response=False)
+            case "approval_resolved", _ if event["decision"] != "deny":
+                self._show_approved(event["requestId"])
             case "system", _:
                 self._show_system(event)
+
+    def show_done(self, done: events.Done, *, has_response: bool) -> None:
+        """Show how a prompt ended, as far as no response to a `session/prompt` says so."""
+        self._message = None
+        for line in describe_uncertain(done.get("uncertainChanges", ())):
+            self.warn(line)
+        # A client's cancel is news only as it happens to another client's prompt.
+        is_news = (done["error"] or "promptNumber" in done) and not has_response
+        if (error := error_in(done)) and (is_news or why_cancelled(done)):
+            self.warn(error.message)
 
     def end_prompt(self, *, is_open: bool = True) -> None:
         """Fail what is still shown as running, as after the daemon's death."""
@@ -136,21 +176,26 @@ class View:
         options = permissions.options(request, self._editor.abilities)
         if not (call := self._calls.get(id_)) or request["category"] in permissions.MID_CALL:
             return await self.ask_apart(shown, options, answer)
-        call.diff = diff
-        shown["kind"] = calls.describe(call.name, {}, self._cwd)["kind"]
-        decision = await self._ask(id_, shown, options, answer)
-        if decision not in (None, "deny"):
-            back = {"content": [call.terminal], **call.heading} if call.terminal else {}
-            self._change(id_, status="in_progress", **back)
-        return decision
+        call.diff, call.approval = diff, request["requestId"]
+        shown["kind"] = call.heading["kind"]
+        return await self._ask(id_, shown, options, answer)
+
+    async def confirm(self, title: str, content: Json, yes: str, answer: Answer) -> bool:
+        """Ask a question of our own, and return whether the user chose `yes`."""
+        shown, options = permissions.fields(title, [content]), permissions.yes_or_no(yes)
+        return await self.ask_apart(shown, options, answer) == "allow_once"
 
     async def ask_apart(
         self, shown: Json, options: list[tuple[_Choice, Json]], answer: Answer
     ) -> _Choice | None:
         """Ask about something that is no tool call, though editors ask only about those."""
-        self.update("tool_call", toolCallId=(id_ := _new_id()), status="pending", **shown)
-        decision = await self._ask(id_, shown, options, answer)
-        self._change(id_, status="failed" if decision in (None, "", "deny") else "completed")
+        id_ = _new_id()
+        self._add(id_, status="pending", **shown)
+        decision = None
+        try:
+            decision = await self._ask(id_, shown, options, answer)
+        finally:  # also when the caller's time is up
+            self._change(id_, status=_status(decision not in (None, "", "deny", "deny_session")))
         return decision
 
     async def _ask(
@@ -180,7 +225,8 @@ class View:
         if not self._message or self._message[0] != kind:
             self._message = kind, _new_id()
             # vscode-acp joins all of a prompt's messages, whatever their ids.
-            text = "\n\n" * (kind in self._spoken and not text.startswith("\n\n")) + text
+            if kind in self._spoken and not text.startswith("\n\n"):
+                text = f"\n\n{text}"
             self._spoken.add(kind)
         self.update(kind, messageId=self._message[1], content={"type": "text", "text": text})
 
@@ -190,23 +236,31 @@ class View:
             self._say("agent_message_chunk", markdown)
             self._message = None
 
-    def _change(self, id_: str, **fields: object) -> None:
-        self.update("tool_call_update", toolCallId=id_, **fields)
+    def _add(self, id_: str, **fields: object) -> None:
+        self._message = None
+        self.update("tool_call", toolCallId=id_, **self._titled(fields))
 
-    def _begin_call(self, id_: str, input_: Json) -> None:
-        if not (call := self._calls.get(id_)):
+    def _change(self, id_: str, **fields: object) -> None:
+        self.update("tool_call_update", toolCallId=id_, **self._titled(fields))
+
+    def _begin_call(self, event: events.ToolInput) -> None:
+        if event.get("role") == "todos":  # its list is shown as the plan
             return
-        if call.name == "TodoWrite":  # its list is shown as the plan
-            del self._calls[id_]
-            return
-        call.plan = input_.get("plan") if call.name == "ExitPlanMode" else None
-        fields = calls.describe(call.name, input_, self._cwd)
-        if call.name == "Bash" and self._editor.abilities.shows_terminals:
+        id_, fields = event["toolUseId"], calls.describe(event)
+        call = self._calls[id_] = _RunningCall(event, fields)
+        if event["kind"] == "command" and self._editor.abilities.shows_terminals:
             call.terminal = {"type": "terminal", "terminalId": (terminal := _new_id())}
-            call.heading = {"title": fields["title"], "kind": fields["kind"]}
             about = {"terminal_id": terminal, "cwd": self._cwd}
             fields |= {"content": [call.terminal], "_meta": {"terminal_info": about}}
-        self.update("tool_call", toolCallId=id_, status="in_progress", **fields)
+        self._add(id_, status="in_progress", **fields)
+
+    def _show_approved(self, request_id: str) -> None:
+        """Show that a call runs, whichever client has allowed it."""
+        for id_, call in self._calls.items():
+            if call.approval == request_id:
+                # The question has taken the place of the terminal and its heading.
+                back = {"content": [call.terminal], **call.heading} if call.terminal else {}
+                self._change(id_, status="in_progress", **back)
 
     def _show_output(self, id_: str, text: str) -> None:
         if not (call := self._calls.get(id_)):
@@ -233,19 +287,18 @@ class View:
             # A job that has started has no exit code, and Zed marks any call without one as failed.
             code = event.get("exitCode", 0 if event["status"] == "success" else None)
             fields |= {"content": [call.terminal], **_exit(call, code)}
-        elif isinstance(call.plan, str):  # it is shown nowhere else
+        elif call.plan:  # it is shown nowhere else
             fields["content"] = [calls.prose(call.plan)]
-        elif "edits" in event:
-            edits = [(edit["path"], edit["diff"]) for edit in event["edits"]]
-            fields["content"] = [hunk for edit in edits for hunk in calls.hunks(*edit)]
-            fields["locations"] = [calls.location(p, calls.first_changed_line(d)) for p, d in edits]
-        elif "path" in event and event.get("diff"):
-            path, patch = event["path"], event["diff"]
-            fields["content"] = [call.diff] if call.diff else calls.hunks(path, patch)
-            fields["locations"] = [calls.location(path, calls.first_changed_line(patch))]
-        self._change(
-            id_, status="completed" if event["status"] == "success" else "failed", **fields
-        )
+        elif event.get("diff"):
+            changes = event["changes"]
+            fields["content"] = [hunk for change in changes for hunk in calls.hunks(change)]
+            if call.diff and len(changes) == 1:
+                fields["content"] = [call.diff]
+            fields["locations"] = [
+                calls.location(change["path"], calls.first_changed_line(change))
+                for change in changes
+            ]
+        self._change(id_, status=_status(event["status"] == "success"), **fields)
 
     def _show_system(self, event: Any) -> None:
         if warning := warning_in(event):
@@ -258,36 +311,34 @@ class View:
         elif event["subtype"] == "job":
             self._show_job(event)
         elif event["subtype"] == "turn_complete" and "parentToolUseId" not in event:
-            self.update("usage_update", used=event["contextTokens"], size=event["contextWindow"])
+            self.show_usage(event)
         elif event["subtype"] == "progress":
             self._show_progress(event)
         elif event["subtype"] == "compacted":
-            self._show_step("Compact the conversation", True, [])
+            if "parentToolUseId" not in event:
+                self._usage["used"] = event["tokensAfter"]
+            self._add(_new_id(), title="Compact the conversation", status="completed", content=[])
         elif event["subtype"] == "verified":
-            self._show_step("Verify", event["passed"], [calls.verbatim(event["output"])])
-
-    def _show_step(self, title: str, passed: bool, content: list[Json]) -> None:
-        status = "completed" if passed else "failed"
-        self.update("tool_call", toolCallId=_new_id(), title=title, status=status, content=content)
+            output = calls.verbatim(event["output"])
+            self._add(_new_id(), title="Verify", status=_status(event["passed"]), content=[output])
 
     def _show_job(self, job: events.JobEntry) -> None:
         number, title = job["job"], calls.job_title(job)
         if job["state"] == "running":
             self._jobs[number] = _new_id()
-            self.update(
-                "tool_call", toolCallId=self._jobs[number], title=title, status="in_progress"
-            )
+            self._add(self._jobs[number], title=title, status="in_progress")
         elif id_ := self._jobs.pop(number, None):
-            self._change(id_, title=title, status="failed" if job["exitCode"] else "completed")
+            self._change(id_, title=title, status=_status(not job["exitCode"]))
 
     def _show_progress(self, event: events.Progress) -> None:
         label, completed, total = event["label"], event["completed"], event["total"]
         title = f"{label}: {100 * completed // total}%" if total else label
         id_, shown = self._progress.pop(label, (_new_id(), ""))
         status = "completed" if completed == total else "in_progress"
-        if title != shown or completed == total:
-            kind = "tool_call_update" if shown else "tool_call"
-            self.update(kind, toolCallId=id_, title=title, status=status)
+        if not shown:
+            self._add(id_, title=title, status=status)
+        elif title != shown or completed == total:
+            self._change(id_, title=title, status=status)
         if completed != total:
             self._progress[label] = id_, title
 
@@ -309,17 +360,23 @@ def _unshown(live: str, result: str) -> str:
         rest = "\n".join(reversed([note for note in notes if note not in live]))
     else:  # the live output was cut off
         rest = result
-    return rest and "\n" * (not live.endswith("\n")) + rest
+    return f"\n{rest}" if rest and not live.endswith("\n") else rest
 
 
-def _exit(call: _Call, code: int | None) -> Json:
+def _exit(call: _RunningCall, code: int | None) -> Json:
     if not call.terminal:
         return {}
     # Zed shows no failure for a signal alone, so it gets the code that a shell would give.
-    code = 1 if code is None else 128 - code if code < 0 else code
-    return {
-        "_meta": {"terminal_exit": {"terminal_id": call.terminal["terminalId"], "exit_code": code}}
-    }
+    if code is None:
+        code = 1
+    elif code < 0:
+        code = 128 - code
+    ending = {"terminal_id": call.terminal["terminalId"], "exit_code": code}
+    return {"_meta": {"terminal_exit": ending}}
+
+
+def _status(succeeded: bool) -> str:
+    return "completed" if succeeded else "failed"
 
 
 def _new_id() -> str:

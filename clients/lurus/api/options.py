@@ -10,15 +10,7 @@ from lurus.client.process import Daemon
 
 if TYPE_CHECKING:
     from lurus.api.tools import Tool
-    from lurus_protocol.common import (
-        Approvals,
-        Decision,
-        Effort,
-        McpServer,
-        Mode,
-        Permissions,
-        ThinkingMode,
-    )
+    from lurus_protocol import common
     from lurus_protocol.events import ApprovalRequest, Event, QuestionRequest
     from lurus_protocol.requests import Attachment
 
@@ -28,13 +20,13 @@ Path = str | os.PathLike[str]
 class ApprovalAnswer(TypedDict):
     """What `on_approval` returns where a bare decision is not enough."""
 
-    decision: Decision
+    decision: common.Decision
     message: NotRequired[str]
     input: NotRequired[dict[str, Any]]
 
 
 if TYPE_CHECKING:
-    Verdict = bool | Decision | ApprovalAnswer | None
+    Verdict = bool | common.Decision | ApprovalAnswer | None
 
 
 class DaemonArguments(TypedDict, total=False):
@@ -48,14 +40,14 @@ class DaemonArguments(TypedDict, total=False):
 
 class SettingsArguments(TypedDict, total=False):
     model: str
-    mode: Mode
-    thinking_mode: ThinkingMode
-    effort: Effort
+    mode: common.Mode
+    thinking_mode: common.ThinkingMode
+    effort: common.Effort
     max_mode: bool
 
 
 class UpdateArguments(SettingsArguments, total=False):
-    approvals: Approvals
+    approvals: common.Approvals
 
 
 class SessionArguments(UpdateArguments, total=False):
@@ -63,7 +55,7 @@ class SessionArguments(UpdateArguments, total=False):
     trust: bool
     project_config: bool
     add_dirs: Sequence[Path]
-    permissions: Permissions
+    permissions: common.Permissions
     builtin_tools: Sequence[str]
     system_prompt: str
     append_system_prompt: str
@@ -71,14 +63,22 @@ class SessionArguments(UpdateArguments, total=False):
     allow_hosts: Sequence[str]
     pass_env: Sequence[str]
     require_sandbox: bool
+    keep_jobs: bool
+    keep_alive: bool
+    attach_only: bool
     web_search: bool
+    fallback_models: Sequence[str]
+    side_model: str
+    worktree: bool
+    setup: str
+    setup_timeout_seconds: float
     resume: str
     resume_latest: bool
     fork: str
     fork_before: int
     from_pr: int
     base: str
-    mcp_servers: Mapping[str, McpServer]
+    mcp_servers: Mapping[str, common.McpServer]
     tools: Sequence[Tool | Callable[..., object]]
     on_approval: Callable[[ApprovalRequest], Verdict | Awaitable[Verdict]]
     on_question: Callable[[QuestionRequest], str | Awaitable[str]]
@@ -87,12 +87,14 @@ class SessionArguments(UpdateArguments, total=False):
 
 class PromptArguments(TypedDict, total=False):
     attachments: Sequence[Path | Attachment]
+    literal: bool
     max_turns: int
     max_cost_usd: float
     timeout_seconds: float
     json_schema: dict[str, Any] | bool
     schema_mode: Literal["enforce", "guide"]
     verify: str
+    verify_tries: int
     shell: bool
 
 
@@ -104,10 +106,12 @@ class RunArguments(OpenArguments, PromptArguments, total=False):
     pass
 
 
-def check(arguments: Mapping[str, object], shape: type) -> None:
+def checked(arguments: Mapping[str, object], shape: type) -> Any:
+    """Refuse the arguments that `shape` lacks, and return those that are not None."""
     if unknown := arguments.keys() - shape.__annotations__.keys():
         known = ", ".join(shape.__annotations__)
         raise TypeError(f"Unexpected keyword argument {min(unknown)!r}. These are known: {known}.")
+    return pick(arguments, shape)
 
 
 def pick(arguments: Mapping[str, object], shape: type) -> Any:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import argparse
 import os
 
-from lurus.shared.options import PROMPT_FLAGS, check_prompt_flags, command_parser
+from lurus.shared.options import ATTEMPTS_FLAG, PROMPT_FLAGS, check_prompt_flags, command_parser
 from lurus_protocol.flags import (
     SESSION_FLAGS,
     Parser,
@@ -22,6 +22,7 @@ _REFUSED = {
     "--resume": "each prompt of a batch starts a new session. To go on with a batch, use --state",
     "--continue": "each prompt of a batch starts a new session. See --continue-on-error, --state",
     "--approval-timeout": "a batch never waits for an approval",
+    "--keep-alive": "a batch's sessions end with it. To go on with a batch, use --state",
     "--no-persist": "a batch never saves its settings",
 }
 
@@ -45,7 +46,7 @@ def parse(arguments: list[str]) -> argparse.Namespace:
             parser.error(f"{flag} does not apply: {reason}")
     if options.jobs > MAX_JOBS:
         parser.error(f"--jobs may be at most {MAX_JOBS}. Use --shard for more")
-    for flag in ("--setup", "--state", "--junit"):
+    for flag in ("--state", "--junit"):
         if (value := flag_value(options, flag)) is not None and not value.strip():
             parser.error(f"{flag} is empty. Give it a value")
     named = {os.path.realpath(path) for path in (options.file, options.json_schema) if path}
@@ -82,11 +83,6 @@ def _parser() -> Parser:
     )
     add("--continue-on-error", action="store_true", help="go on after a failure; still exit 1")
     add("-j", "--jobs", type=count, default=1, metavar="N", help="run N prompts side by side")
-    add(
-        "--setup",
-        metavar="COMMAND",
-        help="run COMMAND, outside the sandbox, in each prompt's copy of the checkout (worktree)",
-    )
     add("--apply", action="store_true", help="apply the worktrees' patches in file order")
     add("--state", metavar="FILE", help="keep results here, and reuse those that succeeded")
     add(
@@ -99,10 +95,10 @@ def _parser() -> Parser:
     add("--junit", metavar="FILE", help="write a JUnit XML report")
     add("--max-total-cost", type=amount, metavar="USD", help="cap the cost of this run")
     each = parser.add_argument_group("each prompt")
-    add_flags(each, PROMPT_FLAGS)
+    add_flags(each, PROMPT_FLAGS | ATTEMPTS_FLAG)
     each.add_argument(
         "--fail-on-denied", action="store_true", help="fail the prompt if any action is denied"
     )
-    add_flags(parser.add_argument_group("session"), SESSION_FLAGS, without=_REFUSED)
-    add_flags(parser, {f: SESSION_FLAGS[f] | {"help": argparse.SUPPRESS} for f in _REFUSED})
+    hidden = {flag: SESSION_FLAGS[flag] | {"help": argparse.SUPPRESS} for flag in _REFUSED}
+    add_flags(parser.add_argument_group("session"), SESSION_FLAGS | hidden)
     return parser

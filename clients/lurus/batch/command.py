@@ -4,27 +4,25 @@ from __future__ import annotations
 
 import contextlib
 from argparse import Namespace
-from typing import TYPE_CHECKING
+from typing import BinaryIO
 
+from lurus.batch.arguments import parse
 from lurus.batch.files import open_output, writing
-from lurus.batch.output import Output
+from lurus.batch.junit import junit_xml
+from lurus.batch.output import BatchOutput
 from lurus.batch.prompts import read_prompts
-from lurus.batch.results import Report
-from lurus.batch.signals import Signals
-from lurus.batch.state import State
-from lurus.client.process import Daemon
+from lurus.batch.results import BatchReport
+from lurus.batch.runner import BatchRunner
+from lurus.batch.state import StateFile
 from lurus.shared import console
 from lurus.shared.options import prompt_options
 from lurus_protocol.errors import LurusError
-from lurus_protocol.flags import daemon_arguments
-
-if TYPE_CHECKING:
-    from typing import BinaryIO
 
 
-def run(options: Namespace) -> int:
-    report = Report(options.file)
-    output = Output(report, as_json=options.output_format == "json")
+def main(arguments: list[str]) -> int:
+    options = parse(arguments)
+    report = BatchReport(options.file)
+    output = BatchOutput(report, as_json=options.output_format == "json")
     with contextlib.ExitStack() as ending:
         ending.callback(output.end)
         try:
@@ -39,28 +37,16 @@ def run(options: Namespace) -> int:
     return 1 if report.error or report.failed or len(report.results) < len(report.prompts) else 0
 
 
-def _run_prompts(options: Namespace, report: Report, output: Output) -> None:
+def _run_prompts(options: Namespace, report: BatchReport, output: BatchOutput) -> None:
     number, total = options.shard
     report.prompts = read_prompts(options.file)[number - 1 :: total]
-    fields = dict(prompt_options(options, output.warn))
-    with State(options.state) as state:
-        if not report.prompts:
-            return
-        signals = Signals()
-        # Each `session_start` names the pull request.
-        shared = Namespace(**vars(options) | {"from_pr": None, "base": None})
-        daemon = Daemon(["--no-session", "--unattended", *daemon_arguments(shared)])
-        # Only now, so that these imports run beside the daemon's.
-        import trio
-
-        from lurus.batch.runner import Runner
-
-        trio.run(Runner(daemon, options, report, state, output).run, fields, signals)
+    fields = dict(prompt_options(options, output.dashboard.warn))
+    with StateFile(options.state) as state:
+        if report.prompts:
+            BatchRunner(options, report, state, output).run(fields)
 
 
-def _write_junit(file: BinaryIO, report: Report) -> None:
-    from lurus.batch.junit import junit_xml
-
+def _write_junit(file: BinaryIO, report: BatchReport) -> None:
     try:
         with writing(file.name):
             console.write(file.fileno(), junit_xml(report))

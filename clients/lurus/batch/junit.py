@@ -3,25 +3,20 @@
 from __future__ import annotations
 
 import re
-from typing import TYPE_CHECKING
 from xml.etree import ElementTree
 from xml.etree.ElementTree import Element, SubElement
 
-from lurus.batch.results import title
-from lurus.shared.progress import describe_denial
-
-if TYPE_CHECKING:
-    from lurus.batch.results import Report, Result
+from lurus.batch.results import BatchReport, PromptResult, notes_of, title
 
 # XML 1.0 cannot hold these, not even as character references.
 _FORBIDDEN = "[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]"
 
 
-def junit_xml(report: Report) -> bytes:
+def junit_xml(report: BatchReport) -> bytes:
     root = Element("testsuites")
     suite = SubElement(root, "testsuite", name=report.file)
     for prompt in report.prompts:
-        name = f"{prompt.number}: {title(prompt.text)}"
+        name = f"{prompt.number}: {title(prompt.text, prompt.id)}"
         case = SubElement(suite, "testcase", classname=report.file, name=name)
         if result := report.results.get(prompt.number):
             _describe(case, result)
@@ -44,11 +39,11 @@ def junit_xml(report: Report) -> bytes:
     return f'<?xml version="1.0" encoding="UTF-8"?>\n{text}\n'.encode()
 
 
-def _describe(case: Element, result: Result) -> None:
+def _describe(case: Element, result: PromptResult) -> None:
     case.set("time", f"{result['durationSeconds']:.3f}")
     if error := result["error"]:
         failure = SubElement(case, "failure", type=error["code"], message=error["message"])
         failure.text = error["message"]
     SubElement(case, "system-out").text = result["response"]
-    if notes := [*result["attachmentNotices"], *map(describe_denial, result["deniedActions"])]:
+    if notes := notes_of(result):
         SubElement(case, "system-err").text = "\n".join(notes)

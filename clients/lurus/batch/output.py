@@ -3,68 +3,56 @@
 from __future__ import annotations
 
 import shlex
-from typing import TYPE_CHECKING
 
-from lurus.batch.results import title
+from lurus.batch import long_patches
+from lurus.batch.results import BatchReport, PromptResult, notes_of, title
 from lurus.shared import console
-from lurus.shared.progress import ProgressDisplay, describe_denial, warning_of
-
-if TYPE_CHECKING:
-    from lurus.batch.results import Report, Result
-    from lurus_protocol.results import Output as Event
+from lurus.shared.changes import describe_changed
+from lurus.shared.progress import Dashboard, describe_part
 
 
-class Output:
-    def __init__(self, report: Report, *, as_json: bool) -> None:
+class BatchOutput:
+    """The printed form of a report, which grows as the results come in."""
+
+    def __init__(self, report: BatchReport, *, as_json: bool) -> None:
+        self.dashboard = Dashboard()
         self._report = report
         self._as_json = as_json
-        self._display = ProgressDisplay(activity=False)
-        self._warned: set[str] = set()
         self._next = 0  # the position of the first prompt that is not printed yet
-        self._failed = 0
-        self._running = False
+        self._failed = 0  # counted here, since a batch may have 100,000 results
 
-    def warn(self, text: str) -> None:
-        """Print a warning once, however many sessions raise it."""
-        if text not in self._warned:
-            self._warned.add(text)
-            self._display.line(f"lurus: {text}")
-            self._draw_bar()
-
-    def event(self, event: Event) -> None:
-        if warning := warning_of(event):
-            self.warn(warning)
-        else:
-            self._display.show(event)
-
-    def begin(self) -> None:
-        self._running = True
+    def refresh(self) -> None:
+        """Print the results whose turn has come, and the bar. Raises if stdout fails."""
         self._print(wait=True)
-        self._draw_bar()
+        done, total = len(self._report.results), len(self._report.prompts)
+        failed = f", {self._failed} failed" if self._failed else ""
+        self.dashboard.tally(f"{done}/{total}{failed}", done, total)
 
-    def finished(self, result: Result) -> None:
-        """Show the result of a finished prompt. Raises if stdout cannot be written."""
-        for text in (*result["attachmentNotices"], *map(describe_denial, result["deniedActions"])):
-            self._display.line(f"lurus: prompt {result['index']}: {text}")
-        self.failure(result)
-        self._print(wait=True)
-        self._draw_bar()
+    def finished(self, result: PromptResult) -> None:
+        for text in notes_of(result):
+            self.dashboard.line(f"lurus: prompt {result['index']}: {text}")
+        self.tell_failure(result)
+        self.refresh()
 
-    def failure(self, result: Result) -> None:
+    def tell_failure(self, result: PromptResult) -> None:
         if error := result["error"]:
             self._failed += 1
             cause = self._report.error
             if not (cause and cause.code == error["code"]):  # which is told once, at the end
                 problem = f"{error['message']} [{error['code']}]"
-                self._display.line(f"lurus: prompt {result['index']}: {problem}")
+                self.dashboard.line(f"lurus: prompt {result['index']}: {problem}")
 
     def end(self) -> None:
         report = self._report
-        self._running = False
-        self._display.clear()
+        self.dashboard.clear()
         try:
             if self._as_json:
-                console.out_json(report.as_json())
+                line, patches = (
+                    console.json_line(report.as_json()),
+                    [r["patch"] for r in report.ordered()],
+                )
+                for piece in long_patches.expanded(line, patches, console.json_line):
+                    console.write_stdout(piece)
             self._print(wait=False)
         finally:
             self._tell_of_patches()
@@ -74,6 +62,7 @@ class Output:
                 console.report(report.error)
 
     def _print(self, *, wait: bool) -> None:
+        """Print results in file order. With `wait`, stop at the first that is missing."""
         prompts = self._report.prompts
         while not self._as_json and self._next < len(prompts):
             result = self._report.results.get(prompts[self._next].number)
@@ -81,36 +70,39 @@ class Output:
                 return
             self._next += 1
             if result:
-                self._display.clear()
+                self.dashboard.clear()
                 console.out(_section(result))
-
-    def _draw_bar(self) -> None:
-        if self._running:
-            done, total = len(self._report.results), len(self._report.prompts)
-            failed = f", {self._failed} failed" if self._failed else ""
-            self._display.bar(f"{done}/{total}{failed}", done, total)
+                if result["patch"] and result["patchStatus"] != "in_place":
+                    for piece in long_patches.pieces(result["patch"]):
+                        console.out_part(piece)
+                    console.out("")
 
     def _tell_of_patches(self) -> None:
         for result in self._report.ordered():
             label = f"lurus: prompt {result['index']}:"
+            for line in () if self._as_json else describe_changed(result["changedFiles"]):
+                console.note(f"{label} {line}")
             if result["patchStatus"] == "applied":
                 console.note(f"{label} The patch is applied.")
             elif result["patchFile"] and result["checkout"]:
-                command = shlex.join(
-                    ["git", "-C", result["checkout"], "apply", result["patchFile"]]
-                )
-                console.note(f"{label} The patch is saved, not applied: {command}")
+                command = ["git", "-C", result["checkout"], "apply", result["patchFile"]]
+                console.note(f"{label} The patch is saved, not applied: {shlex.join(command)}")
 
 
-def _section(result: Result) -> str:
-    mark = " (failed)" if result["error"] else " (reused)" if result["reused"] else ""
-    prompt = console.safe_text(title(result["prompt"]), one_line=True)
-    parts = [f"## {result['index']}. {prompt}{mark}", result["response"].rstrip("\n")]
-    patch = result["patch"]
-    return "".join(f"{part}\n\n" for part in parts if part) + (f"{patch}\n" if patch else "")
+def _section(result: PromptResult) -> str:
+    name = console.safe_text(title(result["prompt"], result["id"]), one_line=True)
+    heading = f"## {result['index']}. {name}"
+    if result["error"]:
+        heading += " (failed)"
+    elif result["reused"]:
+        heading += " (reused)"
+    text = f"{heading}\n\n"
+    if response := result["response"].rstrip("\n"):
+        text += f"{response}\n\n"
+    return text
 
 
-def _summary(report: Report) -> str:
+def _summary(report: BatchReport) -> str:
     counts = {
         "failed": report.failed,
         "not run": len(report.prompts) - len(report.results),
@@ -118,5 +110,9 @@ def _summary(report: Report) -> str:
     }
     parts = [f"{len(report.results) - report.failed} of {len(report.prompts)} succeeded"]
     parts += [f"{number} {what}" for what, number in counts.items() if number]
-    parts += [f"{report.tokens:,} tokens", *([f"${report.cost:.4f}"] if report.cost else [])]
+    parts.append(f"{report.tokens:,} tokens")
+    if report.cost:
+        parts.append(f"${report.cost:.4f}")
+    if side_model := report.side_model:
+        parts[-1] += f"; of this, {describe_part(side_model)}"
     return f"lurus: {', '.join(parts)}."

@@ -1,77 +1,102 @@
-"""Fetches and keeps patches, and has the daemon apply them to the user's files."""
+"""Fetches and keeps patches, and has the daemon apply them to the user's files.
+
+A patch's `patchStatus` starts as `unapplied`. The state file says `applying` just before the daemon
+is asked, and `applied` once it has answered, so a later run knows when half a patch may be there.
+A refusal puts the state file back to `unapplied`; only the report says `conflict`.
+"""
 
 from __future__ import annotations
 
 import contextlib
 import hashlib
+import io
 import os
 from pathlib import Path
-from typing import TYPE_CHECKING
 
+from lurus.batch import long_patches
 from lurus.batch.files import writing
-from lurus.batch.results import fail
+from lurus.batch.plan import BatchJob
+from lurus.batch.results import PromptResult, fail
+from lurus.batch.state import StateFile
+from lurus.client.asynchronous import Connection
+from lurus.shared.applying import describe_set_aside, incomplete_patch
+from lurus.shared.changes import describe_skipped
 from lurus_protocol.errors import LurusError
 
-if TYPE_CHECKING:
-    from lurus.batch.results import Result
-    from lurus.batch.state import State
-    from lurus.client.asynchronous import Connection
 
-_MAX_INLINE_CHARS = 1 << 20  # a request's line has a limit
+async def fetch(result: PromptResult, connection: Connection) -> list[str]:
+    """Fill in what the prompt did in its worktree, and return what must be said of that.
+
+    If part of the patch is missing, the prompt fails.
+    """
+    request = {"type": "diff", "sessionId": result["sessionId"], "asFile": True}
+    try:
+        report = await connection.request(request)
+        with writing("the temporary folder (TMPDIR)"), open(report["patchFile"], "rb") as file:
+            result["patch"] = long_patches.keep(file)
+            os.unlink(report["patchFile"])
+    except LurusError as error:
+        if not result["error"]:
+            fail(result, error)
+        return []
+    result["patchStatus"] = "unapplied" if result["patch"] else None
+    if (gap := incomplete_patch(report)) and not result["error"]:
+        fail(result, gap)
+    return describe_set_aside(report)
 
 
-async def fetch(result: Result, connection: Connection) -> None:
-    """Fill in what the prompt did in its worktree. If part of that is missing, the prompt fails."""
+async def fetch_in_place(result: PromptResult, connection: Connection) -> list[str]:
+    """Fill in what the prompt did in the checkout itself, and return what must be said of that.
+
+    The work is in the files whatever the patch lacks, so that fails no prompt.
+    """
+    if not result["changedFiles"]:
+        result["patch"] = ""
+        return []
     request = {"type": "diff", "sessionId": result["sessionId"], "ignored": False}
     try:
         report = await connection.request(request)
+        with writing("the temporary folder (TMPDIR)"):
+            result["patch"] = long_patches.keep(io.BytesIO(report["diff"].encode()))
     except LurusError as error:
-        if not result["error"]:  # a prompt that was refused has left no session
-            fail(result, error)
+        return [f"There is no patch. {error.message}"]
+    result["patchStatus"] = "in_place" if result["patch"] else None
+    # The uncertain ones are told with the result.
+    return describe_skipped(
+        "Not in the patch", (f for f in report["skipped"] if "certainty" not in f)
+    )
+
+
+async def renew(result: PromptResult, connection: Connection) -> None:
+    """Give a reused result the patch that an apply would bring: its session may have gone on."""
+    if not result["sessionId"] or result["patchStatus"] != "unapplied":
         return
-    result["patch"] = report["diff"]
-    result["patchStatus"] = "unapplied" if report["diff"] else None
-    # An absolute path lies outside the worktree, where the change stays.
-    lacking = [each for each in report["skipped"] if not os.path.isabs(each["path"])]
-    if lacking and not result["error"]:
-        causes = " ".join(f"{each['path']}: {each['reason']}" for each in lacking[:10])
-        fail(result, LurusError("storage_failed", f"The patch is not whole. {causes}"))
+    present = result.copy()
+    await fetch(present, connection)
+    if not present["error"]:
+        result["patch"], result["patchStatus"] = present["patch"], present["patchStatus"]
 
 
-def save(patch: str, key: str, root: Path) -> Path:
+def save(patch: str, key: str, git_folder: str) -> Path:
     """Keep a patch in the git folder, where it outlasts the run and shows in no `git status`."""
-    name = hashlib.sha256((key + patch).encode()).hexdigest()[:16]
-    with writing(root / ".git"):
-        path = _git_folder(root) / "lurus-patches" / f"{name}.patch"
-    with writing(path):
-        path.parent.mkdir(mode=0o700, exist_ok=True)
-        draft = path.with_suffix(f".{os.urandom(6).hex()}")
-        draft.write_bytes(patch.encode())
-        draft.replace(path)
-    return path
+    name, folder = hashlib.sha256(key.encode()), Path(git_folder, "lurus-patches")
+    with writing(folder):
+        folder.mkdir(mode=0o700, exist_ok=True)
+        with open(draft := folder / os.urandom(6).hex(), "xb") as file:
+            for piece in map(str.encode, long_patches.pieces(patch)):
+                name.update(piece)
+                file.write(piece)
+        return draft.replace(folder / f"{name.hexdigest()[:16]}.patch")
 
 
-def _git_folder(root: Path) -> Path:
-    folder = root / ".git"
-    for pointer in (".", "commondir"):  # as in a submodule or a linked worktree
-        if (file := folder / pointer).is_file():
-            folder = file.parent / os.fsdecode(file.read_bytes()).removeprefix("gitdir:").strip()
-    return folder.resolve()
-
-
-async def apply(result: Result, key: str, connection: Connection, state: State) -> None:
+async def apply(
+    result: PromptResult, job: BatchJob, connection: Connection, state: StateFile
+) -> None:
     """Apply all or nothing. A failure fails `result`, but not in `state`: a rerun tries again."""
-    request = {"type": "patch_apply", "cwd": result["checkout"]}
-    if result["patchFile"] and len(result["patch"] or "") > _MAX_INLINE_CHARS:
-        request["patchFile"] = result["patchFile"]
-    else:
-        request["patch"] = result["patch"]
-    request |= {"sessionId": result["sessionId"]} if result["sessionId"] else {}
-    # A run that was killed while it applied this patch may have got that far.
-    maybe_applied = result["patchStatus"] == "applying"
+    key = job.key
     state.record(key, result | {"patchStatus": "applying"})
     try:
-        await connection.request({**request, "maybeApplied": maybe_applied})
+        await _merge(result, job, connection)
     except LurusError as error:
         if error.code in ("daemon_died", "interrupted", "shutting_down"):
             problem = "lurus ended while it applied this patch, which may or may not be there."
@@ -81,9 +106,29 @@ async def apply(result: Result, key: str, connection: Connection, state: State) 
         result["patchStatus"] = "conflict" if error.code == "patch_conflict" else "unapplied"
         fail(result, error)
         return
-    file, result["patchFile"], result["patchStatus"] = result["patchFile"], None, "applied"
+    file = result["patchFile"]
+    result["patchFile"], result["patchStatus"] = None, "applied"
     state.record(key, result)
     if file:
         with contextlib.suppress(OSError):
             os.unlink(file)
             os.rmdir(os.path.dirname(file))
+
+
+async def _merge(result: PromptResult, job: BatchJob, connection: Connection) -> None:
+    session = {"sessionId": result["sessionId"]} if result["sessionId"] else {}
+    try:
+        await connection.request({"type": "session_apply", **session})
+    except LurusError as error:
+        if error.code not in ("no_session", "session_not_found", "not_found"):
+            raise
+    else:
+        return
+    # Only the patch is left: the session was deleted or never saved, or has no worktree to show.
+    request = {"type": "patch_apply", "cwd": job.prompt.cwd, **session}
+    if result["patchFile"]:
+        request["patchFile"] = os.path.relpath(result["patchFile"])
+    else:
+        request["patch"] = "".join(long_patches.pieces(result["patch"] or ""))
+    # A run that was killed while it applied this patch may have got that far.
+    await connection.request({**request, "maybeApplied": result["patchStatus"] == "applying"})

@@ -9,6 +9,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
+from lurus.shared.options import MAX_ATTEMPTS
 from lurus_protocol import codec
 from lurus_protocol.errors import LurusError
 from lurus_protocol.flags import SESSION_FLAGS
@@ -17,6 +18,7 @@ MAX_FILE_BYTES = 64 * 1024 * 1024
 MAX_PROMPTS = 100_000
 
 _Check = tuple[str, Callable[[Any], object]]
+_SWITCH: _Check = ("true or false", lambda v: isinstance(v, bool))
 _TEXT: _Check = ("text that is not blank", lambda v: isinstance(v, str) and v.strip())
 _AMOUNT: _Check = ("a number above 0", lambda v: type(v) in (int, float) and v > 0)
 
@@ -26,27 +28,43 @@ def _choice(flag: str) -> _Check:
     return f"one of {', '.join(choices)}", lambda value: value in choices
 
 
+def _whole_number(least: int) -> _Check:
+    return (
+        f"a whole number from {least} up",
+        lambda v: type(v) in (int, float) and least <= v < 2**53 and v % 1 == 0,
+    )
+
+
 # Checked here, and not only by the daemon, so that a slip on the last line costs nothing.
 _SETTINGS: dict[str, _Check] = {
     "model": _TEXT,
     "mode": _choice("--mode"),
     "thinkingMode": _choice("--thinking-mode"),
     "effort": _choice("--effort"),
-    "maxMode": ("true or false", lambda v: isinstance(v, bool)),
+    "maxMode": _SWITCH,
 }
 _FIELDS: dict[str, _Check] = {
+    "id": ("text or a whole number", lambda v: _TEXT[1](v) or (type(v) is int and abs(v) < 2**53)),
     "prompt": _TEXT,
+    "literal": _SWITCH,
+    "attempts": (
+        f"a whole number from 1 to {MAX_ATTEMPTS}",
+        lambda v: _AMOUNT[1](v) and v % 1 == 0 and v <= MAX_ATTEMPTS,
+    ),
     "cwd": _TEXT,
     "settings": ("an object", lambda v: isinstance(v, dict)),
     "verify": _TEXT,
-    "maxTurns": ("a whole number above 0", lambda v: _AMOUNT[1](v) and v % 1 == 0 and v < 2**53),
+    "verifyTries": _whole_number(0),
+    "maxTurns": _whole_number(1),
     "timeoutSeconds": _AMOUNT,
     "maxCostUsd": _AMOUNT,
     "jsonSchema": ("a schema, not its file name", lambda v: isinstance(v, dict | bool)),
 }
 
 
-class Prompt(NamedTuple):
+class BatchPrompt(NamedTuple):
+    """One prompt of the file, with what its line sets."""
+
     number: int  # its place among the file's prompts, from 1
     line: int
     text: str
@@ -54,26 +72,39 @@ class Prompt(NamedTuple):
     settings: dict[str, Any]
     fields: dict[str, Any]  # of the `prompt` request
     repeat: int  # how many prompts before it ask for the very same
+    id: str | int | None = None
+    attempts: int | None = None
 
 
-def read_prompts(path: str) -> list[Prompt]:
+def read_prompts(path: str) -> list[BatchPrompt]:
     lines = _lines(path)
     is_jsonl = path.lower().endswith((".jsonl", ".ndjson", ".json"))
-    prompts: list[Prompt] = []
+    prompts: list[BatchPrompt] = []
     seen: Counter[str] = Counter()
+    ids: dict[str | int, int] = {}  # with their lines
     for line, entry in _entries(path, lines) if is_jsonl else _blocks(lines):
         if len(prompts) == MAX_PROMPTS:
             raise LurusError("usage", f"{path} holds over {MAX_PROMPTS:,} prompts. Split it.")
         text, cwd, settings = entry.pop("prompt"), entry.pop("cwd", "."), entry.pop("settings", {})
+        id_, attempts = entry.pop("id", None), entry.pop("attempts", None)
+        if id_ is not None and ids.setdefault(id_, line) != line:
+            problem = f"{path}, line {line}: line {ids[id_]} has the id {id_!r} too."
+            raise LurusError("usage", f"{problem} Give each its own.")
         asked = json.dumps([text, cwd, settings, task_of(entry)], sort_keys=True)
-        prompts.append(Prompt(len(prompts) + 1, line, text, cwd, settings, entry, seen[asked]))
+        number, repeat = len(prompts) + 1, seen[asked]
+        prompts.append(
+            BatchPrompt(
+                number, line, text, cwd, settings, entry, repeat, id_, attempts and int(attempts)
+            )
+        )
         seen[asked] += 1
     return prompts
 
 
 def task_of(fields: dict[str, Any]) -> dict[str, Any]:
-    """Return the fields that define a success. Limits only say when to give up."""
-    return {name: fields[name] for name in ("verify", "jsonSchema", "schemaMode") if name in fields}
+    """Return the fields that define the task. Limits only say when to give up."""
+    names = ("literal", "verify", "jsonSchema", "schemaMode")
+    return {name: fields[name] for name in names if name in fields}
 
 
 def _lines(path: str) -> list[str]:
@@ -129,8 +160,8 @@ def _entry(line: str) -> dict[str, Any]:
     entry = _checked(parsed, _FIELDS | _SETTINGS)
     if "prompt" not in entry:
         raise ValueError(f"it has no prompt. {example}")
-    if "maxTurns" in entry:  # data frames write 20.0 in a column that has gaps
-        entry["maxTurns"] = int(entry["maxTurns"])
+    for name in entry.keys() & {"maxTurns", "verifyTries"}:
+        entry[name] = int(entry[name])  # data frames write 20.0 in a column that has gaps
     nested = _checked(entry.get("settings", {}), _SETTINGS)
     beside = {name: entry.pop(name) for name in _SETTINGS if name in entry}
     if twice := beside.keys() & nested.keys():

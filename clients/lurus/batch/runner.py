@@ -3,179 +3,190 @@
 from __future__ import annotations
 
 import contextlib
-import functools
 import math
 import os
 import time
-from pathlib import Path
+from argparse import Namespace
+from collections import defaultdict
 from typing import TYPE_CHECKING, Any
 
 import trio
 
 from lurus.batch import patches
-from lurus.batch.attempt import Attempt
-from lurus.batch.budget import Budget
-from lurus.batch.plan import Job, plan
-from lurus.batch.results import Report, Result, fail, new_result
-from lurus.batch.worktrees import Worktrees
-from lurus.client.asynchronous import Connection
-from lurus.client.core import error_of
-from lurus.client.process import STOP_SECONDS, Daemon
-from lurus.client.unattended import denied_error
+from lurus.batch.output import BatchOutput
+from lurus.batch.plan import BatchJob, plan
+from lurus.batch.results import BatchReport, PromptResult, fail, new_result, take_outcome
+from lurus.batch.state import StateFile
+from lurus.client.core import denied_error, error_of
+from lurus.shared.attempts import Attempt, Attempts, check_checkout
+from lurus.shared.budget import Budget, Share
+from lurus.shared.fleet import Fleet, setup_limit
 from lurus_protocol.errors import LurusError
 
 if TYPE_CHECKING:
-    from argparse import Namespace
-    from collections.abc import Iterator
-
-    from lurus.batch.attempt import Action
-    from lurus.batch.output import Output
-    from lurus.batch.signals import Signals
-    from lurus.batch.state import State
     from lurus_protocol.common import Failure
+    from lurus_protocol.results import Output
 
 _REFUSALS = ("not_logged_in", "not_trusted", "invalid_settings", "no_sandbox", "no_diff")
-_PATCH_SECONDS = 30  # after a signal, for saving the work that was under way
+_WAITING = ("unapplied", "applying")  # the statuses of a patch that the checkout may lack
+_COST_REMEDY = "Raise --max-total-cost; with --state, the batch goes on there."
 
 
-class Runner:
+class BatchRunner:
+    """One run of a batch, which fills in its report."""
+
     def __init__(
-        self, daemon: Daemon, options: Namespace, report: Report, state: State, output: Output
+        self, options: Namespace, report: BatchReport, state: StateFile, output: BatchOutput
     ) -> None:
-        self._connection = Connection(daemon)
+        budget = Budget(options.max_total_cost, None, _COST_REMEDY)
+        self._fleet = Fleet(options, budget, output.dashboard, report)
+        self._connection = self._fleet.connection
         self._options = options
         self._report = report
         self._state = state
         self._output = output
-        self._budget = Budget(options.max_total_cost)
-        self._worktrees = Worktrees()
-        self._interruption: LurusError | None = None
-        self._preparing: set[trio.CancelScope] = set()
-        self._attempts: set[Attempt] = set()
-        self._progress = trio.Event()
-        self._running = 0
-        self._stopped = False
 
-    async def run(self, fields: dict[str, Any], signals: Signals) -> None:
+    def run(self, fields: dict[str, Any]) -> None:
         """Run the batch. `fields` go into every `prompt` request."""
-        async with self._worktrees, self._connection, trio.open_nursery() as nursery:
-            nursery.start_soon(self._await_signal, signals, nursery.cancel_scope)
-            nursery.start_soon(self._show_other_events)
-            with self._stopping_on_error():
-                jobs = await plan(self._connection, self._options, self._report.prompts, fields)
-                await self._run_all(jobs)
-                if self._options.apply:
-                    await self._apply_all(jobs)
-            nursery.cancel_scope.cancel()
+        trio.run(self._fleet.run, lambda: self._run_all(fields))
 
-    async def _run_all(self, jobs: list[Job]) -> None:
-        waiting = [job for job in jobs if not self._reuse(job)]
-        with self._interruptible():
-            for root in {job.root for job in waiting if job.has_worktree}:
-                await self._worktrees.take_snapshot(root, self._connection)
-        self._output.begin()
-        async with trio.open_nursery() as nursery:
-            for job in waiting:
-                while self._running >= self._options.jobs or not self._budget.has_room:
-                    self._progress = trio.Event()
-                    await self._progress.wait()
-                if self._budget.left <= 0:
-                    self._stop(self._budget.error())
-                if self._stopped:
-                    break
-                self._running += 1
-                self._budget.start(job.prompt.number)
-                nursery.start_soon(self._run_one, job)
+    async def _run_all(self, fields: dict[str, Any]) -> None:
+        jobs = await plan(self._connection, self._options, self._report.prompts, fields)
+        waiting = [job for job in jobs if not await self._reuse(job)]
+        self._output.refresh()
+        await self._fleet.run_each(waiting, self._run_one, at_once=self._options.jobs)
+        if self._options.apply:
+            await self._apply_all(jobs)
 
-    def _reuse(self, job: Job) -> bool:
+    async def _reuse(self, job: BatchJob) -> bool:
+        """Put the job's earlier success into the report. Return whether it had one."""
         result = self._state.success(job.key)
         if not result or (result["deniedActions"] and self._options.fail_on_denied):
             return False
-        result["index"], result["reused"] = job.prompt.number, True
+        result["index"], result["id"], result["reused"] = job.prompt.number, job.prompt.id, True
         # A prompt may have been able to edit the state file, so no path in it is believed.
         result["patchFile"] = None
-        result["checkout"] = None if result["patch"] is None else str(job.root)
+        result["checkout"] = None if result["patch"] is None else str(job.place.root)
+        if self._options.apply or job.applies_at_once:
+            await patches.renew(result, self._connection)
         self._report.results[result["index"]] = result
-        if result["patch"] and result["patchStatus"] != "applied":
-            self._save_patch(job, result)
+        self._save_patch(job, result)
+        if job.applies_at_once and not self._fleet.is_stopped:
+            await self._apply_at_once(job, result)
+            self._output.tell_failure(result)
         return True
 
-    async def _run_one(self, job: Job) -> None:
-        result, began = new_result(job.prompt), time.monotonic()
-        try:
-            if job.has_worktree:
-                await self._run_in_worktree(job, result)
-            else:
-                await self._attempt(job.session, job, result)
-        except LurusError as error:
-            fail(result, error)
-        result["durationSeconds"] = round(time.monotonic() - began, 3)
-        self._budget.finish(result["index"], result["costUsd"])
-        self._running -= 1
-        self._progress.set()
-        if (failure := result["error"]) and not result["tokens"] and self._is_refusal(job, failure):
-            self._stop(error_of(failure))
-            return
-        self._judge(result)
-        if self._options.max_total_cost and not result["error"] and result["costUsd"] is None:
-            problem = "The server reports no token counts, so --max-total-cost cannot be kept."
-            self._stop(LurusError("unknown_price", f"{problem} Use --max-cost for each prompt."))
-        self._report.results[result["index"]] = result
-        with self._stopping_on_error():
-            self._state.record(job.key, result)
-        with self._stopping_on_error():
-            self._output.finished(result)
-
-    async def _attempt(
-        self, session: dict[str, Any], job: Job, result: Result, before_close: Action | None = None
-    ) -> None:
-        attempt = Attempt(self._connection, self._budget, result, self._output.event)
-        self._attempts.add(attempt)
-        try:
-            await attempt.run(session, job.request, before_close)
-        finally:
-            self._attempts.remove(attempt)
-
-    async def _run_in_worktree(self, job: Job, result: Result) -> None:
-        real_cwd, seconds = job.session["cwd"], job.request.get("timeoutSeconds", math.inf)
-        async with self._worktrees.place(job.root) as top:
-            with self._interruptible():
-                cwd = await self._worktrees.prepare(
-                    top, job.root, Path(real_cwd), self._options.setup, seconds
+    async def _run_one(self, job: BatchJob) -> None:
+        async with self._fleet.budget.share() as share:
+            if self._fleet.is_stopped:  # while it waited for the share
+                return
+            result, began = new_result(job.prompt), time.monotonic()
+            gets_the_rest = self._fleet.budget.money_left < job.fields.get("maxCostUsd", math.inf)
+            try:
+                await (self._run_attempts if job.attempts else self._run_session)(
+                    job, result, share
                 )
-            session = job.session | {"cwd": str(cwd), "configCwd": real_cwd}
-            fetch = functools.partial(patches.fetch, result, self._connection)
-            # An unsaved session forgets its changes when it closes.
-            await self._attempt(session, job, result, fetch if self._options.no_save else None)
-            if result["sessionId"]:
-                if not self._options.no_save:
-                    await fetch()
-                result["checkout"] = str(job.root)
-            if result["patch"]:
-                self._save_patch(job, result)
+            except LurusError as error:
+                fail(result, error)
+        result["durationSeconds"] = round(time.monotonic() - began, 3)
+        if (failure := result["error"]) and not result["tokens"] and self._is_refusal(job, failure):
+            raise error_of(failure)
+        if failure and failure["code"] == "max_cost" and gets_the_rest:
+            # Its last turn came early, so some money may be left, but too little for another.
+            self._fleet.stop(self._fleet.budget.cost_error())
+        self._judge(result)
+        self._report.results[result["index"]] = result
+        with self._fleet.stopping_on_error():
+            self._state.record(job.key, result)
+            if job.applies_at_once:
+                await self._apply_at_once(job, result)
+        self._output.finished(result)
 
-    def _save_patch(self, job: Job, result: Result) -> None:
+    async def _run_session(self, job: BatchJob, result: PromptResult, share: Share) -> None:
+        def show(event: Output) -> None:
+            self._show(event, result["attachmentNotices"])
+
+        with self._fleet.interruptible():
+            fields = job.place.session | setup_limit(job.fields)
+            session = result["sessionId"] = await self._fleet.open_session(fields)
         try:
-            result["patchFile"] = str(patches.save(result["patch"] or "", job.key, job.root))
-        except LurusError as error:
-            self._output.warn(f"{error.message} The patch is only in the output.")
+            take_outcome(result, await self._fleet.prompt(session, job.fields, share, show))
+        finally:
+            await self._close_with_patch(job, result, session)
 
-    def _judge(self, result: Result) -> None:
+    async def _run_attempts(self, job: BatchJob, result: PromptResult, share: Share) -> None:
+        notices: dict[Attempt, list[str]] = defaultdict(list)
+        attempts = Attempts(
+            self._fleet,
+            job.attempts or 1,
+            lambda attempt, event: self._show(event, notices[attempt]),
+            fails_on_denied=self._options.fail_on_denied,
+        )
+        await attempts.run(job.place.session | setup_limit(job.fields), job.fields, share)
+        take_outcome(result, done := attempts.outcome())
+        result["sessionId"], result["attachmentNotices"] = done["sessionId"], notices[attempts.best]
+        if done["sessionId"]:
+            self._keep_patch(job, result, await patches.fetch(result, self._connection))
+
+    def _show(self, event: Any, attachment_notices: list[str]) -> None:
+        if event.get("subtype") == "notice" and event["code"] == "attachment":
+            attachment_notices.append(event["message"])
+        else:
+            self._output.dashboard.show(event)
+
+    async def _close_with_patch(self, job: BatchJob, result: PromptResult, session: str) -> None:
+        """Close the session. A worktree's patch is taken once no background command can write."""
+        if job.place.settings["mode"] != "agent":
+            await self._fleet.close_session(session)
+            return
+        if not job.place.has_worktree:
+            remarks = await patches.fetch_in_place(result, self._connection)
+            await self._fleet.close_session(session)
+        elif self._options.no_save:  # such a session forgets its changes when it closes
+            with contextlib.suppress(LurusError):  # a dead daemon fails the patch as well
+                await self._stop_background_commands(session)
+            remarks = await patches.fetch(result, self._connection)
+            await self._fleet.close_session(session)
+        else:
+            await self._fleet.close_session(session, packWorktree=True)
+            remarks = await patches.fetch(result, self._connection)
+        self._keep_patch(job, result, remarks)
+
+    def _keep_patch(self, job: BatchJob, result: PromptResult, remarks: list[str]) -> None:
+        for line in remarks:
+            self._output.dashboard.line(f"lurus: prompt {result['index']}: {line}")
+        result["checkout"] = str(job.place.root)
+        self._save_patch(job, result)
+
+    async def _stop_background_commands(self, session: str) -> None:
+        listed = await self._connection.request({"type": "job_list", "sessionId": session})
+        for job in (each["job"] for each in listed["jobs"] if each["state"] == "running"):
+            await self._connection.request({"type": "job_stop", "sessionId": session, "job": job})
+
+    def _save_patch(self, job: BatchJob, result: PromptResult) -> None:
+        try:
+            if result["patchStatus"] in _WAITING and (git_folder := job.place.git_folder):
+                result["patchFile"] = str(patches.save(result["patch"] or "", job.key, git_folder))
+        except LurusError as error:
+            self._output.dashboard.warn(f"{error.message} The patch is only in the output.")
+
+    def _judge(self, result: PromptResult) -> None:
         """Decide the result's error, and whether the batch goes on."""
+        fleet = self._fleet
         if result["deniedActions"] and self._options.fail_on_denied and not result["error"]:
             fail(result, denied_error(result["deniedActions"]))
         if not (error := result["error"]):
             return
-        if self._interruption and error["code"] in ("interrupted", "shutting_down"):
-            fail(result, self._interruption)
-        elif error["code"] == "max_cost" and self._budget.left <= 0:
-            self._stop(self._budget.error())
+        if fleet.interruption and error["code"] in ("interrupted", "shutting_down"):
+            fail(result, fleet.interruption)
+        elif error["code"] == "max_cost" and fleet.budget.money_left <= 0:
+            fleet.stop(fleet.budget.cost_error())
         elif error["code"] == "daemon_died":
-            self._stop(error_of(error))
+            fleet.stop(error_of(error))
         elif not self._options.continue_on_error:
-            self._stopped = True
+            fleet.stop(None)
 
-    def _is_refusal(self, job: Job, error: Failure) -> bool:
+    def _is_refusal(self, job: BatchJob, error: Failure) -> bool:
         """Return whether the error stops the whole batch from starting, not just one prompt."""
         if error["code"] == "unknown_price":
             return bool(self._options.max_cost or self._options.max_total_cost)
@@ -185,67 +196,53 @@ class Runner:
             return not all(map(os.path.isdir, self._options.add_dir or ()))
         return error["code"] in _REFUSALS
 
-    async def _apply_all(self, jobs: list[Job]) -> None:
-        for job in jobs:
-            result = self._report.results.get(job.prompt.number)
-            if self._interruption or not result or result["error"]:
-                continue
-            if result["patchStatus"] in ("unapplied", "applying"):
-                await patches.apply(result, job.key, self._connection, self._state)
-                self._output.failure(result)
+    def _is_to_apply(self, result: PromptResult) -> bool:
+        is_ready = not result["error"] and result["patchStatus"] in _WAITING
+        return is_ready and not self._fleet.interruption
 
-    def _stop(self, error: LurusError) -> None:
-        self._stopped = True
-        self._report.error = self._report.error or error
+    async def _apply_at_once(self, job: BatchJob, result: PromptResult) -> None:
+        """Apply and check a chosen attempt before the next prompt starts, which may build on it.
 
-    @contextlib.contextmanager
-    def _stopping_on_error(self) -> Iterator[None]:
+        The state file notes a check that has passed, since later prompts may rightly break it.
+        """
+        if result["error"]:
+            return
+        if self._is_to_apply(result):
+            await patches.apply(result, job, self._connection, self._state)
+        checked = f"checked {result['sessionId']}"
+        if _is_in_checkout(result) and not self._state.success(checked):
+            if error := await self._check(job):
+                fail(result, error)
+            else:
+                self._state.record(checked, result | {"patch": None})
+        self._judge(result)
+
+    async def _apply_all(self, jobs: list[BatchJob]) -> None:
+        """Apply the patches in order, and then run each check of the chosen attempts once."""
+        results = self._report.results
+        ended = [(job, results[job.prompt.number]) for job in jobs if job.prompt.number in results]
+        for job, result in ended:
+            if self._is_to_apply(result):
+                await patches.apply(result, job, self._connection, self._state)
+                self._output.tell_failure(result)
+        errors: dict[tuple[str, str], LurusError | None] = {}
+        for job, result in ended:
+            if job.attempts and _is_in_checkout(result):
+                if (check := (job.place.cwd, job.fields["verify"])) not in errors:
+                    errors[check] = await self._check(job)
+                if error := errors[check]:
+                    fail(result, error)
+                    self._output.tell_failure(result)
+
+    async def _check(self, job: BatchJob) -> LurusError | None:
+        """Return why a job's check has not passed in the checkout."""
         try:
-            yield
+            await check_checkout(self._fleet, job.place.session, job.fields)
         except LurusError as error:
-            self._stop(error)
-        except BrokenPipeError:
-            self._interrupt(LurusError("interrupted", "Stdout was closed."))
+            return error
+        return None
 
-    @contextlib.contextmanager
-    def _interruptible(self) -> Iterator[None]:
-        """Let an interruption cancel the block, for work of our own that it makes pointless."""
-        with trio.CancelScope() as scope:
-            self._preparing.add(scope)
-            if self._interruption:
-                scope.cancel()
-            try:
-                yield
-            finally:
-                self._preparing.remove(scope)
-        if self._interruption:
-            raise self._interruption
 
-    def _interrupt(self, error: LurusError) -> None:
-        """Cancel the prompts. The daemon stays, to give their patches and finish applying one."""
-        self._interruption = self._connection.core.cause = self._interruption or error
-        self._stop(error)
-        for attempt in self._attempts:
-            attempt.cancel()
-        for scope in self._preparing:
-            scope.cancel()
-
-    async def _await_signal(self, signals: Signals, everything: trio.CancelScope) -> None:
-        arrived, token = trio.Event(), trio.lowlevel.current_trio_token()
-        signals.notify = lambda: token.run_sync_soon(arrived.set)
-        try:
-            while not signals.error:
-                await arrived.wait()
-        finally:
-            signals.notify = lambda: None
-        self._interrupt(signals.error)
-        await trio.sleep(STOP_SECONDS)
-        if not any(attempt.is_running for attempt in self._attempts):
-            await trio.sleep(_PATCH_SECONDS)
-        self._connection.daemon.stop(force=True)  # the core then gives each prompt its `done`
-        await trio.sleep(STOP_SECONDS)
-        everything.cancel()
-
-    async def _show_other_events(self) -> None:
-        async for event in self._connection.events():
-            self._output.event(event)
+def _is_in_checkout(result: PromptResult) -> bool:
+    """Tell whether a prompt has succeeded, and no change of its waits to be applied."""
+    return not result["error"] and result["patchStatus"] not in _WAITING

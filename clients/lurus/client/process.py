@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 STOP_SECONDS = 3  # a daemon that is told to stop promises to exit within 2
 _READ_BYTES = 64 * 1024
-
+_SIGKILL, _SIGTERM = 9, 15  # as POSIX numbers them; `signal` is too slow for the start-up path
 
 _early: list[tuple[int, int, int, int]] = []
 
@@ -31,7 +31,7 @@ def stop_unused() -> None:
     """Kill an early daemon that no command took. It has had no flags, so it has done nothing."""
     while _early:
         pid, *pipes = _early.pop()
-        os.kill(pid, 9)  # SIGKILL; importing `signal` would cost more than this
+        os.kill(pid, _SIGKILL)
         for pipe in pipes:
             os.close(pipe)
         _reap(pid)
@@ -44,10 +44,15 @@ def _reap(pid: int) -> None:
         pass
 
 
+def python_module(name: str) -> list[str]:
+    """Return the command that runs one of our modules, and heeds PYTHONPATH only if we do."""
+    # Without -P, a module in the user's repository could be imported in place of ours.
+    return [sys.executable, "-P", *(["-E"] if sys.flags.ignore_environment else []), "-m", name]
+
+
 def _spawn(env: Mapping[str, str]) -> tuple[int, int, int, int]:
     """Start a daemon. Return its pid, and our ends of its stdin, stdout and flags pipes."""
-    # Without -P, a module in the user's repository could be imported in place of ours.
-    command = [sys.executable, "-P", "-m", "lurus_server", FLAGS_FOLLOW]
+    command = [*python_module("lurus_server"), FLAGS_FOLLOW]
     (its_stdin, stdin), (stdout, its_stdout), (its_flags, flags) = os.pipe(), os.pipe(), os.pipe()
     its_own = {0: its_stdin, 1: its_stdout, FLAGS_DESCRIPTOR: its_flags}
     actions = [(os.POSIX_SPAWN_DUP2, ours, number) for number, ours in its_own.items()]
@@ -65,14 +70,18 @@ def _spawn(env: Mapping[str, str]) -> tuple[int, int, int, int]:
 
 
 class Daemon:
-    """A running `lurus chat --pipe ARGUMENTS`, with non-blocking pipes to it and our stderr."""
+    """A running `lurus chat --pipe ARGUMENTS`, with non-blocking pipes to it and our stderr.
+
+    Its input is ended or it is stopped; it is gone once its stdout ends; and then it is reaped.
+    """
 
     def __init__(self, arguments: Sequence[str] = (), env: Mapping[str, str] | None = None) -> None:
         if any("\0" in argument for argument in arguments):
             raise LurusError("usage", "An argument holds a NUL character. Remove it.")
-        child = (
-            _early.pop() if _early and env is None else _spawn(os.environ if env is None else env)
-        )
+        if _early and env is None:
+            child = _early.pop()
+        else:
+            child = _spawn(os.environ if env is None else env)
         self.pid, self.stdin, self.stdout, flags = child
         try:
             with open(flags, "wb") as pipe:
@@ -81,15 +90,18 @@ class Daemon:
             pass
         os.set_blocking(self.stdin, False)
         os.set_blocking(self.stdout, False)
+        self.is_gone = False
         self._input_ended = False
         self._reaped = False
 
     def read(self) -> bytes | None:
         """Read without waiting. Return None if nothing has arrived, and b"" once it is gone."""
         try:
-            return os.read(self.stdout, _READ_BYTES)
+            data = os.read(self.stdout, _READ_BYTES)
         except BlockingIOError:
             return None
+        self.is_gone = not data
+        return data
 
     def write(self, pending: bytearray) -> None:
         """Move as much of `pending` into the pipe as fits."""
@@ -111,10 +123,8 @@ class Daemon:
 
     def stop(self, *, force: bool = False) -> None:
         """Have the daemon cancel its prompts, save and exit. A signal handler may call this."""
-        import signal
-
         if not self._reaped:
-            os.kill(self.pid, signal.SIGKILL if force else signal.SIGTERM)
+            os.kill(self.pid, _SIGKILL if force else _SIGTERM)
 
     def reap(self) -> None:
         """Wait for the exit of a daemon that has closed its stdout or been killed."""

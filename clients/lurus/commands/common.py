@@ -4,30 +4,53 @@ from __future__ import annotations
 
 import os
 import sys
-from typing import TYPE_CHECKING
+from argparse import ArgumentParser, Namespace
+from collections.abc import Mapping, Sequence
+from typing import Any
 
-from lurus.client.blocking import Connection
+from lurus.client.blocking import BlockingConnection
+from lurus.client.core import request_of
 from lurus.client.process import Daemon
 from lurus.shared import console
+from lurus.shared.progress import ProgressDisplay
 from lurus_protocol.errors import LurusError
 
-if TYPE_CHECKING:
-    from argparse import ArgumentParser
-    from collections.abc import Mapping, Sequence
 
-
-def connect(*arguments: str) -> Connection:
+def connect(*arguments: str) -> BlockingConnection:
     """Start a daemon with no session, which needs neither login nor trust."""
-    return Connection(Daemon(["--no-session", *arguments]))
+    return BlockingConnection(Daemon(["--no-session", *arguments]))
+
+
+def request_once(type_: str, **fields: object) -> Any:
+    """Send one request to a daemon of its own, and return the result."""
+    with connect() as connection:
+        return connection.request(request_of(type_, **fields))
+
+
+def open_session(connection: BlockingConnection, **which: object) -> str:
+    """Resume or fork a session, showing its warnings, and return its id."""
+    display = ProgressDisplay(activity=False)
+    return str(connection.request(request_of("session_start", **which), display.show)["sessionId"])
 
 
 def add_json_flag(parser: ArgumentParser) -> None:
     parser.add_argument("--json", action="store_true", help="print JSON, for a program")
 
 
-def print_result(result: Mapping[str, object]) -> None:
-    """Print a `result` as JSON, without the fields that only route it."""
-    console.out_json({k: v for k, v in result.items() if k not in ("type", "id", "request")})
+def print_result(
+    options: Namespace, result: Mapping[str, object], text: str, empty: str = ""
+) -> None:
+    """Print the result for a program if `--json` was given, and otherwise `text` for a person.
+
+    Where there is no text, the note `empty` goes to stderr.
+    """
+    if options.json:
+        routing = ("type", "id", "request")
+        console.out_json({name: value for name, value in result.items() if name not in routing})
+    elif text:
+        console.out(text)
+    else:
+        console.note(empty)
 
 
 def table(rows: Sequence[Sequence[str]]) -> str:

@@ -6,6 +6,7 @@ import getpass
 import os
 from typing import TYPE_CHECKING
 
+from lurus.client.blocking import BlockingConnection
 from lurus.commands.common import ask, can_ask, confirm, connect, table
 from lurus.shared import console
 from lurus.shared.options import command_parser
@@ -13,8 +14,7 @@ from lurus.shared.stdin import WAIT_SECONDS, arrives, read_stdin
 from lurus_protocol.errors import LurusError
 
 if TYPE_CHECKING:
-    from lurus.client.blocking import Connection
-    from lurus_protocol.results import ProviderEntry, StatusReport
+    from lurus_protocol.requests import ProviderEntry, StatusReport
 
 _DESCRIPTION = """\
 Store a provider's API key, in a file that only you can read, and a default model.
@@ -42,7 +42,7 @@ def main(arguments: list[str]) -> int:
 
 
 def login_dialogue(
-    connection: Connection,
+    connection: BlockingConnection,
     name: str | None = None,
     model: str | None = None,
     base_url: str | None = None,
@@ -56,7 +56,8 @@ def login_dialogue(
         base_url = ask(
             "Address of the resource: " if provider["isCloud"] else "Address, ending in /v1: "
         )
-    key = "" if embedded else _typed_key(provider) if can_ask() else _piped_key(provider)
+    read_key = _typed_key if can_ask() else _piped_key
+    key = "" if embedded else read_key(provider)
     if provider["needsKey"] and not key:
         example = f"printenv {provider['keyVariable'] or 'MY_KEY'} | lurus login {name}"
         raise LurusError("usage", f"No key was given. Type it at a terminal, or run: {example}")

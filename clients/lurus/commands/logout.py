@@ -2,7 +2,7 @@
 
 import os
 
-from lurus.commands.common import connect
+from lurus.commands.common import request_once
 from lurus.shared import console
 from lurus.shared.options import command_parser
 
@@ -16,10 +16,7 @@ def main(arguments: list[str]) -> int:
     parser = command_parser("logout", "Forget stored API keys.", _EXAMPLES)
     parser.add_argument("provider", nargs="?", metavar="PROVIDER", help="default: every provider")
     provider = parser.parse_args(arguments).provider
-    with connect() as connection:
-        connection.request(
-            {"type": "logout", **({} if provider is None else {"provider": provider})}
-        )
+    request_once("logout", provider=provider)
     console.out(f"Logged out of {provider or 'every provider'}.")
     if os.environ.get("LURUS_API_KEY"):
         console.note("lurus: LURUS_API_KEY is set, and will still be used.")

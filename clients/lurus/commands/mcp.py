@@ -2,20 +2,20 @@
 
 from __future__ import annotations
 
+from argparse import Namespace
 from typing import TYPE_CHECKING
 
-from lurus.client.core import error_of
-from lurus.commands.common import add_json_flag, can_ask, connect, print_result, table
+from lurus.commands.common import add_json_flag, can_ask, connect, print_result, request_once, table
 from lurus.shared import console
+from lurus.shared.browser import open_browser
 from lurus.shared.options import add_actions, command_parser, with_action
 from lurus_protocol.errors import LurusError
+from lurus_protocol.flags import Parser
 
 if TYPE_CHECKING:
-    from argparse import Namespace
-
     from lurus_protocol.common import McpServer
-    from lurus_protocol.flags import Parser
-    from lurus_protocol.results import McpEntry, McpReport
+    from lurus_protocol.requests import McpEntry, McpReport
+    from lurus_protocol.results import Output
 
 _EXAMPLES = """
     lurus mcp add everything -- npx -y @modelcontextprotocol/server-everything
@@ -39,8 +39,7 @@ def main(arguments: list[str]) -> int:
     options.command = arguments[end + 1 :]
     if options.command and options.run is not _add:
         parser.error("only `add` takes a command after --")
-    code: int = options.run(options)
-    return code
+    return options.run(options) or 0
 
 
 def _parser() -> Parser:
@@ -48,8 +47,11 @@ def _parser() -> Parser:
     action = add_actions(parser)
     add = action("add", _add, "add a server: NAME URL, or NAME -- COMMAND [ARGUMENT...]")
     remove = action("remove", _remove, "remove a server")
-    for each in (add, remove):
+    login = action("login", _login, "log in to a remote server, in a browser")
+    logout = action("logout", _logout, "forget and revoke a remote server's tokens")
+    for each in (add, remove, login, logout):
         each.add_argument("name", metavar="NAME")
+    for each in (add, remove):
         each.add_argument(
             "--scope",
             choices=("user", "project"),
@@ -58,60 +60,40 @@ def _parser() -> Parser:
     add.add_argument("url", nargs="?", metavar="URL", help="of a streamable HTTP server")
     add.add_argument("--env", action="append", metavar="NAME=VALUE", help="for a command")
     add.add_argument("--header", action="append", metavar="'NAME: VALUE'", help="for a URL")
-    login = action("login", _login, "log in to a remote server, in a browser")
-    logout = action("logout", _logout, "forget and revoke a remote server's tokens")
-    for each in (login, logout):
-        each.add_argument("name", metavar="NAME")
     listing = action("list", _list, "list the servers (the default)")
     listing.add_argument("--check", action="store_true", help="start each; exit 1 if one fails")
     add_json_flag(listing)
     return parser
 
 
-def _add(options: Namespace) -> int:
-    _change(options, "mcp_add", server=_server(options))
+def _add(options: Namespace) -> None:
+    request_once("mcp_add", name=options.name, scope=options.scope, server=_server(options))
     console.out(f"Added {options.name}.")
     if options.scope == "project":
         console.note("A project's servers run only with consent. Give it with `lurus trust`.")
-    return 0
 
 
-def _remove(options: Namespace) -> int:
-    _change(options, "mcp_remove")
+def _remove(options: Namespace) -> None:
+    request_once("mcp_remove", name=options.name, scope=options.scope)
     console.out(f"Removed {options.name}.")
-    return 0
 
 
-def _login(options: Namespace) -> int:
+def _login(options: Namespace) -> None:
     with connect() as connection:
-        connection.send({"type": "mcp_login", "name": options.name})
-        while messages := connection.receive():
-            for message in messages:
-                if message["type"] == "error":
-                    raise error_of(message)
-                if message["type"] == "result":
-                    console.out(f"Logged in to {options.name}.")
-                    return 0
-                if message["type"] == "system" and message["subtype"] == "mcp_login":
-                    console.note(f"To log in, open this in a browser: {message['url']}")
-                    if can_ask():
-                        from lurus.shared.browser import open_browser
-
-                        open_browser(message["url"])
-    raise LurusError("interrupted", "The login did not finish. Try again.")
+        connection.request({"type": "mcp_login", "name": options.name}, _show_login_address)
+    console.out(f"Logged in to {options.name}.")
 
 
-def _logout(options: Namespace) -> int:
-    with connect() as connection:
-        connection.request({"type": "mcp_logout", "name": options.name})
+def _show_login_address(event: Output) -> None:
+    if event["type"] == "system" and event["subtype"] == "mcp_login":
+        console.note(f"To log in, open this in a browser: {event['url']}")
+        if can_ask():
+            open_browser(event["url"])
+
+
+def _logout(options: Namespace) -> None:
+    request_once("mcp_logout", name=options.name)
     console.out(f"Logged out of {options.name}.")
-    return 0
-
-
-def _change(options: Namespace, type_: str, **fields: object) -> None:
-    scope = {"scope": options.scope} if options.scope else {}
-    with connect() as connection:
-        connection.request({"type": type_, "name": options.name, **scope, **fields})
 
 
 def _server(options: Namespace) -> McpServer:
@@ -119,7 +101,7 @@ def _server(options: Namespace) -> McpServer:
     if bool(url) == bool(command) or (url and not url.startswith(("http://", "https://", "${"))):
         remedy = "`lurus mcp add NAME https://…` or `lurus mcp add NAME -- COMMAND ARGUMENT…`"
         raise LurusError("usage", f"Give either an address or a command: {remedy}.")
-    if options.env if url else options.header:
+    if (url and options.env) or (command and options.header):
         raise LurusError("usage", "--env only applies to a command, and --header only to a URL.")
     server: McpServer
     server = {"type": "http", "url": url} if url else {"command": command[0], "args": command[1:]}
@@ -140,15 +122,10 @@ def _pair(text: str, separator: str, form: str) -> tuple[str, str]:
 
 
 def _list(options: Namespace) -> int:
-    with connect() as connection:
-        report: McpReport = connection.request({"type": "mcp_list", "check": options.check})
+    report: McpReport = request_once("mcp_list", check=options.check)
     servers = report["servers"]
-    if options.json:
-        print_result(report)
-    elif servers:
-        console.out(table([(s["name"], s["scope"], s["target"], _standing(s)) for s in servers]))
-    else:
-        console.note("No MCP servers. Add one with `lurus mcp add`.")
+    text = table([(s["name"], s["scope"], s["target"], _standing(s)) for s in servers])
+    print_result(options, report, text, "No MCP servers. Add one with `lurus mcp add`.")
     return 1 if options.check and any(server["state"] == "failed" for server in servers) else 0
 
 

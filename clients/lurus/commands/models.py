@@ -5,12 +5,13 @@ from __future__ import annotations
 import os
 from typing import TYPE_CHECKING
 
-from lurus.commands.common import add_json_flag, connect, table
+from lurus.client.core import request_of
+from lurus.commands.common import add_json_flag, connect, print_result, table
 from lurus.shared import console
 from lurus.shared.options import command_parser
 
 if TYPE_CHECKING:
-    from lurus_protocol.results import ModelEntry
+    from lurus_protocol.requests import ModelEntry
 
 _DESCRIPTION = """\
 List a provider's chat models, as --model takes them.
@@ -29,18 +30,16 @@ def main(arguments: list[str]) -> int:
     )
     add_json_flag(parser)
     options = parser.parse_args(arguments)
-    provider = {} if options.provider is None else {"provider": options.provider}
+    request = request_of("models", provider=options.provider)
     with connect() as connection:
-        models: list[ModelEntry] = list(connection.paged({"type": "models", **provider}, "details"))
-    if options.json:
-        console.out_json({"models": [model["name"] for model in models], "details": models})
-    elif not models:
-        console.note("The provider lists no models.")
-    elif os.isatty(1):
-        head = ["MODEL", "WINDOW", "$/M IN", "$/M OUT", "IMAGES", "EFFORTS"]
-        console.out(table([head, *map(_row, models)]))
+        models: list[ModelEntry] = list(connection.paged(request, "details"))
+    names = [model["name"] for model in models]
+    if models and os.isatty(console.STDOUT):
+        rows = [["MODEL", "WINDOW", "$/M IN", "$/M OUT", "IMAGES", "EFFORTS"], *map(_row, models)]
     else:
-        console.out(table([[model["name"]] for model in models]))
+        rows = [[name] for name in names]
+    result = {"models": names, "details": models}
+    print_result(options, result, table(rows), "The provider lists no models.")
     return 0
 
 

@@ -6,23 +6,33 @@ import itertools
 import os
 import re
 import time
-from argparse import ArgumentTypeError
+from argparse import ArgumentTypeError, Namespace
+from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING
 
-from lurus.commands.common import add_json_flag, connect, print_result, table
+from lurus.client.blocking import BlockingConnection
+from lurus.client.core import request_of
+from lurus.commands import kept, worktrees
+from lurus.commands import rewind as rewinding
+from lurus.commands.common import add_json_flag, connect, open_session, print_result, table
 from lurus.shared import console
-from lurus.shared.options import add_actions, command_parser, with_action
-from lurus.shared.progress import ProgressDisplay, describe_call
-from lurus_protocol.flags import SESSION_FLAGS, Parser, count, daemon_arguments
-from lurus_protocol.names import attachment_name
+from lurus.shared.applying import describe_left_out
+from lurus.shared.changes import describe_skipped
+from lurus.shared.kept import describe_state
+from lurus.shared.options import (
+    OUTCOME_FLAGS,
+    add_actions,
+    add_output_format,
+    command_parser,
+    given_id,
+    with_action,
+)
+from lurus_protocol.display import attachment_name, why_cancelled
+from lurus_protocol.flags import SESSION_FLAGS, Parser, add_flags, count, daemon_arguments
 
 if TYPE_CHECKING:
-    from argparse import Namespace
-    from collections.abc import Iterable, Iterator
-
-    from lurus.client.blocking import Connection
     from lurus_protocol.events import Event
-    from lurus_protocol.results import DiffReport, Rewound, SessionEntry
+    from lurus_protocol.requests import DiffReport, SessionEntry
 
 _EXAMPLES = """
     lurus sessions
@@ -33,6 +43,10 @@ _EXAMPLES = """
     lurus sessions export ID > session.md
     lurus sessions diff ID 3
     lurus sessions rewind ID 3 --dry-run
+    lurus sessions undo ID --list
+    lurus sessions apply ID
+    lurus sessions wait ID
+    lurus sessions stop ID
     lurus sessions prune --older-than 30
     lurus chat --resume "$(lurus sessions fork ID)" "Try another way"
 """
@@ -41,8 +55,7 @@ _EXAMPLES = """
 def main(arguments: list[str]) -> int:
     options = _parser().parse_args(with_action(arguments, "list"))
     with connect(*daemon_arguments(options)) as connection:
-        code: int = options.run(connection, options)
-    return code
+        return options.run(connection, options) or 0
 
 
 def _parser() -> Parser:
@@ -62,9 +75,10 @@ def _parser() -> Parser:
     fork = add("fork", _fork, "copy a session, and print the copy's id")
     export = add("export", _export, "print a session as Markdown, or its journal")
     export.add_argument("--format", choices=("markdown", "jsonl"), default="markdown")
-    rewind = add("rewind", _rewind, "return a session and its files to before a prompt")
+    rewind = add("rewind", rewinding.rewind, "return a session and its files to before a prompt")
+    undo = add("undo", rewinding.undo, "take back a rewind or an apply")
     diff = add("diff", _diff, "print what a session, or one prompt of it, did to files")
-    for action in (show, fork, export, rewind, diff, rename):
+    for action in (show, fork, export, rewind, undo, diff, rename):
         action.add_argument("id", metavar="ID")
     rename.add_argument("title", metavar="TITLE")
     fork.add_argument("--before", type=count, metavar="N", help="leave out prompt N and later")
@@ -77,21 +91,42 @@ def _parser() -> Parser:
             metavar="N",
             help="a prompt's number, as `show` prints it",
         )
-    target.add_argument("--undo", action="store_true", help="take back the last rewind")
-    rewind.add_argument("--force", action="store_true", help="overwrite later changes too")
+    target.add_argument("--undo", action="store_true", help="the same as `lurus sessions undo ID`")
+    which = undo.add_mutually_exclusive_group()
+    which.add_argument(
+        "number", nargs="?", type=count, metavar="N", help="default: the last that is not undone"
+    )
+    which.add_argument("--list", action="store_true", help="list what can be undone, by number")
+    for action in (rewind, undo):
+        action.add_argument(
+            "--force", action="store_true", help="take uncertain and later changes too"
+        )
+        action.add_argument("--yes", action="store_true", help="ask nothing at a terminal")
     rewind.add_argument("--keep-files", action="store_true", help="leave files as they are")
-    for action, flag in itertools.product((fork, rewind), ("--trust", "--model")):
+    for action, flag in itertools.product((fork, rewind, undo), ("--trust", "--model")):
         action.add_argument(flag, **SESSION_FLAGS[flag])
-    prune = add("prune", _prune, "delete this project's sessions that were long unused")
+    prune = add("prune", worktrees.prune, "delete this project's sessions that were long unused")
     prune.add_argument(
         "--older-than", type=_days, required=True, metavar="DAYS", help="how long they were unused"
     )
     prune.add_argument("--all", action="store_true", help="include every project's sessions")
-    for action in (rewind, prune):
+    for action in (rewind, undo, prune):
         action.add_argument("--dry-run", action="store_true", help="only say what would change")
-    for action in (listing, show, fork, rewind, diff, prune, rename):
+    for action in (listing, show, fork, rewind, undo, diff, prune, rename):
         add_json_flag(action)
-    add("delete", _delete, "delete sessions for good").add_argument("ids", nargs="+", metavar="ID")
+    apply = add("apply", worktrees.apply, "bring the changes of a session's worktree home")
+    apply.add_argument("id", metavar="ID")
+    add_json_flag(apply)
+    wait = add("wait", kept.wait, "wait for a kept session, and print its last prompt's outcome")
+    wait.add_argument("id", type=given_id, metavar="ID")
+    add_output_format(wait)
+    add_flags(wait, OUTCOME_FLAGS)
+    stop = add("stop", kept.stop, "close kept sessions, which cancels their prompts and jobs")
+    stop.add_argument("ids", nargs="+", type=given_id, metavar="ID")
+    delete = add("delete", worktrees.delete, "delete sessions for good")
+    delete.add_argument("ids", nargs="+", metavar="ID")
+    for action in (delete, prune):
+        action.add_argument("--force", action="store_true", help="even with changes never applied")
     return parser
 
 
@@ -101,48 +136,40 @@ def _days(text: str) -> float:
     return float(text.removesuffix("d"))
 
 
-def _list(connection: Connection, options: Namespace) -> int:
+def _list(connection: BlockingConnection, options: Namespace) -> None:
     request = {"type": "session_list", "allProjects": options.all, "query": options.query}
     entries = connection.paged(request, "sessions")
     sessions: list[SessionEntry] = list(itertools.islice(entries, options.limit))
-    if options.json:
-        console.out_json({"sessions": sessions})
-    elif sessions:
-        console.out(table([_row(entry, with_folder=options.all) for entry in sessions]))
-    else:
-        none = "No sessions hold those words" if options.query else "No sessions"
-        console.note(f"{none}." if options.all else f"{none} in this project. Try --all.")
-    return 0
+    with_state = any(map(describe_state, sessions))
+    text = table([_row(each, with_state=with_state, with_folder=options.all) for each in sessions])
+    none = "No sessions hold those words" if options.query else "No sessions"
+    where = "." if options.all else " in this project. Try --all."
+    print_result(options, {"sessions": sessions}, text, none + where)
 
 
-def _row(entry: SessionEntry, *, with_folder: bool) -> list[str]:
+def _row(entry: SessionEntry, *, with_state: bool, with_folder: bool) -> list[str]:
     used = time.strftime("%Y-%m-%d %H:%M", time.localtime(entry["updatedAt"]))
     title = entry["title"] + (f"  ({entry['match']})" if "match" in entry else "")
-    return [entry["sessionId"], used, *([entry["cwd"]] if with_folder else []), title]
+    state = [describe_state(entry)] if with_state else []
+    return [entry["sessionId"], used, *state, *([entry["cwd"]] if with_folder else []), title]
 
 
-def _rename(connection: Connection, options: Namespace) -> int:
+def _rename(connection: BlockingConnection, options: Namespace) -> None:
     request = {"type": "session_rename", "sessionId": options.id, "title": options.title}
     renamed = connection.request(request)
-    if options.json:
-        print_result(renamed)
-    else:
-        console.out(f"Renamed {options.id} to: {renamed['title']}")
-    return 0
+    print_result(options, renamed, f"Renamed {options.id} to: {renamed['title']}")
 
 
-def _show(connection: Connection, options: Namespace) -> int:
+def _show(connection: BlockingConnection, options: Namespace) -> None:
     events = connection.paged({"type": "session_history", "sessionId": options.id}, "events")
     if options.json:
         for event in events:
             console.out_json(event)
     else:
         console.out("".join(_transcript(events)).strip())
-    return 0
 
 
 def _transcript(events: Iterable[Event]) -> Iterator[str]:
-    names = {}
     in_text = False
     for event in events:
         if "parentToolUseId" in event:
@@ -151,108 +178,39 @@ def _transcript(events: Iterable[Event]) -> Iterator[str]:
             yield event["text"] if in_text else f"\n{event['text']}"
         elif event["type"] == "user_message":
             label = "steering" if event["steer"] else event["promptNumber"]
-            yield f"\n\n[{label}] {'!' * ('shell' in event)}{event['text']}"
+            typed = f"!{event['text']}" if "shell" in event else event["text"]
+            yield f"\n\n[{label}] {typed}"
             for attachment in event.get("attachments", ()):
                 yield f"\n(attached: {attachment_name(attachment)})"
-        elif event["type"] == "tool_use_begin":
-            names[event["toolUseId"]] = event["name"]
         elif event["type"] == "tool_input":
-            yield f"\n• {describe_call(names.get(event['toolUseId'], ''), event['input'])}"
+            yield f"\n• {event['title']}"
+        elif event["type"] == "system" and event["subtype"] == "notice":
+            yield f"\n({event['message']})"
+        elif event["type"] == "done" and event["error"]:
+            yield f"\n({event['error']['message']})"
         elif event["type"] == "done" and event["status"] != "success":
-            yield f"\n({event['error']['message'] if event['error'] else event['status']})"
+            yield f"\n({event['status']}{why_cancelled(event)})"
         in_text = event["type"] == "assistant" and event["subtype"] == "text"
 
 
-def _fork(connection: Connection, options: Namespace) -> int:
-    before = {"forkBefore": options.before} if options.before else {}
-    session_id = _open(connection, fork=options.id, **before)
-    if options.json:
-        console.out_json({"sessionId": session_id})
-    else:
-        console.out(session_id)
-    return 0
+def _fork(connection: BlockingConnection, options: Namespace) -> None:
+    session_id = open_session(connection, fork=options.id, forkBefore=options.before)
+    print_result(options, {"sessionId": session_id}, session_id)
 
 
-def _export(connection: Connection, options: Namespace) -> int:
+def _export(connection: BlockingConnection, options: Namespace) -> None:
     request = {"type": "session_export", "sessionId": options.id, "format": options.format}
     console.out(connection.request(request)["text"])
-    return 0
 
 
-def _diff(connection: Connection, options: Namespace) -> int:
-    request = {"type": "diff", "sessionId": options.id}
-    report: DiffReport = connection.request(
-        request | ({"promptNumber": options.number} if options.number else {})
-    )
-    if options.json:
-        print_result(report)
-    elif os.isatty(console.STDOUT):
-        console.out(report["diff"] or "No file was changed.")
+def _diff(connection: BlockingConnection, options: Namespace) -> int:
+    request = request_of("diff", sessionId=options.id, promptNumber=options.number)
+    report: DiffReport = connection.request(request)
+    if options.json or os.isatty(console.STDOUT):
+        if_none = "No change can be shown." if report["skipped"] else "No file was changed."
+        print_result(options, report, report["diff"] or if_none)
     else:  # byte for byte, for `git apply`
         console.write_stdout(report["diff"].encode())
-    for file in report["skipped"]:
-        console.note(f"Not in the diff: {file['path']}: {file['reason']}")
+    for line in describe_skipped("Not in the diff", report["skipped"]) + describe_left_out(report):
+        console.note(line)
     return 1 if report["skipped"] else 0
-
-
-def _rewind(connection: Connection, options: Namespace) -> int:
-    rewound: Rewound = connection.request(
-        {
-            "type": "rewind",
-            "sessionId": _open(connection, resume=options.id),
-            **({"undo": True} if options.undo else {"promptNumber": options.number}),
-            "files": not options.keep_files,
-            "dryRun": options.dry_run,
-            "force": options.force,
-        }
-    )
-    if options.json:
-        print_result(rewound)
-    else:
-        took, restored = (
-            ("Would take", "Would restore") if options.dry_run else ("Took", "Restored")
-        )
-        what = "the rewind." if options.undo else f"prompt {options.number}: {rewound['text']}"
-        rows = [(restored, path) for path in rewound["restored"]]
-        rows += [
-            ("Not restored", f"{file['path']}: {file['reason']}") for file in rewound["skipped"]
-        ]
-        console.out(f"{took} back {what}\n{table(rows)}")
-        if ignored := rewound["ignoredPaths"]:
-            console.note(f"Changed too, but ignored by git and not restored: {', '.join(ignored)}")
-        if rewound["headMoved"]:
-            console.note("HEAD has moved since. Commits and branches are left as they are.")
-    return 1 if rewound["skipped"] else 0
-
-
-def _prune(connection: Connection, options: Namespace) -> int:
-    pruned = connection.request(
-        {
-            "type": "session_prune",
-            "olderThanDays": options.older_than,
-            "allProjects": options.all,
-            "dryRun": options.dry_run,
-        }
-    )
-    if options.json:
-        print_result(pruned)
-    else:
-        verb = "Would delete" if options.dry_run else "Deleted"
-        lines = [f"{verb} {session_id}." for session_id in pruned["sessionIds"]]
-        console.out("\n".join(lines) or "No closed session is that old.")
-    return 0
-
-
-def _delete(connection: Connection, options: Namespace) -> int:
-    for session_id in options.ids:
-        connection.request({"type": "session_delete", "sessionId": session_id})
-        console.out(f"Deleted {session_id}.")
-    return 0
-
-
-def _open(connection: Connection, **which: object) -> str:
-    session_id: str = connection.request({"type": "session_start", **which})["sessionId"]
-    display = ProgressDisplay(activity=False)
-    for event in connection.core.unclaimed:
-        display.show(event)
-    return session_id

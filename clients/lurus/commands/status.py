@@ -6,12 +6,11 @@ from typing import TYPE_CHECKING
 
 from lurus.client.core import error_of
 from lurus.commands.common import add_json_flag, connect, print_result, table
-from lurus.shared import console
 from lurus.shared.options import command_parser
 from lurus_protocol.flags import DEFAULT_SETTINGS, SESSION_FLAGS, daemon_arguments
 
 if TYPE_CHECKING:
-    from lurus_protocol.results import StatusReport
+    from lurus_protocol.requests import StatusReport
 
 _DESCRIPTION = """\
 Show what a new session in this folder would use. No model is contacted.
@@ -30,10 +29,7 @@ def main(arguments: list[str]) -> int:
     options = parser.parse_args(arguments)
     with connect(*daemon_arguments(options)) as connection:
         status: StatusReport = connection.request({"type": "status"})
-    if options.json:
-        print_result(status)
-    else:
-        console.out(_describe(status))
+    print_result(options, status, _describe(status))
     if status["problem"]:
         raise error_of(status["problem"])
     return 0
@@ -53,6 +49,7 @@ def _describe(status: StatusReport) -> str:
             ("Max mode", "on" if settings["maxMode"] else "off"),
             ("Project", f"{status['projectRoot']} ({trust})"),
             ("Sandbox", status["sandbox"]),
+            *(("Gap", gap["message"]) for gap in status["sandboxGaps"]),
             ("Settings", status["settingsPath"]),
         ]
     )

@@ -1,20 +1,20 @@
-"""`lurus trust`: lets lurus work in a project. A first terminal chat shares its dialogue."""
+"""`lurus trust`: lets lurus work in a project."""
 
 from __future__ import annotations
 
 import textwrap
+from argparse import Namespace
 from typing import TYPE_CHECKING
 
+from lurus.client.blocking import BlockingConnection
+from lurus.client.core import request_of
 from lurus.commands.common import add_json_flag, can_ask, confirm, connect, print_result, table
 from lurus.shared import console
 from lurus.shared.options import command_parser
 from lurus_protocol.errors import LurusError
 
 if TYPE_CHECKING:
-    from collections.abc import Collection
-
-    from lurus.client.blocking import Connection
-    from lurus_protocol.results import PartEntry, ProjectEntry, TrustReport
+    from lurus_protocol.requests import PartEntry, ProjectEntry, TrustReport
 
 _DESCRIPTION = """\
 Trust a project: lurus may then work in it, and loads its instructions, skills and agents.
@@ -54,68 +54,52 @@ def main(arguments: list[str]) -> int:
     if action == "list" and options.folder is not None:
         parser.error("`list` takes no folder")
     with connect() as connection:
-        if action != "grant":
-            report = _request(connection, action, options.folder)
-        elif options.yes:
-            report = _grant_unasked(connection, options.folder, options.consent)
-        elif trust_dialogue(connection, options.folder):
-            report = _request(connection, "show", options.folder)
+        if action == "grant":
+            report = _grant(connection, options)
         else:
-            raise LurusError("not_trusted", "The project was not trusted. Nothing has changed.")
-    if options.json:
-        print_result(report)
-    elif action == "show" or options.yes:
-        console.out("\n".join(map(describe_project, report["projects"])))
-    elif report["projects"]:
-        console.out(table([(entry["root"], _standing(entry)) for entry in report["projects"]]))
+            report = connection.request(request_of("trust", action=action, cwd=options.folder))
+    if action == "show" or options.yes:
+        text = "\n".join(map(_describe, report["projects"]))
     else:
-        console.note("No project is trusted." if action == "list" else "Trust is revoked.")
+        text = table([(entry["root"], _standing(entry)) for entry in report["projects"]])
+    print_result(options, report, text, "No project is trusted.")
     return 0
 
 
-def describe_project(project: ProjectEntry) -> str:
+def _grant(connection: BlockingConnection, options: Namespace) -> TrustReport:
+    """Trust the project, with the consents that the flags give or that the user is asked for."""
+    shown: TrustReport = connection.request(request_of("trust", cwd=options.folder))
+    project = shown["projects"][0]
+    if options.yes:
+        agreed = [part for part in project["parts"] if part["part"] in options.consent]
+    else:
+        console.note(_describe(project))
+        if project["trusted"] and not can_ask():
+            return shown
+        agreed = _ask_for_trust(project)
+    consents = [part["digest"] for part in agreed]
+    request = request_of("trust", action="grant", cwd=options.folder, consents=consents)
+    granted: TrustReport = connection.request(request)
+    return granted
+
+
+def _ask_for_trust(project: ProjectEntry) -> list[PartEntry]:
+    """Ask for trust and each missing consent, and return the parts that the user agreed to."""
+    if not can_ask():
+        raise LurusError("usage", "There is no terminal to ask at. Add --yes to trust the project.")
+    if not project["trusted"] and not confirm("\nTrust this project?"):
+        raise LurusError("not_trusted", "The project was not trusted. Nothing has changed.")
+    missing = [part for part in project["parts"] if not part["consented"]]
+    return [part for part in missing if confirm(f"Use its {_name(part)}?")]
+
+
+def _describe(project: ProjectEntry) -> str:
     """Describe the project's trust and all of it that would run, safely for a terminal."""
     lines = [f"{console.safe_text(project['root'], one_line=True)}: {_standing(project)}"]
     lines += map(_describe_part, project["parts"])
     if project["allowRules"]:
         lines += ["\nAlways allowed:", table([("  ", rule) for rule in project["allowRules"]])]
     return "\n".join(lines)
-
-
-def trust_dialogue(connection: Connection, folder: str | None = None) -> bool:
-    """Show the project, ask for trust and each missing consent, and store the answers."""
-    project = _project(connection, folder)
-    console.note(describe_project(project))
-    missing = [part for part in project["parts"] if not part["consented"]]
-    if not can_ask():
-        if project["trusted"]:
-            return True
-        raise LurusError("usage", "There is no terminal to ask at. Add --yes to trust the project.")
-    if not project["trusted"] and not confirm("\nTrust this project?"):
-        return False
-    agreed = [part for part in missing if confirm(f"Use its {_name(part)}?")]
-    _request(connection, "grant", folder, consents=[part["digest"] for part in agreed])
-    return True
-
-
-def _grant_unasked(
-    connection: Connection, folder: str | None, parts: Collection[str]
-) -> TrustReport:
-    project = _project(connection, folder)
-    digests = [part["digest"] for part in project["parts"] if part["part"] in parts]
-    return _request(connection, "grant", folder, consents=digests)
-
-
-def _project(connection: Connection, folder: str | None) -> ProjectEntry:
-    return _request(connection, "show", folder)["projects"][0]
-
-
-def _request(
-    connection: Connection, action: str, folder: str | None, **fields: object
-) -> TrustReport:
-    where = {} if folder is None else {"cwd": folder}
-    report: TrustReport = connection.request({"type": "trust", "action": action, **where, **fields})
-    return report
 
 
 def _standing(project: ProjectEntry) -> str:

@@ -12,7 +12,9 @@ from lurus_protocol.errors import LurusError
 _HUNK = re.compile(r"@@ -(\d{1,10})(?:,(\d{1,10}))? \+(\d{1,10})(?:,(\d{1,10}))? @@(.*)", re.A)
 
 
-class Line(NamedTuple):
+class DiffLine(NamedTuple):
+    """One line of a hunk, with its numbers in the old and the new file."""
+
     mark: str  # `+`, `-` or a space
     old: int | None
     new: int | None
@@ -27,17 +29,17 @@ class FileDiff:
     def __init__(self, path: str, header: str, hunks: str) -> None:
         self.path, self.header = path, header
         self.headings: list[str] = []  # of each hunk: the function that it is in, if git knows
-        self.lines: list[Line] = []
+        self.lines: list[DiffLine] = []
         self._parse(hunks)
         self.is_removed = bool(self.lines) and not any(line.new for line in self.lines)
         self.numbered = {number: line for line in self.lines if (number := self.number(line))}
         if len(self.numbered) < sum(bool(self.number(line)) for line in self.lines):
             raise self._damaged()  # hunks overlap
 
-    def number(self, line: Line) -> int | None:
+    def number(self, line: DiffLine) -> int | None:
         return line.old if self.is_removed else line.new
 
-    def span(self, first: int, last: int) -> list[Line]:
+    def span(self, first: int, last: int) -> list[DiffLine]:
         """Return those lines if one hunk has them all, and otherwise none."""
         start, end = self.numbered.get(first), self.numbered.get(last)
         if not (start and end and start.hunk == end.hunk):
@@ -78,7 +80,7 @@ class FileDiff:
                 raise self._damaged()
             text, ending = (row[1:-1], "\r\n") if row.endswith("\r") else (row[1:], "\n")
             numbers = old if in_old else None, new if in_new else None
-            self.lines.append(Line(mark, *numbers, text, ending, len(self.headings) - 1))
+            self.lines.append(DiffLine(mark, *numbers, text, ending, len(self.headings) - 1))
             old, new = old + in_old, new + in_new
         if (old, new) != (old_end, new_end):
             raise self._damaged()

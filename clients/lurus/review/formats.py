@@ -4,19 +4,15 @@ from __future__ import annotations
 
 import json
 import re
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable
+from typing import Any
 from urllib.parse import quote
 
 from lurus.review import words
-from lurus.review.report import digest
+from lurus.review.report import PlacedFinding, ReviewReport, digest
 from lurus.shared.console import safe_text
 from lurus_protocol import VERSION
-from lurus_protocol.markdown import fenced
-
-if TYPE_CHECKING:
-    from collections.abc import Callable
-
-    from lurus.review.report import Placed, Report
+from lurus_protocol.display import fenced
 
 Json = dict[str, Any]
 
@@ -27,18 +23,20 @@ _SARIF_SCHEMA = (
 )
 
 
-def render(report: Report, name: str) -> str:
-    output = _FORMATS[name](report)
+def render(report: ReviewReport, name: str) -> str:
+    output = FORMATS[name](report)
     return output if isinstance(output, str) else json.dumps(output, indent=2)
 
 
-def _text(report: Report) -> str:
+def _text(report: ReviewReport) -> str:
     blocks = [*map(_text_finding, report.placed()), report.summary]
-    blocks += ["\n".join(map(words.log_line, report.notes)), f"{report.tally}."]
+    for lines in (report.earlier_notes, report.notes):
+        blocks.append("\n".join(map(words.log_line, lines)))
+    blocks.append(f"{words.log_line(report.taken)}\n{report.tally}.".lstrip())
     return words.for_log("\n\n".join(filter(None, blocks)))
 
 
-def _text_finding(placed: Placed) -> str:
+def _text_finding(placed: PlacedFinding) -> str:
     finding, lines = placed.finding, placed.lines
     rows = [f"{safe_text(finding.place, one_line=True)}: {finding.severity}: {finding.message}"]
     for number, line in enumerate(lines[:_SHOWN_LINES], finding.line):
@@ -50,29 +48,43 @@ def _text_finding(placed: Placed) -> str:
     return "\n".join(rows)
 
 
-def _json(report: Report) -> Json:
+def _json(report: ReviewReport) -> Json:
     summary = "\n\n".join(filter(None, [report.summary, "\n".join(report.notes)]))
-    return {"summary": summary, "findings": [each.finding.as_json() for each in report.placed()]}
+    more = {
+        "unplaced": [each._replace(suggestion=None).as_json() for each in report.unplaced],
+        "earlier": [each.as_json() for each in report.earlier],
+        "scope": report.scope,
+        "incomplete": bool(report.error),
+    }
+    findings = list(map(_json_finding, report.placed()))
+    return {"summary": summary, "findings": findings} | {k: v for k, v in more.items() if v}
 
 
-def _sarif(report: Report) -> Json:
+def _json_finding(placed: PlacedFinding) -> Json:
+    if placed.finding.suggestion is None:
+        return placed.finding.as_json()
+    return placed.finding.as_json() | {"replaces": "\n".join(line.text for line in placed.lines)}
+
+
+def _sarif(report: ReviewReport) -> Json:
     rule = {"id": "review", "shortDescription": {"text": "A finding of lurus review"}}
     invocation = {
         "executionSuccessful": not report.error,
         "toolExecutionNotifications": [
-            {"level": "warning", "message": _sarif_message(note)} for note in report.notes
+            {"level": "warning", "message": _sarif_message(note)}
+            for note in (*report.notes, *report.earlier_notes)
         ],
     }
     run = {
         "tool": {"driver": {"name": "lurus", "version": VERSION, "rules": [rule]}},
         "invocations": [invocation],
         "results": list(map(_sarif_result, report.placed())),
-        "properties": {"summary": words.plain(report.summary)},
+        "properties": {"summary": words.plain(report.summary), "scope": report.scope},
     }
     return {"$schema": _SARIF_SCHEMA, "version": "2.1.0", "runs": [run]}
 
 
-def _sarif_result(placed: Placed) -> Json:
+def _sarif_result(placed: PlacedFinding) -> Json:
     finding = placed.finding
     artifact = {"uri": quote(finding.path), "uriBaseId": "%SRCROOT%"}
     # Without columns, a region is whole lines less the last one's end.
@@ -98,7 +110,7 @@ def _sarif_message(text: str) -> Json:
     return {"text": escaped}
 
 
-def _annotations(report: Report) -> str:
+def _annotations(report: ReviewReport) -> str:
     commands = []
     for finding, _, is_removed, _ in report.placed():
         place = {"file": finding.path, "line": finding.line, "endLine": finding.end_line}
@@ -108,7 +120,8 @@ def _annotations(report: Report) -> str:
         title = f"lurus, on removed line {finding.line}" if is_removed else "lurus"
         level = "notice" if finding.severity == "note" else finding.severity
         commands.append(_workflow_command(level, message, **place, title=title))
-    summary = words.plain("\n".join([report.summary, *report.notes]))
+    lines = [report.summary, report.taken, *report.notes, *report.earlier_notes]
+    summary = words.plain("\n".join(filter(None, lines)))
     commands.append(_workflow_command("notice", summary, title=f"lurus: {report.tally}"))
     return "\n".join(commands)
 
@@ -121,27 +134,27 @@ def _workflow_command(name: str, message: str, **properties: object) -> str:
     return safe_text(f"::{name} {','.join(fields)}::" + escaped(message, "%\r\n"))
 
 
-def _github(report: Report) -> Json:
-    notes = [f"- {words.markdown_line(note)}" for note in report.notes]
-    summaries = map(words.markdown, dict.fromkeys(t for _, t in sorted(report.summaries.items())))
-    blocks = [f"**lurus review:** {report.tally}.", *notes, *summaries]
-    if not report.files:
-        blocks.append(report.summary)
+def _github(report: ReviewReport) -> Json:
+    notes = [*report.notes, *report.earlier_notes]
+    blocks = [f"**lurus review:** {report.tally}.", words.markdown_line(report.taken)]
+    blocks += [f"- {words.markdown_line(note)}" for note in notes]
+    blocks += map(words.markdown, report.verdicts)
     kept, size = [], 0
     for block in filter(None, blocks):
-        if (size := size + len(block) + 2) > MAX_BODY_CHARS:
+        size += len(block) + 2
+        if size > MAX_BODY_CHARS:
             kept.append("The rest does not fit here. What was left out is in the log.")
             break
         kept.append(block)
     review = {
         "event": "COMMENT",
-        "body": "\n\n".join([*kept, _marker(digest(json.dumps([report.tally, *report.notes])))]),
+        "body": "\n\n".join([*kept, _marker(digest(json.dumps([report.tally, *notes])))]),
         "comments": list(map(_github_comment, report.placed())),
     }
     return ({"commit_id": report.commit} if report.commit else {}) | review
 
 
-def _github_comment(placed: Placed) -> Json:
+def _github_comment(placed: PlacedFinding) -> Json:
     finding, side = placed.finding, "LEFT" if placed.is_removed else "RIGHT"
     blocks = [f"**{finding.severity.capitalize()}**", words.markdown(finding.message)]
     if finding.suggestion is not None:
@@ -159,7 +172,7 @@ def _marker(fingerprint: str) -> str:
     return f"<!-- lurus:{fingerprint} -->"
 
 
-def _gitlab(report: Report) -> list[Json]:
+def _gitlab(report: ReviewReport) -> list[Json]:
     severities = {"error": "critical", "warning": "major", "note": "info"}
     return [
         {
@@ -176,7 +189,7 @@ def _gitlab(report: Report) -> list[Json]:
     ]
 
 
-def _rdjson(report: Report) -> Json:
+def _rdjson(report: ReviewReport) -> Json:
     severities = {"error": "ERROR", "warning": "WARNING", "note": "INFO"}
     diagnostics = []
     for finding, *_ in report.placed():
@@ -192,7 +205,7 @@ def _rdjson(report: Report) -> Json:
     return {"source": {"name": "lurus"}, "diagnostics": diagnostics}
 
 
-_FORMATS: dict[str, Callable[[Report], object]] = {
+FORMATS: dict[str, Callable[[ReviewReport], object]] = {
     "text": _text,
     "json": _json,
     "sarif": _sarif,

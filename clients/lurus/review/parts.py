@@ -3,37 +3,33 @@
 from __future__ import annotations
 
 import json
-from typing import TYPE_CHECKING, NamedTuple
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
 
-if TYPE_CHECKING:
-    from collections.abc import Iterable, Iterator
-
-    from lurus.review.diff import FileDiff
+from lurus.review.diff import FileDiff
 
 MAX_PART_CHARS = 50_000
 MAX_LINE_CHARS = 5000
 CUT = "[the rest of this line is left out]"
 
 
-class Part(NamedTuple):
+class DiffPart(NamedTuple):
+    """The part of the diff that one session reviews."""
+
     text: str
     paths: list[str]
 
 
-def split(files: Iterable[FileDiff], limit: int) -> list[Part]:
+def split(files: Iterable[FileDiff], limit: int) -> list[DiffPart]:
     """Keep each file in one part if it fits one, and otherwise cut it between lines."""
-    groups: list[list[tuple[str, str]]] = []
-    room = 0
+    parts: list[DiffPart] = []
     for file in files:
         for piece in _pieces(file, limit):
-            if len(piece) > room:
-                groups.append([])
-                room = limit
-            groups[-1].append((piece, file.path))
-            room -= len(piece)
-    return [
-        Part("".join(piece for piece, _ in group), [path for _, path in group]) for group in groups
-    ]
+            if parts and len(parts[-1].text) + len(piece) <= limit:
+                parts[-1] = DiffPart(parts[-1].text + piece, [*parts[-1].paths, file.path])
+            else:
+                parts.append(DiffPart(piece, [file.path]))
+    return parts
 
 
 def _pieces(file: FileDiff, limit: int) -> Iterator[str]:
@@ -54,5 +50,5 @@ def _rows(file: FileDiff) -> Iterator[str]:
     for line in file.lines:
         heading = "" if line.hunk == hunk else f"@@ {file.headings[line.hunk][:200]}\n"
         hunk = line.hunk
-        text = line.text[:MAX_LINE_CHARS] + CUT * (len(line.text) > MAX_LINE_CHARS)
+        text = line.text[:MAX_LINE_CHARS] + CUT if len(line.text) > MAX_LINE_CHARS else line.text
         yield f"{heading}{file.number(line) or ''} {line.mark}|{text}\n"

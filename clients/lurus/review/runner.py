@@ -2,32 +2,29 @@
 
 from __future__ import annotations
 
-import contextlib
 import json
 import math
-import signal
-from collections import Counter, deque
+from argparse import Namespace
+from collections import Counter
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 import trio
 
-from lurus.client.asynchronous import Connection
-from lurus.client.core import error_of
-from lurus.review import findings, parts, words
+from lurus.client.core import error_in, request_of
+from lurus.review import earlier, findings, parts, words
 from lurus.review.diff import FileDiff
-from lurus.review.findings import Finding
-from lurus.review.limits import Limits
-from lurus.review.report import Report
-from lurus.shared.progress import ProgressDisplay, describe_denial, warning_of
+from lurus.review.earlier import EarlierFinding
+from lurus.review.findings import ReviewFinding
+from lurus.review.report import ReviewReport
+from lurus.shared.budget import Budget
+from lurus.shared.fleet import Fleet
+from lurus.shared.progress import Dashboard, describe_denial
 from lurus_protocol.errors import LurusError
+from lurus_protocol.review import MAX_BACKGROUND_CHARS, background, counted
 
 if TYPE_CHECKING:
-    from argparse import Namespace
-    from collections.abc import Iterator
-
-    from lurus.client.process import Daemon
-    from lurus_protocol.events import Done
-    from lurus_protocol.results import Output, ReviewFiles
+    from lurus_protocol.requests import ReviewFiles
 
 SIDE_BY_SIDE = 8
 MAX_REPAIRS = 2
@@ -36,111 +33,168 @@ _REPAIR = """\
 The attached findings cannot be posted, each for its `problem`. Answer with these findings alone, \
 each with its message unchanged: move it to the line of the diff that it concerns, and mend or \
 leave out its suggestion. Your other findings are kept."""
+_LIMIT_REMEDY = "Raise it, or review a smaller change."
+_REDONE = "The whole change is reviewed, because the earlier review was incomplete."
+_SESSION = {"systemPrompt": findings.SYSTEM_PROMPT}
 
 
-class Runner:
-    def __init__(self, daemon: Daemon, options: Namespace) -> None:
-        self._connection = Connection(daemon)
+class ReviewRunner:
+    """One review, which fills in its report."""
+
+    def __init__(self, options: Namespace) -> None:
         self._options = options
-        self._report = Report()
-        self._limits = Limits(options.max_turns, options.max_cost)
-        self._display = ProgressDisplay(activity=False)
-        self._said: set[str] = set()
-        self._waiting: deque[tuple[int, parts.Part]] = deque()
-        self._total = self._workers = 0
+        self._report = ReviewReport()
+        self._report.earlier = options.earlier.findings
+        self._dashboard = Dashboard(words.log_line)
+        self.budget = Budget(options.max_cost, options.max_turns, _LIMIT_REMEDY)
+        self._fleet = Fleet(options, self.budget, self._dashboard, self._report)
+        self._total = 0  # of parts
+        self._ended = 0
 
-    async def run(self) -> Report:
+    def run(self) -> ReviewReport:
         """Return the report, with whatever was found before a failure."""
-        stops = [signal.SIGINT, signal.SIGTERM]
-        stops += [signal.SIGHUP] * (signal.getsignal(signal.SIGHUP) != signal.SIG_IGN)
-        with trio.open_signal_receiver(*stops) as signals:
-            async with self._connection, trio.open_nursery() as nursery:
-                nursery.start_soon(self._review_in_time, nursery.cancel_scope)
-                nursery.start_soon(self._show_other_events)
-                name = signal.Signals(await anext(signals)).name
-                self._fail(LurusError("interrupted", f"Interrupted by {name}."))
-                nursery.cancel_scope.cancel()
-        self._display.clear()
+        trio.run(self._fleet.run, self._review_in_time)
+        self._dashboard.clear()
         return self._report
 
-    async def _review_in_time(self, everything: trio.CancelScope) -> None:
+    async def _review_in_time(self) -> None:
         seconds = self._options.timeout or math.inf
-        with trio.move_on_after(seconds) as deadline, self._failing():
+        with self._fleet.interruptible(), trio.move_on_after(seconds) as deadline:
             await self._review()
         if deadline.cancelled_caught:
             problem = f"The review did not finish in {seconds:g} s."
-            self._fail(LurusError("timeout", f"{problem} Allow more, or review a smaller change."))
-        everything.cancel()
+            raise LurusError("timeout", f"{problem} Allow more, or review a smaller change.")
 
     async def _review(self) -> None:
+        first_session = await self._fleet.open_session(_SESSION)
+        diff, files = await self._read_diff(first_session)
+        # At about four characters a token, a part leaves most of a small window for the work.
+        limit = min(parts.MAX_PART_CHARS, diff["contextWindow"])
+        numbered = dict(enumerate(parts.split(files, limit), 1))
+        self._admit(len(files), list(numbered.values()))
+        shares = earlier.share_out(self._report.earlier, [part.paths for part in numbered.values()])
+        beside = background(diff, self._options.context or "")
+        self._report.unreviewed = {number: part.paths for number, part in numbered.items()}
+        self._total = len(numbered)
+
+        async def review(number: int) -> None:
+            label = f"Reviewing: {self._ended} of {self._total} parts"
+            self._dashboard.tally(label, self._ended, self._total)
+            session = first_session if number == 1 else await self._fleet.open_session(_SESSION)
+            asked = shares[number - 1]
+            attached = {"diff": numbered[number].text} | self._about_earlier(asked, diff, limit)
+            task = self._task(diff, number, asked)
+            await self._review_part(session, number, task, attached | beside, asked)
+            self._ended += 1
+            await self._fleet.close_session(session)
+
+        await self._fleet.run_each(numbered, review, at_once=SIDE_BY_SIDE)
+
+    def _admit(self, file_count: int, diff: list[parts.DiffPart]) -> None:
+        """Say how large the review is, or refuse it, before any model is asked."""
+        characters = sum(len(part.text) for part in diff)
+        files = counted(file_count, "file")
+        size = f"{files} in {counted(len(diff), 'part')} ({characters:,} characters)"
+        if len(diff) > self._options.max_parts:
+            raise LurusError(
+                "max_parts",
+                f"Nothing was reviewed: the change has {size}, and the limit is "
+                f"{counted(self._options.max_parts, 'part')}. Review a smaller change, or allow it "
+                f"with --max-parts {len(diff)}.",
+            )
+        if diff:
+            self._dashboard.warn(f"Reviewing {size}.")
+
+    async def _read_diff(self, session: str) -> tuple[ReviewFiles, list[FileDiff]]:
+        """Return the daemon's answer, and the files that the model is to read."""
         options, report = self._options, self._report
-        session = await self._open_session()
-        given = {"fromPr": options.from_pr, "base": options.base, "head": options.head}
-        fields = {name: value for name, value in given.items() if value}
-        request = {"type": "review_diff", "sessionId": session, **fields}
-        diff: ReviewFiles = await self._connection.request(request)
+        change = {"fromPr": options.from_pr, "base": options.base, "head": options.head}
+        since = None if options.earlier.is_incomplete else options.since
+        request = request_of("review_diff", sessionId=session, since=since, **change)
+        diff: ReviewFiles = await self._fleet.connection.request(request)
         if options.from_pr:
-            self._say(f"Pull request {options.from_pr} comes from {diff['source']}.")
-        report.commit = diff["commit"]
+            self._dashboard.warn(f"Pull request {options.from_pr} comes from {diff['source']}.")
+        report.commit, report.scope = diff["commit"], diff["scope"]
+        report.scope_notes = diff["notes"] if since == options.since else [_REDONE, *diff["notes"]]
         report.left_out = [(each["path"], each["reason"]) for each in diff["skipped"]]
-        for each in diff["files"]:
-            file = report.files[each["path"]] = FileDiff(**each)
+        files = [FileDiff(**each) for each in diff["files"]]
+        whole = [FileDiff(**each) for each in diff["wholeFiles"]] if "wholeFiles" in diff else files
+        report.files = {file.path: file for file in whole}
+        # A finding in a deleted file has the base's line numbers, which only the whole diff shows.
+        deleted = {file.path: file for file in whole if file.is_removed}
+        files = [deleted.get(file.path, file) for file in files]
+        for file in files:
             if any(len(line.text) > parts.MAX_LINE_CHARS for line in file.lines):
                 reason = f"each line's text after {parts.MAX_LINE_CHARS:,} characters"
                 report.left_out.append((file.path, reason))
-        # At about four characters a token, a part leaves most of a small window for the work.
-        limit = min(parts.MAX_PART_CHARS, diff["contextWindow"])
-        self._waiting.extend(enumerate(parts.split(report.files.values(), limit), 1))
-        report.unreviewed = {number: part.paths for number, part in self._waiting}
-        self._total = len(self._waiting)
-        self._workers = min(SIDE_BY_SIDE, self._total)
-        async with trio.open_nursery() as nursery:
-            for worker in range(self._workers):
-                nursery.start_soon(self._work, diff, None if worker else session)
+        if len(options.context or "") > MAX_BACKGROUND_CHARS:
+            report.left_out.append(("--context", f"after {MAX_BACKGROUND_CHARS:,} characters"))
+        return diff, files
 
-    async def _work(self, diff: ReviewFiles, session: str | None) -> None:
-        """Review parts until none is left. After a failure, only those that have begun go on."""
-        while self._waiting and not self._report.error:
-            number, part = self._waiting.popleft()
-            self._show_progress()
-            with self._failing():
-                session = session or await self._open_session()
-                await self._review_part(session, number, self._task(diff, number), part)
-                await self._connection.request({"type": "session_close", "sessionId": session})
-            session = None
-        self._workers -= 1
+    def _about_earlier(
+        self, asked: list[EarlierFinding], diff: ReviewFiles, limit: int
+    ) -> dict[str, str]:
+        """Return the attachments that let a part judge its share of the earlier findings."""
+        if not asked:
+            return {}
+        attached = {"earlier findings": earlier.listing(asked)}
+        paths = {each.finding.path for each in asked}
+        files = [file for path, file in self._report.files.items() if path in paths]
+        if files and diff["scope"]["since"]:
+            whole = parts.split(files, limit // 2)
+            extent = "the whole change" if len(whole) == 1 else "the start of the whole change"
+            attached[f"{extent} to their files, only to judge them by"] = whole[0].text
+        return attached
 
-    async def _review_part(self, session: str, number: int, task: str, part: parts.Part) -> None:
-        answer = await self._ask(session, task, ("diff", part.text))
+    async def _review_part(
+        self,
+        session: str,
+        number: int,
+        task: str,
+        attached: dict[str, str],
+        asked: list[EarlierFinding],
+    ) -> None:
+        handed_back: list[dict[str, Any]] = []
+        schema = earlier.SCHEMA_WITH_VERDICTS if asked else findings.SCHEMA
+        try:
+            answer = await self._ask(session, task, attached, schema, handed_back)
+        except LurusError:
+            if handed_back:  # the part still counts as unreviewed
+                self._report.summaries[number] = handed_back[-1]["summary"]
+                found = [ReviewFinding.of(each) for each in handed_back[-1]["findings"]]
+                self._keep_unrepaired(list(self._keep_sound(found)))
+            raise
         self._report.summaries[number] = answer["summary"]
         del self._report.unreviewed[number]
-        rejected = self._keep_sound([Finding.of(each) for each in answer["findings"]])
+        earlier.take_verdicts(asked, answer)
+        rejected = self._keep_sound([ReviewFinding.of(each) for each in answer["findings"]])
         try:
             for _ in range(MAX_REPAIRS):
                 if not rejected:
                     break
                 listed = [each.as_json() | {"problem": why} for each, why in rejected.items()]
-                attached = ("findings", json.dumps(listed, ensure_ascii=False, indent=0))
-                answer = await self._ask(session, _REPAIR, attached)
-                given = map(Finding.of, answer["findings"])
-                repaired = [each for each in given if not self._report.has(each)]
+                attached = {"findings": json.dumps(listed, ensure_ascii=False, indent=0)}
+                answer = await self._ask(session, _REPAIR, attached, findings.SCHEMA, [])
+                given = map(ReviewFinding.of, answer["findings"])
+                repaired = [each for each in given if each.key not in self._report.findings]
                 self._keep_unrepaired(_missing(list(rejected), repaired, self._report))
                 rejected = self._keep_sound(repaired)
         finally:
             self._keep_unrepaired(list(rejected))
 
-    def _keep_sound(self, found: list[Finding]) -> dict[Finding, str]:
+    def _keep_sound(self, found: list[ReviewFinding]) -> dict[ReviewFinding, str]:
         """Add the findings that can be posted to the report. Return the others, each with why."""
         files, rejected = self._report.files, {}
         for finding in found:
             problem = findings.place_problem(finding, files)
-            if problem := problem or findings.suggestion_problem(finding, files[finding.path]):
+            problem = problem or findings.suggestion_problem(finding, files[finding.path])
+            if problem:
                 rejected[finding] = problem
             else:
                 self._report.add(finding)
         return rejected
 
-    def _keep_unrepaired(self, rejected: list[Finding]) -> None:
+    def _keep_unrepaired(self, rejected: list[ReviewFinding]) -> None:
         for finding in rejected:
             if not findings.place_problem(finding, self._report.files):
                 self._report.add(finding._replace(suggestion=None))
@@ -148,85 +202,53 @@ class Runner:
             elif finding not in self._report.unplaced:
                 self._report.unplaced.append(finding)
 
-    def _task(self, diff: ReviewFiles, number: int) -> str:
+    def _task(self, diff: ReviewFiles, number: int, asked: list[EarlierFinding]) -> str:
         lines = [f"Review the attached diff. Its paths are relative to `{diff['root']}`."]
         if diff["commit"] or self._options.from_pr:
             lines.append("Where a file on disk differs from the diff, the diff counts.")
+        if diff["scope"]["since"]:
+            lines.append("It holds only what is new in a change that was reviewed before.")
+        if asked:
+            lines.append(earlier.TASK)
         if self._total > 1:
             lines.append(f"It is part {number} of {self._total}; others review the other parts.")
         return "\n".join([*lines, "", self._options.instructions]).strip()
 
-    async def _ask(self, session: str, text: str, attached: tuple[str, str]) -> dict[str, Any]:
-        """Return the model's answer. A prompt that outgrows its share goes on with another."""
+    async def _ask(
+        self,
+        session: str,
+        text: str,
+        attached: dict[str, str],
+        schema: Mapping[str, Any],
+        handed_back: list[dict[str, Any]],
+    ) -> dict[str, Any]:
+        """Return the model's answer.
+
+        A prompt that outgrows its share adds its report to `handed_back`, and goes on with another.
+        """
         # Attached, since an `@name` in a prompt's own text would be read as a file to add.
-        attachment = {"type": "text", "name": attached[0], "text": attached[1]}
-        content: dict[str, object] = {"text": text, "attachments": [attachment]}
+        attachments = [{"type": "text", "name": k, "text": v} for k, v in attached.items()]
+        fields = {"text": text, "attachments": attachments, "jsonSchema": schema}
         while True:
-            share = await self._limits.take(self._workers)
-            prompt = {"type": "prompt", "sessionId": session, "jsonSchema": findings.SCHEMA}
-            done = await self._follow(prompt | content | share.fields())
-            self._limits.give_back(share, done)
+            among = min(SIDE_BY_SIDE, self._total - self._ended)
+            async with self._fleet.budget.share(among) as share:
+                done = await self._fleet.prompt(session, fields, share, self._dashboard.show)
             for denial in done["deniedActions"]:
-                self._say(describe_denial(denial))
-            if done["status"] == "success":
+                self._dashboard.warn(describe_denial(denial))
+            if not (error := error_in(done)):
                 return dict(done["structuredOutput"])
-            if not (failure := done["error"]):
-                raise LurusError("interrupted", "The review was cancelled.")
-            if failure["code"] not in ("max_turns", "max_cost") or not done["turns"]:
-                raise error_of(failure)
-            if cause := failure["message"].partition("The last request failed: ")[2]:
-                self._say(f"A model request failed: {cause}")
-            content = {"text": "Go on, and answer soon."}
-
-    async def _follow(self, prompt: dict[str, Any]) -> Done:
-        async for event in self._connection.stream(prompt):
-            if event["type"] == "done":
-                return event
-            if event["type"] == "approval_request":
-                self._connection.send(self._connection.core.unattended(event))
-            elif event["type"] == "system" and event["subtype"] == "turn_complete":
-                if event["costUsd"] is not None:
-                    self._limits.note_request(event["costUsd"])
-            else:
-                self._show(event)
-        raise AssertionError("The client's core ends every prompt with `done`.")
-
-    async def _open_session(self) -> str:
-        request = {"type": "session_start", "systemPrompt": findings.SYSTEM_PROMPT}
-        return str((await self._connection.request(request))["sessionId"])
-
-    def _fail(self, error: LurusError) -> None:
-        self._report.error = self._report.error or error
-
-    @contextlib.contextmanager
-    def _failing(self) -> Iterator[None]:
-        try:
-            yield
-        except LurusError as error:
-            self._fail(error)
-
-    async def _show_other_events(self) -> None:
-        async for event in self._connection.events():
-            self._show(event)
-
-    def _show(self, event: Output) -> None:
-        if warning := warning_of(event):
-            self._say(warning)
-        elif event["type"] == "system" and event["subtype"] == "progress":
-            self._display.show(event)
-
-    def _say(self, text: str) -> None:
-        """Print a line once, however many sessions report it."""
-        if text not in self._said:
-            self._said.add(text)
-            self._display.line(f"lurus: {words.log_line(text)}")
-
-    def _show_progress(self) -> None:
-        finished = self._total - len(self._report.unreviewed)
-        self._display.bar(f"Reviewing: {finished} of {self._total} parts", finished, self._total)
+            if done.get("handedBack"):
+                handed_back.append(done["structuredOutput"])
+            if error.cause:
+                self._dashboard.warn(f"A model request failed: {error.cause['message']}")
+            if error.code not in ("max_turns", "max_cost") or not done["turns"]:
+                raise error
+            fields = {"text": "Go on, and answer soon.", "jsonSchema": schema}
 
 
-def _missing(rejected: list[Finding], repaired: list[Finding], report: Report) -> list[Finding]:
+def _missing(
+    rejected: list[ReviewFinding], repaired: list[ReviewFinding], report: ReviewReport
+) -> list[ReviewFinding]:
     """Return the findings that a repair may have dropped.
 
     As many in new words stand for them, but only of their severity, on which the exit code rests,

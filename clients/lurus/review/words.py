@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 
 from lurus.shared.console import safe_text
-from lurus_protocol.markdown import fenced
+from lurus_protocol.display import fenced
 
 _BREAK = "\u200b"  # invisible, and ends a name
 _CODE_SPAN = re.compile(r"((?<!`)`[^`\n]+`(?!`))")

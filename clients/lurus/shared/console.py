@@ -55,22 +55,29 @@ def write_stderr(text: str) -> None:
 
 def out(text: str) -> None:
     """Print a result and a newline on stdout: escaped at a terminal, and exact anywhere else."""
-    text = safe_text(text) if os.isatty(STDOUT) else text
-    write_stdout((text if text.endswith("\n") else f"{text}\n").encode(errors="replace"))
+    out_part(text if text.endswith("\n") else f"{text}\n")
+
+
+def out_part(text: str) -> None:
+    """Print a part of a result as `out` does, but with no newline."""
+    write_stdout((safe_text(text) if os.isatty(STDOUT) else text).encode(errors="replace"))
 
 
 def out_json(*values: object) -> None:
     """Print each value as a line of JSON on stdout."""
+    write_stdout(b"".join(map(json_line, values)))
+
+
+def json_line(value: object) -> bytes:
+    """Encode a line of JSON for stdout."""
     if os.isatty(STDOUT):
         import json
 
         # JSON may hold C1 controls and reordering marks raw.
-        lines = [json.dumps(value, separators=(",", ":")).encode() + b"\n" for value in values]
-    else:
-        from lurus_protocol import codec
+        return json.dumps(value, separators=(",", ":")).encode() + b"\n"
+    from lurus_protocol import codec
 
-        lines = [codec.encode(value) for value in values]
-    write_stdout(b"".join(lines))
+    return codec.encode(value)
 
 
 def note(text: str) -> None:
@@ -80,3 +87,7 @@ def note(text: str) -> None:
 
 def report(error: LurusError) -> None:
     note(f"lurus: {error.message} [{error.code}]")
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"

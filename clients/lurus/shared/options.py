@@ -7,7 +7,7 @@ import io
 import os
 
 from lurus_protocol.errors import LurusError
-from lurus_protocol.flags import Parser, amount, count, flag_value
+from lurus_protocol.flags import Option, Parser, amount, count, fields_of, flag_value
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -17,25 +17,59 @@ if TYPE_CHECKING:
     from lurus_protocol.requests import PromptOptions
 
 MAX_SCHEMA_BYTES = 1024 * 1024
+MAX_ATTEMPTS = 32
 
-PROMPT_FLAGS: dict[str, dict[str, Any]] = {
-    "--max-turns": {"type": count, "metavar": "N", "help": "cap model requests, retries included"},
-    "--timeout": {"type": amount, "metavar": "SECONDS", "help": "cap the prompt's running time"},
-    "--max-cost": {"type": amount, "metavar": "USD", "help": "cap the prompt's cost"},
-    "--json-schema": {"metavar": "FILE", "help": "the answer must fit this schema, a file or JSON"},
-    "--schema-mode": {
-        "choices": ("enforce", "guide"),
-        "help": "guide shows the schema to the model and checks nothing (default: enforce)",
-    },
-    "--verify": {"metavar": "COMMAND", "help": "the work is done only when COMMAND passes"},
+_PROMPT_OPTIONS = (
+    Option("--literal", "literal", action="store_true",
+        help="expand no /command or @path, as for text that others wrote"),
+    Option("--max-turns", "maxTurns", type=count, metavar="N",
+        help="cap model requests, retries included"),
+    Option("--timeout", "timeoutSeconds", type=amount, metavar="SECONDS",
+        help="cap the prompt's running time"),
+    Option("--max-cost", "maxCostUsd", type=amount, metavar="USD",
+        help="cap the prompt's cost"),
+    # These two get their fields in `prompt_options`, since the schema may be unusable.
+    Option("--json-schema", metavar="FILE",
+        help="the answer must fit this schema, a file or JSON"),
+    Option("--schema-mode", choices=("enforce", "guide"),
+        help="guide shows the schema to the model and checks nothing (default: enforce)"),
+    Option("--verify", "verify", metavar="COMMAND",
+        help="the work is done only when COMMAND passes"),
+    Option("--verify-tries", "verifyTries", type=lambda text: count(text, least=0), metavar="N",
+        help="how often a failed --verify goes back to the model (default: 3)"),
+)  # fmt: skip
+
+PROMPT_FLAGS = {option.flag: option.argument for option in _PROMPT_OPTIONS}
+
+
+def _attempts(text: str) -> int:
+    if (number := count(text)) > MAX_ATTEMPTS:
+        raise argparse.ArgumentTypeError(f"it may be at most {MAX_ATTEMPTS}")
+    return number
+
+
+ATTEMPTS_FLAG = {
+    "--attempts": {
+        "type": _attempts,
+        "metavar": "N",
+        "help": "try N times side by side, and apply the best that passes --verify",
+    }
+}
+_NOT_WITH_ATTEMPTS = {
+    "--resume": "each attempt is a new session",
+    "--continue": "each attempt is a new session",
+    "--no-save": "the attempts are kept as sessions",
+    "--detach": "the command must stay, to choose among the attempts",
+    "--keep-alive": "the command must stay, to choose among the attempts",
+    "--keep-jobs": "an attempt's jobs end with it",
 }
 
-_PLAIN_FIELDS = {
-    "--max-turns": "maxTurns",
-    "--timeout": "timeoutSeconds",
-    "--max-cost": "maxCostUsd",
-    "--verify": "verify",
-}
+JSON_FORMATS = ("json", "stream-json")
+_OUTCOME_OPTIONS = (
+    Option("--fail-on-denied", action="store_true", help="exit 1 if any action was denied"),
+    Option("--quiet", action="store_true", help="no tool calls or cost on stderr"),
+)
+OUTCOME_FLAGS = {option.flag: option.argument for option in _OUTCOME_OPTIONS}
 
 
 class _Formatter(argparse.RawDescriptionHelpFormatter):
@@ -58,10 +92,13 @@ def command_parser(name: str, description: str, examples: str, **options: Any) -
 
 
 def add_actions(parser: Parser) -> Callable[..., Parser]:
-    """Return a function that adds a `lurus COMMAND ACTION`, whose handler becomes `options.run`."""
+    """Return a function that adds a `lurus COMMAND ACTION`, whose handler becomes `options.run`.
+
+    A handler returns the exit code, or None for 0.
+    """
     actions = parser.add_subparsers(title="actions", metavar="ACTION", required=True)
 
-    def add(name: str, run: Callable[..., int], purpose: str, *aliases: str) -> Parser:
+    def add(name: str, run: Callable[..., int | None], purpose: str, *aliases: str) -> Parser:
         action = actions.add_parser(
             name, aliases=aliases, help=purpose, description=purpose, formatter_class=_Formatter
         )
@@ -69,6 +106,22 @@ def add_actions(parser: Parser) -> Callable[..., Parser]:
         return action
 
     return add
+
+
+def given_id(text: str) -> str:
+    """Refuse the empty id that a script has after `id=$(lurus chat --detach …)` has failed."""
+    if not text:
+        raise argparse.ArgumentTypeError("it is empty. `lurus sessions` lists the ids")
+    return text
+
+
+def add_output_format(parser: argparse._ActionsContainer) -> None:
+    parser.add_argument(
+        "-o",
+        "--output-format",
+        choices=("text", *JSON_FORMATS),
+        help="the answer alone (default), or every event as a line of JSON",
+    )
 
 
 def with_action(arguments: list[str], default: str) -> list[str]:
@@ -84,12 +137,26 @@ def check_prompt_flags(options: argparse.Namespace) -> None:
         raise LurusError("usage", "--schema-mode only applies to --json-schema. Add that flag.")
     if options.verify is not None and not options.verify.strip():
         raise LurusError("usage", "--verify is empty. Give it a command, such as `pytest -q`.")
+    if options.verify_tries is not None and options.verify is None:
+        raise LurusError("usage", "--verify-tries only applies to --verify. Add that flag.")
+
+
+def check_attempts(options: argparse.Namespace, verify: str | None, mode: str | None) -> None:
+    """Refuse the attempts at a prompt with that check and mode, if the flags cannot serve them."""
+    if not verify:
+        problem = "--attempts needs --verify, by which it chooses among them."
+        raise LurusError("usage", f"{problem} Add a check, such as --verify 'pytest -q'.")
+    if mode not in (None, "agent"):
+        problem = f"--attempts chooses among changes, and {mode} mode makes none."
+        raise LurusError("usage", f"{problem} Leave it out, or pass --mode agent.")
+    for flag, reason in _NOT_WITH_ATTEMPTS.items():
+        if flag_value(options, flag) is not None:
+            raise LurusError("usage", f"{flag} does not go with --attempts: {reason}.")
 
 
 def prompt_options(options: argparse.Namespace, warn: Callable[[str], None]) -> PromptOptions:
     """Convert the PROMPT_FLAGS among `options` to fields of a prompt. Reads the schema file."""
-    given = {field: flag_value(options, flag) for flag, field in _PLAIN_FIELDS.items()}
-    fields: Any = {field: value for field, value in given.items() if value is not None}
+    fields: PromptOptions = fields_of(options, _PROMPT_OPTIONS)
     if options.json_schema is not None:
         try:
             fields["jsonSchema"] = read_schema(options.json_schema)
@@ -98,7 +165,7 @@ def prompt_options(options: argparse.Namespace, warn: Callable[[str], None]) -> 
             if options.schema_mode != "guide":
                 raise
             warn(f"{error.message} Going on without a schema.")
-    return fields  # type: ignore[no-any-return]
+    return fields
 
 
 def read_schema(path: str) -> dict[str, Any] | bool:

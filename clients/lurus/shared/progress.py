@@ -5,14 +5,14 @@ from __future__ import annotations
 import os
 import re
 import time
+from collections.abc import Callable
+from typing import TYPE_CHECKING
 
 from lurus.shared import console
+from lurus_protocol.display import duration
 
-TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Mapping
-
-    from lurus_protocol.common import Denial
+    from lurus_protocol.common import Denial, ModelTotals
     from lurus_protocol.events import Done, JobEntry, Progress, ToolUseEnd
     from lurus_protocol.results import Output
 
@@ -20,17 +20,6 @@ _PLAIN_LINE_SECONDS = 10
 _BAR_CELLS = 20
 _LOG_COLUMNS = 300
 _ERASE_LINE = "\r\x1b[K"
-_SUBJECT_KEYS = ("command", "pattern", "file_path", "path", "subagent_type", "url")
-
-
-def describe_call(name: str, input_: Mapping[str, object]) -> str:
-    """Describe a tool call in a few words, such as `Bash pytest -q`. The text is not escaped."""
-    subject = next((input_[key] for key in _SUBJECT_KEYS if key in input_), "")
-    if name == "apply_patch":
-        subject = " ".join(re.findall(r"(?m)^\*\*\* \w+ File: (.*)", str(input_.get("input"))))
-    folder = input_.get("workdir") if name == "Bash" else None
-    place = f"(in {folder})" if folder else ""
-    return " ".join(f"{name} {place} {subject}"[:1000].split())
 
 
 def describe_ending(end: ToolUseEnd) -> list[str]:
@@ -38,8 +27,10 @@ def describe_ending(end: ToolUseEnd) -> list[str]:
     code, seconds = end.get("exitCode"), end.get("durationMs", 0) / 1000
     notes = [f"exit {code}" if code > 0 else f"signal {-code}"] if code else []
     if seconds >= 60:
-        return [*notes, "{}m {}s".format(*divmod(round(seconds), 60))]
-    return [*notes, f"{seconds:.1f}s"] if seconds >= 1 else notes
+        notes.append("{}m {}s".format(*divmod(round(seconds), 60)))
+    elif seconds >= 1:
+        notes.append(f"{seconds:.1f}s")
+    return notes
 
 
 def job_ending(job: JobEntry) -> str:
@@ -50,14 +41,28 @@ def describe_usage(done: Done) -> str:
     usage, cost = done["usage"], done["costUsd"]
     cached = f" ({usage['cacheReadTokens']:,} cached)" if usage["cacheReadTokens"] else ""
     sent = f"{usage['totalTokens'] - usage['outputTokens']:,} tokens in{cached}"
-    turns = f"{done['turns']} turn{'s' * (done['turns'] != 1)}"
+    turns = "1 turn" if done["turns"] == 1 else f"{done['turns']} turns"
     about = "about " if done.get("costEstimated") else ""
     price = "cost unknown" if cost is None else f"{about}${cost:.4f}"
-    return f"{turns}, {sent}, {usage['outputTokens']:,} out, {price}"
+    if (total := done.get("sessionCostUsd")) and round(total, 4) > round(cost or 0, 4):
+        price += f" (${total:.4f} for the session)"
+    totals = f"{turns}, {sent}, {usage['outputTokens']:,} out, {price}"
+    return (
+        f"{totals}; of this, {describe_part(done['sideModel'])}" if "sideModel" in done else totals
+    )
+
+
+def describe_part(part: ModelTotals) -> str:
+    price = "cost unknown" if part["costUsd"] is None else f"${part['costUsd']:.4f}"
+    return f"{part['model']} used {part['usage']['totalTokens']:,} tokens, {price}"
 
 
 def describe_denial(denial: Denial) -> str:
     return f"Denied ({denial['category']}): {denial['summary']}. {denial['reason']}".strip()
+
+
+def describe_hidden(command: str) -> str:
+    return f"/{command} is built in, so the file of that name is not used here. Rename it."
 
 
 def warning_of(event: Output) -> str | None:
@@ -65,17 +70,19 @@ def warning_of(event: Output) -> str | None:
     if event["type"] != "system":
         return None
     if event["subtype"] == "notice":
-        return event["message"]
+        # One with a certainty comes again in `done`, which a history has too.
+        return None if "certainty" in event else event["message"]
     if event["subtype"] == "retry":
         attempt = f"attempt {event['attempt']} of {event['maxAttempts']}"
-        return f"Retrying in {event['delaySeconds']:.1f} s ({attempt}): {event['error']['message']}"
+        wait = duration(event["delaySeconds"])
+        return f"Retrying in {wait} ({attempt}): {event['error']['message']}"
     if event["subtype"] == "mcp_status" and event["state"] == "failed":
         return f"MCP server {event['server']} failed: {event['message']}"
     return None
 
 
 class ProgressDisplay:
-    """Shows warnings, downloads and, with `activity`, tool calls and what they all cost.
+    """The lines on stderr for warnings, downloads and, with `activity`, tool calls.
 
     Call `clear` before anything else is printed.
     """
@@ -84,17 +91,18 @@ class ProgressDisplay:
         self._terminal = os.isatty(console.STDERR) and os.environ.get("TERM") != "dumb"
         self._activity = activity
         self._status_shown = False
-        self._calls: dict[str, str] = {}  # the open ones, described
+        self._calls: dict[str, str] = {}  # the title of each open one
         self._latest = ""  # the call that the last line told of
         self._plain_line_due: dict[str, float] = {}
 
-    def show(self, event: Output) -> None:
+    def show(self, event: Output, label: str = "") -> None:
+        """Show an event. `label` begins the lines of activity, where several prompts have some."""
         if warning := warning_of(event):
             self.line(f"lurus: {warning}")
         elif event["type"] == "system" and event["subtype"] == "progress":
             self._show_progress(event)
         elif self._activity:
-            self._show_activity(event)
+            self._show_activity(event, label)
 
     def line(self, text: str) -> None:
         """Print a line that stays."""
@@ -103,7 +111,7 @@ class ProgressDisplay:
         self._latest = ""
 
     def status(self, text: str) -> None:
-        """At a terminal, replace the one passing line at the bottom."""
+        """Replace the one passing line at the bottom of a terminal."""
         if self._terminal:
             # With wrapping off, wide characters cannot spill onto a line that we would not erase.
             console.write_stderr(f"{_ERASE_LINE}\x1b[?7l{self._fitted(text)}\x1b[?7h")
@@ -143,25 +151,52 @@ class ProgressDisplay:
         else:
             self.status(text)
 
-    def _show_activity(self, event: Output) -> None:
-        margin = "  " * ("parentToolUseId" in event)
-        if event["type"] == "tool_use_begin":
-            self._calls[event["toolUseId"]] = event["name"]
-        elif event["type"] == "tool_input":
-            id_ = event["toolUseId"]
-            self._calls[id_] = describe_call(self._calls.get(id_, ""), event["input"])
-            self.line(self._fitted(f"{margin}• {self._calls[id_]}"))
-            self._latest = id_
+    def _show_activity(self, event: Output, label: str) -> None:
+        margin = f"{label}  " if "parentToolUseId" in event else label
+        if event["type"] == "tool_input":
+            self._calls[label + event["toolUseId"]] = event["title"]
+            self.line(self._fitted(f"{margin}• {event['title']}"))
+            self._latest = label + event["toolUseId"]
         elif event["type"] == "tool_use_end":
-            call, notes = self._calls.pop(event["toolUseId"], ""), describe_ending(event)
+            id_ = label + event["toolUseId"]
+            call, notes = self._calls.pop(id_, ""), describe_ending(event)
             if event["status"] != "success" and not event.get("exitCode"):
                 notes.insert(0, event["status"])
             if notes:  # calls that run together are told apart by naming them again
-                which = call.partition(" ")[0] if event["toolUseId"] == self._latest else call
+                which = call.partition(" ")[0] if id_ == self._latest else call
                 self.line(self._fitted(f"{margin}  {which}", f": {', '.join(notes)}"))
         elif event["type"] == "system" and event["subtype"] == "job" and event["state"] == "exited":
-            self.line(self._fitted(f"• Job {event['job']} {job_ending(event)}: {event['command']}"))
+            ending = f"Job {event['job']} {job_ending(event)}: {event['command']}"
+            self.line(self._fitted(f"{label}• {ending}"))
         elif event["type"] == "system" and event["subtype"] == "verified":
-            self.line(f"• Verification {'passed' if event['passed'] else 'failed'}")
+            self.line(f"{label}• Verification {'passed' if event['passed'] else 'failed'}")
         if not self._status_shown and event["type"] != "done":
             self.status("Working…")
+
+
+class Dashboard(ProgressDisplay):
+    """Warnings, each once however many sessions raise it, above a bar for the whole run."""
+
+    def __init__(self, escape: Callable[[str], str] = str, *, activity: bool = False) -> None:
+        super().__init__(activity=activity)
+        self._escape = escape
+        self._warned: set[str] = set()
+        self._tally: tuple[str, int, int] | None = None
+
+    def show(self, event: Output, label: str = "") -> None:
+        if warning := warning_of(event):
+            self.warn(warning)
+        else:
+            super().show(event, label)
+
+    def warn(self, text: str) -> None:
+        if text not in self._warned:
+            self._warned.add(text)
+            self.line(f"lurus: {self._escape(text)}")
+            if self._tally:
+                self.bar(*self._tally)
+
+    def tally(self, label: str, completed: int, total: int) -> None:
+        """Show the run's bar, which comes back after each warning."""
+        self._tally = label, completed, total
+        self.bar(*self._tally)

@@ -1,17 +1,13 @@
 """Reads stdin as the prompt, or as an attachment beside one."""
 
-from __future__ import annotations
-
+import math
 import os
 import select
 import time
+from argparse import Namespace
+from collections.abc import Callable
 
 from lurus_protocol.errors import LurusError
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from argparse import Namespace
-    from collections.abc import Callable
 
 WAIT_SECONDS = 3
 MAX_BYTES = 16 * 1024 * 1024
@@ -20,19 +16,20 @@ _LONGEST_WAIT = 10**8  # three years; `select` refuses much more
 
 def prompt_content(options: Namespace, warn: Callable[[str], None]) -> dict[str, object]:
     """Return the prompt's `text` and `attachments`, from the arguments and stdin."""
-    seconds = None if options.wait_for_stdin else options.timeout
-    waiting = None if options.wait_for_stdin else warn
+    if options.wait_for_stdin:
+        data = read_stdin()
+    elif options.prompt is None or _has_attachment(options, warn):
+        data = read_stdin(options.timeout, warn)
+    else:
+        data = bytearray()
     if options.prompt is None:
-        return {"text": _as_prompt(read_stdin(seconds, waiting))}
-    data = read_stdin(seconds, waiting) if _has_attachment(options, warn) else bytearray()
+        return {"text": _as_prompt(data)}
     text = _as_attachment(data, warn)
     attachments = [{"type": "text", "name": "stdin", "text": text}] if text.strip() else []
     return {"text": options.prompt, "attachments": attachments}
 
 
 def _has_attachment(options: Namespace, warn: Callable[[str], None]) -> bool:
-    if options.wait_for_stdin:
-        return True
     if options.no_stdin or os.isatty(0):
         return False
     if arrives(WAIT_SECONDS):
@@ -42,25 +39,25 @@ def _has_attachment(options: Namespace, warn: Callable[[str], None]) -> bool:
     return False
 
 
-def arrives(seconds: float | None) -> bool:
+def arrives(seconds: float) -> bool:
     """Return whether stdin has a byte, or ends, within `seconds`."""
-    return bool(select.select([0], [], [], seconds and min(seconds, _LONGEST_WAIT))[0])
+    return bool(select.select([0], [], [], min(max(seconds, 0), _LONGEST_WAIT))[0])
 
 
 def read_stdin(
     seconds: float | None = None, warn: Callable[[str], None] | None = None
 ) -> bytearray:
     """Read stdin to its end, which must come within `seconds`. `warn` hears of a long silence."""
-    data, began = bytearray(), time.monotonic()
+    data, deadline = bytearray(), time.monotonic() + (seconds or math.inf)
     while len(data) <= MAX_BYTES:
         try:
-            left = began + seconds - time.monotonic() if seconds else _LONGEST_WAIT
+            left = deadline - time.monotonic()
             if warn and left > WAIT_SECONDS and not os.isatty(0) and not arrives(WAIT_SECONDS):
                 remedy = "Close it, or give the prompt as an argument with --no-stdin."
                 warn(f"Stdin is still open, and nothing starts until it ends. {remedy}")
                 warn = None
             # Not a bare read: whoever shares the stream may have made it non-blocking.
-            if not arrives(seconds and max(0, began + seconds - time.monotonic())):
+            if not arrives(deadline - time.monotonic()):
                 remedy = "Close it, add `-` to wait for it, or skip it with --no-stdin."
                 raise LurusError("timeout", f"Stdin did not end in {seconds:g} s. {remedy}")
             chunk = os.read(0, 1 << 16)

@@ -1,5 +1,6 @@
 """The single prompt: one unattended run, from arguments and stdin to an exit code.
 
-`run` owns the daemon and the signals, and `output` owns stdout. Start-up time matters most here, so
-it uses the blocking driver, and loads neither an event loop nor pydantic.
+`run` owns the daemon and the signals. `detach` only starts a prompt, in a kept session. Start-up
+time matters most here, so both use the blocking driver, and load no event loop or pydantic.
+`attempts` runs the prompt several times, as a fleet.
 """

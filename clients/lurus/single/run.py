@@ -2,48 +2,59 @@
 
 from __future__ import annotations
 
-import os
 import signal
+from argparse import Namespace
+from collections.abc import Mapping
+from typing import TYPE_CHECKING
 
-from lurus.client.blocking import Connection
-from lurus.client.core import error_of
+from lurus.client.blocking import BlockingConnection
+from lurus.client.core import is_anothers, response_to
 from lurus.client.process import STOP_SECONDS, Daemon
-from lurus.client.unattended import denied_error
-from lurus.shared import console
-from lurus.shared.interruption import on_first_signal
+from lurus.shared.applying import describe_apply, describe_waiting
+from lurus.shared.interruption import exit_after, on_first_signal
+from lurus.shared.kept import Onlooker, OtherPrompts, describe_ways_back, foreign_number
 from lurus.shared.options import prompt_options
-from lurus.shared.progress import ProgressDisplay, describe_denial, describe_usage
+from lurus.shared.output import JsonOutput, PromptOutput, failure_events
+from lurus.shared.progress import ProgressDisplay
 from lurus.shared.stdin import prompt_content
-from lurus.single.output import JsonOutput, TextOutput, failure_events
 from lurus_protocol.errors import LurusError
 from lurus_protocol.flags import settings_of
 
-TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from argparse import Namespace
-
+    from lurus_protocol.common import Failure
     from lurus_protocol.events import Done, Notice
     from lurus_protocol.results import Output
 
+# Only a kept session that a person opened lets the model ask.
+_NOBODY_THERE = "The run is unattended, so nobody can answer. Decide for yourself, and say how."
+
 
 def run(daemon: Daemon, options: Namespace, *, as_json: bool) -> int:
-    with Connection(daemon) as connection:
-        done = _Run(connection, options, as_json).to_done()
+    with BlockingConnection(daemon) as connection:
+        done = _SinglePrompt(connection, options, as_json).to_done()
     # What the daemon said while it closed the session comes after `done`, so not on stdout.
     display = ProgressDisplay(activity=False)
     for event in connection.core.unclaimed:
-        display.show(event)
+        if not foreign_number(event):
+            display.show(event)
     return 0 if done["status"] == "success" else 1
 
 
-class _Run:
-    def __init__(self, connection: Connection, options: Namespace, as_json: bool) -> None:
+class _SinglePrompt:
+    """One prompt, from reading its input to printing its `done`.
+
+    A signal while the input is being read raises at once. Later it stops the daemon, which then
+    ends the prompt, or is killed when it is overdue. In a kept session the prompt goes on.
+    """
+
+    def __init__(self, connection: BlockingConnection, options: Namespace, as_json: bool) -> None:
         self._connection = connection
         self._options = options
-        self._output = JsonOutput(settings_of(options)) if as_json else TextOutput()
-        self._is_verbose = not (as_json or options.quiet)
-        self._display = ProgressDisplay(activity=self._is_verbose)
+        self._output = PromptOutput(options, JsonOutput(settings_of(options)) if as_json else None)
+        self._others = OtherPrompts()
+        self._init: Mapping[str, object] = {}
         self._preparing = True
+        self._is_accepted = False
 
     def to_done(self) -> Done:
         try:
@@ -54,11 +65,12 @@ class _Run:
             events = failure_events(error)
         else:
             events = self._connection.receive()
+        onlooker = Onlooker(self._connection, self._output.display.line)
         try:
             while not (done := self._handle(events)):
-                events = self._connection.receive()
+                events = onlooker.receive()
         finally:
-            self._display.clear()
+            self._output.display.clear()
         return done
 
     def _prepare(self) -> dict[str, object]:
@@ -80,39 +92,72 @@ class _Run:
         self._handle([notice])
 
     def _handle(self, events: list[Output]) -> Done | None:
-        """Act on the events and print them. Returns the `done`, if it is among them."""
+        """Act on the events and print them. Return the `done`, if it is among them."""
         shown: list[Output] = []
         for position, event in enumerate(events):
-            self._display.show(event)
+            if self._others.follow(event):
+                continue
+            self._output.display.show(event)
+            self._follow(event)
             if event["type"] == "done":
                 self._connection.core.unclaimed.extend(events[position + 1 :])
                 return self._finish(shown, event)
-            if event["type"] == "approval_request":
-                self._connection.send(self._connection.core.unattended(event))
             # A failed start comes once with a null id, and then again as the prompt's own error.
             if not (event["type"] == "error" and event["id"] is None):
                 shown.append(event)
         self._output.write(shown)
         return None
 
+    def _follow(self, event: Output) -> None:
+        """Learn from an event that is of no other client's prompt, and answer what it asks."""
+        if event["type"] == "system" and event["subtype"] == "init":
+            self._init = event
+        elif event["type"] == "accepted":
+            self._is_accepted = True
+            if self._others.open:
+                self._output.display.line("lurus: Queued behind another client's prompt.")
+        elif event["type"] == "approval_request" and not is_anothers(event, self._init):
+            self._connection.send(self._connection.core.unattended(event))
+        elif event["type"] == "question_request" and not is_anothers(event, self._init):
+            self._connection.send(response_to(event, {"answer": _NOBODY_THERE}))
+        elif event["type"] == "error":
+            self._explain_leaving(event, event["sessionId"])
+        elif event["type"] == "done" and event["error"]:
+            self._explain_leaving(event["error"], event["sessionId"])
+
+    def _explain_leaving(self, failure: Failure, session_id: str | None) -> None:
+        """Say that a signal has not ended the prompt, as it would in any other session."""
+        if failure["code"] == "detached" and (cause := self._connection.core.cause):
+            goes = "goes on" if self._is_accepted else "may go on"
+            way_back = describe_ways_back(session_id or "")
+            failure["message"] = (
+                f"{cause.message} The prompt {goes} in its kept session. {way_back}"
+            )
+
     def _finish(self, events: list[Output], done: Done) -> Done:
+        error, notes = None, []
+        if self._options.apply and self._output.is_success(done):
+            try:
+                notes = self._apply(done, events)
+            except LurusError as refusal:
+                error = refusal
         self._connection.daemon.end_input()  # it can exit while we print
-        denials = done["deniedActions"]
-        if denials and self._options.fail_on_denied and done["status"] == "success":
-            error = denied_error(denials)
-            events.append(error.event({"id": done["id"], "sessionId": done["sessionId"]}))
-            done["status"], done["error"] = "error", error.failure()
-        self._display.clear()
-        self._output.write([*events, done])
-        if self._is_verbose and done["usage"]["totalTokens"]:
-            console.note(f"lurus: {describe_usage(done)}")
-        for denial in denials:
-            console.note(f"lurus: {describe_denial(denial)}")
-        if done["error"]:
-            console.report(error_of(done["error"]))
-        elif done["status"] == "cancelled":
-            console.report(LurusError("interrupted", "The prompt was cancelled."))
+        is_applied = bool(notes)
+        if "worktree" in self._init and not is_applied:
+            notes = [describe_waiting(done["sessionId"] or "")]
+        self._output.finish(events, done, notes, error, names_files=not is_applied)
         return done
+
+    def _apply(self, done: Done, events: list[Output]) -> list[str]:
+        """Bring the worktree's changes home, add the result to `events`, and describe it."""
+        session = {"sessionId": done["sessionId"]}
+        # Closed, no job of it still writes. A kept one is not ours to close, and once we have left
+        # it refuses to apply while it has a prompt, where it would otherwise make us wait.
+        leaving = "session_detach" if self._init.get("keepAlive") else "session_close"
+        self._connection.request({"type": leaving, **session})
+        applied = self._connection.request({"type": "session_apply", **session})
+        events.append(applied)
+        return describe_apply(applied, done["sessionId"])
 
     def _on_signal(self, error: LurusError) -> None:
         if self._preparing:
@@ -125,6 +170,4 @@ class _Run:
 
     def _on_overdue(self, _number: int, _frame: object) -> None:
         self._connection.daemon.stop(force=True)
-        # If we are still here after that, it is our own stdout that nobody reads.
-        signal.signal(signal.SIGALRM, lambda *_: os._exit(1))
-        signal.alarm(1)
+        exit_after(1)

@@ -5,30 +5,23 @@ only if it was begun after the dialog had stood for a moment with the keyboard q
 choice's key that nothing follows. So neither typing ahead nor a word of a message can answer.
 """
 
-from __future__ import annotations
-
 import asyncio
 import re
 import time
-from typing import TYPE_CHECKING
+from collections.abc import Callable
+from functools import partial
 
 from prompt_toolkit.buffer import Buffer
 from prompt_toolkit.document import Document
-from prompt_toolkit.filters import Condition, has_focus
-from prompt_toolkit.key_binding import KeyBindings
+from prompt_toolkit.filters import Condition, Filter, has_focus
+from prompt_toolkit.history import History
+from prompt_toolkit.key_binding import KeyBindings, KeyPressEvent
 from prompt_toolkit.keys import Keys
 
-from lurus.terminal import paint
+from lurus.shared.console import counted
+from lurus.terminal.chat import Chat
+from lurus.terminal.dialogs import Dialog
 from lurus.terminal.suggestions import Suggester, Suggestion
-
-if TYPE_CHECKING:
-    from collections.abc import Callable
-
-    from prompt_toolkit.history import History
-    from prompt_toolkit.key_binding import KeyPressEvent
-
-    from lurus.terminal.chat import Chat
-    from lurus.terminal.dialogs import Dialog
 
 LONE_KEY_SECONDS = 0.35  # longer than the gap between two letters of a word
 LEAVE_SECONDS = 2.0
@@ -38,10 +31,18 @@ _SHIFT_ENTER = "\x1b[27;2;13~"  # prompt_toolkit reports it as Enter
 
 
 class Composer:
+    """The draft, its menu of suggestions, and the keys.
+
+    A draft is a message, unless it belongs to the dialog on the screen. It is `_begun_for` that
+    dialog if its first key was typed once the dialog was ready; it may then be a choice, or a
+    question's answer. It is `_words_for` the dialog after Tab, or a paste into a question; it is
+    then never a choice. Both name the dialog itself, so that a later one gets nothing.
+    """
+
     def __init__(self, chat: Chat, history: History) -> None:
         self._chat = chat
         self._conversation = chat.conversation
-        self.suggester = Suggester(chat.commands.options, chat.commands.custom)
+        self.suggester = Suggester(chat.commands)
         self.buffer = Buffer(
             history=history,
             on_text_changed=self._on_change,
@@ -78,18 +79,20 @@ class Composer:
             self._words_for is dialog or (dialog.is_question and self._begun_for is dialog)
         )
 
-    def give_back(self, text: str) -> None:
-        self._begun_for = None
-        self.last_key_at = time.monotonic()
-        self._set("\n".join(filter(None, (self.buffer.text, text))))
-        self.suggestions = []
-
-    def offer(self, name: str, _options: object) -> None:
-        if not self.buffer.text:
-            self._set(f"/{name} ")
+    def take_offers(self) -> None:
+        """Put texts that came back into the draft, or a command whose options are on offer."""
+        while self._conversation.returned:
+            self._begun_for = None
+            self.last_key_at = time.monotonic()
+            texts = self.buffer.text, self._conversation.returned.pop(0)
+            self.buffer.document = Document("\n".join(filter(None, texts)))
+            self.suggestions = []
+        if (name := self._chat.commands.take_offer()) and not self.buffer.text:
+            self.buffer.document = Document(f"/{name} ")
 
     def suggest(self) -> None:
-        self.suggestions = self.suggester.suggest(self.buffer.document.text_before_cursor)
+        text = self.buffer.document.text_before_cursor
+        self.suggestions = [] if _is_for_a_job(text) else self.suggester.suggest(text)
         self.selected = 0
 
     def bindings(self) -> KeyBindings:
@@ -97,13 +100,8 @@ class Composer:
         menu = focused & Condition(lambda: bool(self.suggestions))
         empty = focused & Condition(lambda: not self.buffer.text)
 
-        def bind(
-            action: Callable[[], object], *sequence: str, when: Condition | None = None
-        ) -> None:
-            def handle(_: KeyPressEvent) -> None:
-                action()
-
-            keys.add(*sequence, filter=focused if when is None else when)(handle)
+        def bind(action: Callable[[], None], *sequence: str, when: Filter = focused) -> None:
+            keys.add(*sequence, filter=when)(lambda _: action())
 
         keys.add("enter", filter=focused)(self._on_enter)
         keys.add(Keys.BracketedPaste, filter=focused)(self._on_paste)
@@ -116,9 +114,9 @@ class Composer:
         bind(self._chat.next_mode, "s-tab")
         bind(self._on_interrupt, "c-c")
         bind(self._on_escape, "escape")
-        bind(self._chat.leave, "c-d", when=Condition(empty))
+        bind(self._chat.leave, "c-d", when=empty)
         for key, step in (("up", -1), ("c-p", -1), ("down", 1), ("c-n", 1)):
-            bind(self._mover(step), key, when=Condition(menu))
+            bind(partial(self._move, step), key, when=menu)
         return keys
 
     def before_key(self, _sender: object) -> None:
@@ -127,9 +125,6 @@ class Composer:
 
     def after_key(self, _sender: object) -> None:
         self.last_key_at = time.monotonic()
-
-    def _set(self, text: str) -> None:
-        self.buffer.document = Document(text)
 
     def _clear(self) -> None:
         self.buffer.reset()
@@ -182,10 +177,12 @@ class Composer:
         elif self.buffer.document.char_before_cursor == "\\" and self.buffer.text:
             self.buffer.delete_before_cursor()
             self.buffer.insert_text("\n")
-        elif self._is_complete() and self.text.strip() and not self._choose():
-            self._send()
+        elif self._complete() and self.text.strip():
+            answered = self._choose()
+            if not answered:
+                self._send()
 
-    def _is_complete(self) -> bool:
+    def _complete(self) -> bool:
         """Take the selected suggestion, and return whether to send the draft.
 
         A path that this completes is not sent yet.
@@ -197,8 +194,8 @@ class Composer:
         return suggestion.is_command or self.buffer.text.rstrip() == before
 
     def _send(self) -> None:
-        text, dialog, answers = self.text.rstrip(), self._conversation.dialog, self.takes_words
-        if dialog and answers:
+        text, dialog = self.text.rstrip(), self._conversation.dialog
+        if dialog and self.takes_words:
             self._conversation.respond(dialog.with_words(text))
         else:
             self.remember()
@@ -207,7 +204,7 @@ class Composer:
 
     def remember(self) -> None:
         text, history = self.text.rstrip(), self.buffer.history
-        if text and history.get_strings()[-1:] != [text]:
+        if text and not _is_for_a_job(text) and history.get_strings()[-1:] != [text]:
             history.append_string(text)
 
     def _accept(self, suggestion: Suggestion) -> None:
@@ -227,17 +224,14 @@ class Composer:
             self._chat.queue(self.text.rstrip())
             self._clear()
 
-    def _mover(self, step: int) -> Callable[[], None]:
-        def move() -> None:
-            self.selected = (self.selected + step) % len(self.suggestions)
-
-        return move
+    def _move(self, step: int) -> None:
+        self.selected = (self.selected + step) % len(self.suggestions)
 
     def _on_paste(self, event: KeyPressEvent) -> None:
         text = re.sub("\r\n?", "\n", event.data)
         lines = text.rstrip("\n").count("\n") + 1
         if lines > FOLDED_LINES or len(text) > FOLDED_CHARS:
-            mark = f"[Paste {len(self._pastes) + 1}: {paint.counted(lines, 'line')}]"
+            mark = f"[Paste {len(self._pastes) + 1}: {counted(lines, 'line')}]"
             self._pastes[mark], text = text, mark
         dialog = self._conversation.dialog
         if dialog and dialog.is_question and self.is_ready:
@@ -252,11 +246,11 @@ class Composer:
             self.suggestions = []
         elif self._words_for and self._words_for is self._conversation.dialog:
             self._clear()
-        elif self._chat.is_busy or self._conversation.dialog:
+        elif self._chat.can_interrupt:
             self._chat.interrupt()
 
     def _on_interrupt(self) -> None:
-        if self._chat.is_busy or self._conversation.dialog:
+        if self._chat.can_interrupt:
             self._chat.interrupt()
         elif self.buffer.text:
             self._clear()
@@ -264,3 +258,8 @@ class Composer:
             self._chat.leave()
         else:
             self.leave_until = time.monotonic() + LEAVE_SECONDS
+
+
+def _is_for_a_job(draft: str) -> bool:
+    """Tell whether a draft holds keys for a program, which may be a password and name no file."""
+    return draft.split(maxsplit=2)[:2] in (["/jobs", "type"], ["/jobs", "press"])

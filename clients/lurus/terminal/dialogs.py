@@ -2,27 +2,35 @@
 
 from __future__ import annotations
 
+import asyncio
 import json
 import math
 import time
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, NamedTuple
 
+from rich.text import Text
+
+from lurus.shared.console import counted
 from lurus.terminal import paint
-from lurus.terminal.code import diff_lines, diff_rows
+from lurus.terminal.calls import diff_rows
 from lurus.terminal.markdown import print_markdown
+from lurus.terminal.transcript import ChatTranscript
 
 if TYPE_CHECKING:
-    from rich.text import Text
-
-    from lurus.client.core import Request
-    from lurus.terminal.transcript import Transcript
     from lurus_protocol.events import ApprovalRequest, QuestionRequest
 
 QUIET_SECONDS = 0.6  # for which a dialog must have been on the screen before a key can answer it
 
+_MARK = paint.label("? ", "bold yellow")
 _KEY_CELLS = 7
 _OTHER_ROWS = 10  # a title, the draft, the status line and the gaps between them
-_SCOPE_KEYS = {"allow_session": "s", "allow_always": "a", "allow_sandboxed": "e"}
+_SCOPE_KEYS = {
+    "allow_session": "s",
+    "allow_always": "a",
+    "allow_sandboxed": "e",
+    "deny_session": "d",
+}
 _ROUTINE = ("edit", "command", "mcp", "plan", "trust", "consent")
 _YES_AND_NO = {
     "plan": ("Carry it out", "Keep planning"),
@@ -33,36 +41,22 @@ _YES_AND_NO = {
 
 
 class Choice(NamedTuple):
+    """A response, with the key that gives it."""
+
     key: str
     label: str
-    response: Request
+    response: dict[str, str]
 
 
 class Dialog:
-    """An open request. Its whole content goes to the scrollback, where no length is too long."""
+    """Something that the user must answer, with the choices that stand below the scrollback."""
 
-    def __init__(self, request: ApprovalRequest | QuestionRequest) -> None:
-        self.request = request
-        self.printed = False
+    def __init__(self, title: str, choices: list[Choice], words_label: str | None = None) -> None:
+        self.title, self.choices, self.words_label = title, choices, words_label
         self.shown_at = math.inf  # set by the screen, once the terminal has it
-        self.is_question = request["type"] == "question_request"
-        if request["type"] == "question_request":
-            self.choices = [
-                Choice(str(number), option, self.with_words(option))
-                for number, option in enumerate(request["options"], 1)
-            ]
-            self.words_label: str | None = "Answer in your own words"
-        else:
-            self.choices = _choices(request)
-            verb = "Keep planning" if request["category"] == "plan" else "Deny"
-            self.words_label = f"{verb}, and say why" if "tool" in request else None
+        self.is_question = False
 
-    @property
-    def title(self) -> str:
-        request = self.request
-        return request["question"] if request["type"] == "question_request" else _title(request)
-
-    def is_ready(self, last_key_at: float = 0) -> bool:
+    def is_ready(self, last_key_at: float) -> bool:
         return time.monotonic() - max(self.shown_at, last_key_at) >= QUIET_SECONDS
 
     def choice(self, typed: str) -> Choice | None:
@@ -70,18 +64,12 @@ class Dialog:
         key = word[0] if word in ("yes", "no") else word
         return next((choice for choice in self.choices if choice.key == key), None)
 
-    def with_words(self, text: str) -> Request:
+    def with_words(self, text: str) -> dict[str, str]:
         """Return the response for typed text: a question's answer, or a denial with a message."""
-        if self.request["type"] == "approval_request":
-            return {**_response(self.request, "deny"), "message": text}
-        return {"type": "question_response", "requestId": self.request["requestId"], "answer": text}
+        return {"answer": text} if self.is_question else {"decision": "deny", "message": text}
 
-    def print(self, transcript: Transcript) -> None:
-        self.printed = True
-        if self.request["type"] == "question_request":
-            transcript.block(paint.wrapped(paint.prose(self.title, "bold"), _mark()))
-        else:
-            _print_approval(self.request, transcript)
+    def print(self, transcript: ChatTranscript) -> None:
+        self._print_content(transcript)
         rows = self.choice_rows()
         if len(rows) + _OTHER_ROWS > paint.size().lines and not paint.is_dumb():
             transcript.block(rows)  # the screen will have to abridge them
@@ -90,15 +78,56 @@ class Dialog:
         """Draw the choices, with at most `most` rows for each."""
         return [row for c in self.choices for row in choice_row(c.key, c.label, style, most)]
 
-    def record(self, response: Request, transcript: Transcript) -> None:
+    def record(self, response: Mapping[str, str], transcript: ChatTranscript) -> None:
         """Add the user's answer to the transcript, where the end of the call will not show it."""
         if message := response.get("message"):
-            transcript.message(str(message))
+            transcript.message(message)
         elif not self.words_label or response.get("decision") in _SCOPE_KEYS:
             for choice in self.choices:
                 if choice.response == response:
-                    margin = paint.label("  └ ", "dim")
-                    transcript.scrollback.add(paint.wrapped(paint.label(choice.label), margin))
+                    transcript.scrollback.add(paint.hanging(paint.label(choice.label)))
+
+    def _print_content(self, transcript: ChatTranscript) -> None:
+        transcript.block(paint.wrapped(paint.prose(self.title, "bold"), _MARK))
+
+
+class RequestDialog(Dialog):
+    """An open request. Its whole content goes to the scrollback, where no length is too long."""
+
+    def __init__(self, request: ApprovalRequest | QuestionRequest) -> None:
+        self.request = request
+        if request["type"] == "question_request":
+            choices = [
+                Choice(str(number), option, {"answer": option})
+                for number, option in enumerate(request["options"], 1)
+            ]
+            super().__init__(request["question"], choices, "Answer in your own words")
+            self.is_question = True
+        else:
+            verb = "Keep planning" if request["category"] == "plan" else "Deny"
+            words_label = f"{verb}, and say why" if "tool" in request else None
+            super().__init__(_title(request), _choices(request), words_label)
+
+    def _print_content(self, transcript: ChatTranscript) -> None:
+        if self.request["type"] == "question_request":
+            super()._print_content(transcript)
+        else:
+            _print_approval(self.request, transcript)
+
+
+class OwnDialog(Dialog):
+    """A question of a /command. Its `answer` is the chosen key, or empty if it was dismissed."""
+
+    def __init__(self, title: str, labels: Mapping[str, str]) -> None:
+        super().__init__(title, [Choice(key, label, {"key": key}) for key, label in labels.items()])
+        self.answer: asyncio.Future[str] = asyncio.Future()
+
+    def _print_content(self, transcript: ChatTranscript) -> None:
+        if paint.is_dumb():  # any other screen has the title beside the choices
+            super()._print_content(transcript)
+
+    def record(self, response: Mapping[str, str], transcript: ChatTranscript) -> None:
+        """Add nothing, since the command reports what came of the answer."""
 
 
 def choice_row(key: str, label: str, style: str, most: int | None) -> list[Text]:
@@ -110,30 +139,26 @@ def choice_row(key: str, label: str, style: str, most: int | None) -> list[Text]
     return rows
 
 
-def _print_approval(request: ApprovalRequest, transcript: Transcript) -> None:
-    transcript.block(paint.wrapped(paint.label(_heading(request), "bold"), _mark()))
+def _print_approval(request: ApprovalRequest, transcript: ChatTranscript) -> None:
+    transcript.block(paint.wrapped(paint.label(_heading(request), "bold"), _MARK))
     if request["category"] == "plan":
         transcript.scrollback.gap()
         print_markdown(transcript.scrollback, request.get("details", ""))
         return
     transcript.scrollback.add([*_content(request), *_reason(request), *_rules(request)])
-    if "diff" in request and (call := transcript.calls.get(request["toolUseId"] or "")):
+    if "changes" in request and (call := transcript.calls.get(request["toolUseId"] or "")):
         call.diff_shown = True
 
 
-def _mark() -> Text:
-    return paint.label("? ", "bold yellow")
-
-
 def _command(request: ApprovalRequest) -> str | None:
-    return request.get("input", {}).get("command") if request.get("tool") == "Bash" else None
+    return request.get("input", {}).get("command") if request.get("kind") == "command" else None
 
 
 def _heading(request: ApprovalRequest) -> str:
     heading = request["summary"]
     if _command(request) is not None and request["category"] not in ("network", "credential"):
         outside = request["input"].get("unsandboxed")
-        heading = "Run this command" + (" outside the sandbox" if outside else "")
+        heading = "Run this command outside the sandbox" if outside else "Run this command"
     return f"{heading} (for a subagent)" if "parentToolUseId" in request else heading
 
 
@@ -141,23 +166,21 @@ def _title(request: ApprovalRequest) -> str:
     """Return the title, which stays beside the choices when a long request has scrolled away."""
     command = _command(request) or ""
     if "\n" in command.strip() or len(request["summary"]) >= paint.width():
-        lines = paint.counted(command.strip().count("\n") + 1, "line")
+        lines = counted(command.strip().count("\n") + 1, "line")
         return f"{_heading(request)} ({lines}, shown above)?" if command else request["summary"]
     return f"{request['summary']}?"
 
 
 def _content(request: ApprovalRequest) -> list[Text]:
-    if "diff" in request:
-        return list(diff_rows(diff_lines(request["diff"])))
+    if "changes" in request:
+        return [row for change in request["changes"] for row in diff_rows(change)]
     if request["category"] == "trust":
         return []
     if "input" not in request:  # consent, or a git hook to keep
         text = request.get("details", "")
     else:
         text = _command(request) or json.dumps(request.get("input"), indent=2, ensure_ascii=False)
-    # The margin keeps this text from passing for ours.
-    margin = paint.label("  │ ", "dim")
-    return paint.wrapped(paint.prose(text.rstrip("\n")), margin, margin)
+    return paint.quoted(text.rstrip("\n"))
 
 
 def _reason(request: ApprovalRequest) -> list[Text]:
@@ -184,18 +207,14 @@ def _rules(request: ApprovalRequest) -> list[Text]:
     return paint.wrapped(text, paint.label("  ")) if rules else []
 
 
-def _response(request: ApprovalRequest, decision: str) -> Request:
-    return {"type": "approval_response", "requestId": request["requestId"], "decision": decision}
-
-
 def _choices(request: ApprovalRequest) -> list[Choice]:
     is_undone = request["category"] == "protected" and "input" not in request
     yes, no = _YES_AND_NO.get("keep" if is_undone else request["category"], ("Allow once", "Deny"))
-    choices = [Choice("y", yes, _response(request, "allow_once"))]
+    choices = [Choice("y", yes, {"decision": "allow_once"})]
     for scope in request["scopes"]:
         if key := _SCOPE_KEYS.get(scope["decision"]):
             label = scope["description"]
             if request["category"] in ("trust", "consent"):
                 label = yes.replace("for this session", label)
-            choices.append(Choice(key, label, _response(request, scope["decision"])))
-    return [*choices, Choice("n", no, _response(request, "deny"))]
+            choices.append(Choice(key, label, {"decision": scope["decision"]}))
+    return [*choices, Choice("n", no, {"decision": "deny"})]

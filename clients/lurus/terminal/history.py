@@ -4,20 +4,15 @@ They are kept beside the user's settings, in a folder that the agent's tools and
 read, and in a file that only the user can.
 """
 
-from __future__ import annotations
-
 import contextlib
 import os
 import tempfile
+from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from prompt_toolkit.history import History
 
 from lurus_protocol import codec
-
-if TYPE_CHECKING:
-    from collections.abc import Iterator
 
 VERSION = 1
 KEPT_ENTRIES = 1000

@@ -1,37 +1,37 @@
 """Shows the chat at a terminal that cannot move its cursor: whole lines in, whole lines out."""
 
-from __future__ import annotations
-
 import contextlib
 import math
 import os
 import time
-from typing import TYPE_CHECKING
 
 import anyio
 
 from lurus.terminal import paint
-
-if TYPE_CHECKING:
-    from lurus.terminal.chat import Chat
-    from lurus.terminal.commands import Options
-    from lurus.terminal.dialogs import Dialog
+from lurus.terminal.chat import Chat
+from lurus.terminal.dialogs import Dialog
 
 _LISTED_OPTIONS = 30
 _TICK_SECONDS = 0.05
 
 
 class LineScreen:
+    """The screen of a dumb terminal."""
+
     def __init__(self, chat: Chat) -> None:
         self._chat = chat
-        self._conversation = conversation = chat.conversation
-        self._transcript = conversation.transcript
+        self._conversation = chat.conversation
+        self._transcript = chat.conversation.transcript
         self._prompted = False
         self._last_line_at = 0.0
-        conversation.give_back = lambda text: self._transcript.note(f"Taken back: {text}")
-        chat.commands.offer = self._offer
 
     async def run(self) -> None:
+        try:
+            await self._read_lines()
+        finally:
+            self._show_offers()
+
+    async def _read_lines(self) -> None:
         draft = ""
         while True:
             self._print()
@@ -66,13 +66,19 @@ class LineScreen:
         elif line and not choice:
             self._chat.submit(line)
 
-    def _offer(self, name: str, options: Options) -> None:
-        listed = list(options.items())[:_LISTED_OPTIONS]
-        self._transcript.block(paint.label(f"/{name} {value}  {note}") for value, note in listed)
+    def _show_offers(self) -> None:
+        while self._conversation.returned:
+            self._transcript.note(f"Taken back: {self._conversation.returned.pop(0)}")
+        if name := self._chat.commands.take_offer():
+            listed = list(self._chat.commands.options[name].items())[:_LISTED_OPTIONS]
+            self._transcript.block(
+                paint.label(f"/{name} {value}  {note}") for value, note in listed
+            )
 
     def _print(self) -> None:
         conversation = self._conversation
-        dialog, state = conversation.dialog, conversation.state
+        dialog = conversation.dialog
+        self._show_offers()
         if dialog and dialog.shown_at == math.inf:
             self._transcript.block(dialog.choice_rows())
             dialog.shown_at = time.monotonic()
@@ -82,9 +88,8 @@ class LineScreen:
         if not self._prompted:
             if dialog and dialog.is_ready(self._last_line_at):
                 text, self._prompted = text + _how_to_answer(dialog), True
-            elif state and not dialog and self._chat.is_waiting:
-                jobs = len(conversation.running_jobs)
-                text += f"\n{conversation.meter.status_line(state, jobs).plain}\n> "
+            elif conversation.state and not dialog and self._chat.is_waiting:
+                text += f"\n{conversation.status_line().plain}\n> "
                 self._prompted = True
         paint.put(text)
 

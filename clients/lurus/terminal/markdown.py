@@ -3,36 +3,85 @@
 Only a table waits, for the widths of its columns. HTML stays text, and a link shows its address.
 """
 
-from __future__ import annotations
-
-import functools
 import re
-from typing import TYPE_CHECKING
+from collections.abc import Iterator
 
 from markdown_it import MarkdownIt
+from markdown_it.token import Token
+from rich import box
+from rich.syntax import Syntax
+from rich.table import Table
 from rich.text import Text
 
 from lurus.terminal import paint
-from lurus.terminal.code import CodeBlock
-
-if TYPE_CHECKING:
-    from collections.abc import Iterator
-
-    from markdown_it.token import Token
 
 MAX_LINE_CHARS = 4000  # a longer line is broken, which bounds what a frame renders again
 MAX_TABLE_ROWS = 200  # a longer table is printed in parts
 
+_PARSER = MarkdownIt("commonmark", {"html": False}).enable("strikethrough")
 _FENCE = re.compile(r"( *)(`{3,}(?=[^`]*$)|~{3,}) *([\w+#-]*)")
 _HEADING = re.compile(r" {0,3}(#{1,6}) +(.*)")
 _RULE = re.compile(r" {0,3}([-*_])(?: *\1){2,} *")
 _MARGIN = re.compile(r"((?: {0,3}> ?){0,8})( *)(?:([-*+]|\d{1,9}[.)]) +)?")
 _CELL_EDGE = re.compile(r"(?<!\\)\|")
 _DIVIDER = re.compile(r":?-+:?")
+_BULLETS = dict.fromkeys("-*+", "•")
 _STYLES = {"em": "italic", "strong": "bold", "s": "strike", "a": "underline"}
+# A line's colours depend on those before it, such as an open string. They are lexed again with it,
+# so they are let go at the first top-level line after this much, and at four times it anywhere.
+_CONTEXT_CHARS = 2000
+
+
+class CodeBlock:
+    """A fenced block, coloured. Its lines get no margin or wrapping, so that they copy exactly."""
+
+    def __init__(self, scrollback: paint.Scrollback, opening: re.Match[str]) -> None:
+        indent, self._fence, language = opening.groups()
+        self._scrollback = scrollback
+        self._indent = len(indent)
+        lexer = Syntax("", language).lexer
+        # This theme has no bright colours, so it can be read on a dark background as well.
+        self._syntax = Syntax("", lexer, theme="ansi_light") if lexer else None
+        self._context: list[str] = []
+        self._chars = 0
+        self._unprinted = 0
+
+    def ends_at(self, line: str) -> bool:
+        mark = line.strip()
+        near = len(line) - len(line.lstrip()) < self._indent + 4
+        return near and mark.startswith(self._fence) and not mark.strip(self._fence[0])
+
+    def add(self, line: str) -> None:
+        top_level = self._context[-1:] == [""] and line[self._indent :][:1].strip()
+        if self._chars > _CONTEXT_CHARS * (1 if top_level else 4):
+            self.flush()
+            self._context, self._chars = [], 0
+        self._context.append(paint.prose(line).plain)
+        self._chars += len(line) + 1
+        self._unprinted += 1
+
+    def flush(self) -> None:
+        """Colour the lines that were added since the last call, and print them."""
+        if not self._unprinted:
+            return
+        first = len(self._context) - self._unprinted
+        lines = [Text(line) for line in self._context[first:]]
+        if self._syntax:
+            coloured = self._syntax.highlight("\n".join(self._context) + "\n")
+            rows = list(coloured.split("\n", allow_blank=True))[first:]
+            for line, row in zip(lines, rows, strict=False):
+                line.spans = row.spans if row.plain == line.plain else []
+        self._scrollback.add(lines)
+        self._unprinted = 0
 
 
 class MarkdownStream:
+    """One text in Markdown, whose finished lines go to the scrollback.
+
+    Each line is taken in one of three states: inside a fence (`_code`), until the fence closes; in
+    a table (`_table`), until a line has no `|` in front; or else as a block of its own.
+    """
+
     def __init__(self, scrollback: paint.Scrollback) -> None:
         self._scrollback = scrollback
         self._unread: list[str] = []
@@ -59,7 +108,7 @@ class MarkdownStream:
             start = following
         self._unfinished = text[start:]
         if self._code:
-            self._scrollback.add(self._code.take())
+            self._code.flush()
 
     def finish(self) -> None:
         self.advance()
@@ -79,7 +128,7 @@ class MarkdownStream:
     def _take(self, line: str) -> None:
         if self._code:
             if self._code.ends_at(line):
-                self._scrollback.add(self._code.take())
+                self._code.flush()
                 self._code = None
             else:
                 self._code.add(line)
@@ -93,7 +142,7 @@ class MarkdownStream:
             return
         self._end_table()
         if fence := _FENCE.match(line):
-            self._code = CodeBlock(len(fence[1]), fence[2], fence[3])
+            self._code = CodeBlock(self._scrollback, fence)
         elif line.strip():
             self._scrollback.add(_block(line))
         else:
@@ -124,19 +173,14 @@ def _block(line: str) -> list[Text]:
     assert margin  # it matches the empty string
     quotes, indent, marker = margin.groups("")
     rest = paint.label("│ " * quotes.count(">") + indent[: paint.width() // 2], "dim")
-    bullet = "" if not marker else "• " if marker in "-*+" else f"{marker} "
+    bullet = f"{_BULLETS.get(marker, marker)} " if marker else ""
     text = _inline(line[margin.end() :])
     return paint.wrapped(text, rest + paint.label(bullet, "cyan"), rest + " " * len(bullet))
 
 
-@functools.cache
-def _parser() -> MarkdownIt:
-    return MarkdownIt("commonmark", {"html": False}).enable("strikethrough")
-
-
 def _inline(source: str) -> Text:
     # Made safe only after parsing, because `&#x202e;` becomes what it names.
-    tokens = _parser().parseInline(source)[0].children or []
+    tokens = _PARSER.parseInline(source)[0].children or []
     return Text.assemble(*_spans(tokens))
 
 
@@ -156,8 +200,9 @@ def _spans(tokens: list[Token]) -> Iterator[Text]:
         elif token.type == "image":
             yield paint.label(f"{token.content} ({token.attrs['src']})")
         else:
-            said = token.content or " "[: token.type.endswith("break")]
-            yield paint.label(said, " ".join([*styles, "cyan" * (token.type == "code_inline")]))
+            said = " " if token.type.endswith("break") else token.content
+            colour = "cyan" if token.type == "code_inline" else ""
+            yield paint.label(said, " ".join([*styles, colour]))
 
 
 def _cells(line: str) -> list[str]:
@@ -171,9 +216,6 @@ def _is_table(lines: list[str]) -> bool:
 
 
 def _table(lines: list[str]) -> list[Text]:
-    from rich import box
-    from rich.table import Table
-
     head, dividers, *body = map(_cells, lines)
     columns = max(map(len, (head, dividers, *body)))
     if columns * 10 > paint.width():  # the cells would be a few letters wide

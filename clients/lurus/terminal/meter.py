@@ -1,17 +1,17 @@
-"""Counts what a session has used, and shows it in the status line."""
+"""Shows what a session has used in the status line."""
 
 from __future__ import annotations
 
 import math
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
+from rich.text import Text
+
+from lurus.shared.console import counted
 from lurus.terminal import paint
 
 if TYPE_CHECKING:
-    from collections.abc import Mapping
-
-    from rich.text import Text
-
     from lurus_protocol.events import SessionState
 
 _MODE_STYLES = {"agent": "green", "ask": "cyan", "plan": "magenta"}
@@ -20,36 +20,34 @@ _TITLE_CELLS = 12
 
 
 class Meter:
+    """The latest context size and cost that the daemon has told."""
+
     def __init__(self) -> None:
         self._tokens = 0
         self._window = math.inf  # until the daemon tells
-        self._settled = 0.0
-        self._running = 0.0  # the turns of a prompt, until its `done` gives the whole cost
-        self._unpriced = False
+        self._spent = 0.0
+        self._unpriced = False  # a request had no known price, so `_spent` lacks it
 
-    def count(self, message: Mapping[str, Any]) -> None:
-        """Update the counts from any event or result."""
+    def update(self, message: Mapping[str, Any]) -> None:
+        """Take the figures that an event or result holds."""
         if "contextWindow" in message and "parentToolUseId" not in message:
             self._tokens, self._window = message["contextTokens"], message["contextWindow"]
         elif "tokensAfter" in message and "parentToolUseId" not in message:
             self._tokens = message["tokensAfter"]
-        if message["type"] == "done" or message.get("request") == "compact":
-            cost = message["costUsd"]
-            self._settled += self._running if cost is None else cost
-            self._running = 0
-            self._unpriced |= cost is None and message["usage"]["totalTokens"] > 0
-        elif message.get("subtype") == "turn_complete":
-            self._running += message["costUsd"] or 0
-            self._unpriced |= message["costUsd"] is None
+        self._spent = message.get("sessionCostUsd") or self._spent
+        if "costUsd" in message and message["costUsd"] is None:
+            self._unpriced |= message["usage"]["totalTokens"] > 0
 
     def status_line(self, state: SessionState, jobs: int = 0) -> Text:
         """Draw the status line, in a shorter form where the window is narrow."""
         share = self._tokens / self._window
         used = f"{share:.0%}"
-        spent = self._settled + self._running
+        spent = self._spent
         cost = f"${spent:.{3 if 0 < spent < 1 else 2}f}{'+' if self._unpriced else ''}"
         unknown = self._unpriced and not spent
-        model = state["model"] or ""
+        running = f" · {counted(jobs, 'job')}" if jobs else ""
+        running += " · kept" if state.get("keepAlive") else ""
+        model = state.get("fallbackModel") or state["model"] or ""
         long = (f"context {used}", "cost unknown" if unknown else cost)
         forms = [
             (f"{model} ({state['effort']})", *long),
@@ -63,7 +61,7 @@ class Meter:
                 + paint.label(state["mode"], _MODE_STYLES.get(state["mode"], ""))
                 + paint.label(f" · {context}", "yellow" if share >= _NEARLY_FULL else "dim")
                 + paint.label(f" · {price}", "dim")
-                + paint.label(f" · {paint.counted(jobs, 'job')}" * bool(jobs), "cyan")
+                + paint.label(running, "cyan")
             )
             if head.cell_len + rest.cell_len <= paint.width():
                 break

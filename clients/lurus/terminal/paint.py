@@ -3,22 +3,15 @@
 Rich is never given a bare string, so it reads no markup, and no style here holds a link.
 """
 
-from __future__ import annotations
-
 import contextlib
 import os
-from typing import TYPE_CHECKING
+from collections.abc import Iterable
 
 from rich.color import ColorSystem
-from rich.console import Console
+from rich.console import Console, RenderableType
 from rich.text import Text
 
 from lurus.shared.console import STDOUT, safe_text, write
-
-if TYPE_CHECKING:
-    from collections.abc import Iterable
-
-    from rich.console import RenderableType
 
 _NARROWEST = 8  # the room that text keeps, however wide its margin is
 _CONSOLE = Console(markup=False, emoji=False, highlight=False, tab_size=4)
@@ -60,6 +53,17 @@ def wrapped(text: Text, first: Text | None = None, rest: Text | None = None) -> 
     return [(rest if number else first) + row for number, row in enumerate(rows)]
 
 
+def hanging(text: Text) -> list[Text]:
+    """Wrap text that belongs to the row above it."""
+    return wrapped(text, label("  └ ", "dim"))
+
+
+def quoted(text: str) -> list[Text]:
+    """Wrap text behind a margin, which keeps it from passing for ours."""
+    margin = label("  │ ", "dim")
+    return wrapped(prose(text), margin, margin)
+
+
 def cropped(*parts: Text) -> Text:
     line = Text.assemble(*parts)
     line.truncate(width(), overflow="ellipsis")
@@ -88,30 +92,22 @@ def put(text: str) -> None:
         write(STDOUT, text.encode(errors="replace"))
 
 
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
-
-
 class Scrollback:
     """Lines that are final, waiting to be printed."""
 
     def __init__(self) -> None:
         self._lines: list[Text] = []
-        self._at_gap = True
+        self.at_gap = True
 
     def add(self, lines: Iterable[Text]) -> None:
         for line in lines:
             self._lines.append(line)
-            self._at_gap = not line.plain
+            self.at_gap = not line.plain
 
     def gap(self) -> None:
         """Add a blank line, unless the last one is blank."""
-        if not self._at_gap:
+        if not self.at_gap:
             self.add([Text()])
-
-    @property
-    def at_gap(self) -> bool:
-        return self._at_gap
 
     def take(self) -> str:
         lines, self._lines = self._lines, []

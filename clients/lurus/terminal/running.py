@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 import anyio
 
+from lurus.client import blocking
 from lurus.client.asynchronous import Connection
 from lurus.terminal import paint
 from lurus.terminal.chat import Chat
@@ -15,12 +16,11 @@ from lurus.terminal.line_screen import LineScreen
 from lurus.terminal.screen import Screen
 
 if TYPE_CHECKING:
-    from lurus.client import blocking
-    from lurus_protocol.results import StatusReport
+    from lurus_protocol.requests import StatusReport
 
 
 def converse(
-    owner: blocking.Connection,
+    owner: blocking.BlockingConnection,
     log: int,
     status: StatusReport,
     opening: dict[str, object],
@@ -52,4 +52,4 @@ async def _show_log(chat: Chat, log: int) -> None:
         if not (data := os.read(log, 65536)):
             return
         chat.conversation.transcript.note(data.decode(errors="replace").rstrip())
-        chat.conversation.changed()
+        chat.conversation.changed.set()

@@ -1,20 +1,14 @@
 """What could complete the text before the cursor: a /command, its argument, or an @path."""
 
-from __future__ import annotations
-
 import contextlib
 import heapq
 import os
 import re
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
-from lurus.terminal.commands import COMMANDS
-from lurus.terminal.session_commands import SESSION_ID
+from lurus.client.asynchronous import Connection
+from lurus.terminal.commands import COMMANDS, SESSION_ID, ChatCommands
 from lurus_protocol.errors import LurusError
-
-if TYPE_CHECKING:
-    from lurus.client.asynchronous import Connection
-    from lurus.terminal.commands import Command, Options
 
 MAX_SUGGESTIONS = 200
 MAX_INDEXED_FILES = 200_000
@@ -25,6 +19,8 @@ _MENTION = re.compile(r"""(?<![^\s(\[])@(?:"([^"\n]*)|([^\s"@]*))\Z""")
 
 
 class Suggestion(NamedTuple):
+    """An entry of the menu. Enter sends one that `is_command`, and only completes others."""
+
     start: int  # of the text that it replaces
     text: str
     label: str
@@ -33,10 +29,12 @@ class Suggestion(NamedTuple):
 
 
 class Suggester:
-    def __init__(self, options: dict[str, Options], custom: dict[str, Command]) -> None:
-        self._custom = custom
+    """The source of suggestions: the commands, and an index of the project's files."""
+
+    def __init__(self, commands: ChatCommands) -> None:
+        self._custom = commands.custom
+        self._options = commands.options
         self._cwd = "."
-        self._options = options
         self._files: list[str] = []
 
     async def index(self, connection: Connection, cwd: str) -> None:
@@ -73,14 +71,11 @@ class Suggester:
             for name, each in COMMANDS.items()
             if name.startswith(typed)
         ]
-        # One that takes arguments is completed but not sent, so that they can be typed.
-        found += [
-            Suggestion(
-                0, f"/{name}" + " " * bool(each.argument), f"/{name}", each.note, not each.argument
-            )
-            for name, each in self._custom.items()
-            if name.startswith(typed) or name.rpartition(":")[2].startswith(typed)
-        ]
+        for name, each in self._custom.items():
+            if name.startswith(typed) or name.rpartition(":")[2].startswith(typed):
+                # One that takes arguments is completed but not sent, so that they can be typed.
+                text = f"/{name} " if each.argument else f"/{name}"
+                found.append(Suggestion(0, text, f"/{name}", each.note, not each.argument))
         return sorted(found, key=lambda each: each.label != f"/{typed}")[:MAX_SUGGESTIONS]
 
     def _paths(self, typed: str) -> list[str]:
@@ -111,6 +106,6 @@ def _label(value: str) -> str:
 
 
 def _mention(path: str) -> str:
-    """A folder's stays open, to go on with."""
+    """Write a path as a mention. A folder's stays open, so that the user can go on."""
     quote = '"' if " " in path or "@" in path else ""
     return f"@{quote}{path}" + ("" if path.endswith("/") else f"{quote} ")

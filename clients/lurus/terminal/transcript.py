@@ -2,21 +2,20 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
-from lurus.shared.progress import job_ending, warning_of
+from rich.text import Text
+
+from lurus.shared.changes import describe_uncertain
+from lurus.shared.progress import describe_part, job_ending, warning_of
 from lurus.terminal import paint
-from lurus.terminal.calls import USERS_COMMAND, Call, output_lines
-from lurus.terminal.code import diff_lines, diff_rows
+from lurus.terminal.calls import CallView, diff_rows, output_lines, todo_rows
 from lurus.terminal.markdown import MarkdownStream
-from lurus.terminal.todos import todo_rows
-from lurus_protocol.names import attachment_name
+from lurus_protocol.display import attachment_name, why_cancelled
 
 if TYPE_CHECKING:
-    from collections.abc import Iterable
-
-    from rich.text import Text
-
+    from lurus_protocol.common import FileChange
     from lurus_protocol.events import Assistant, Done, ToolUseEnd
     from lurus_protocol.results import Output
 
@@ -25,11 +24,13 @@ _THINKING_CHARS = 2000
 _THINKING_ROWS = 3
 
 
-class Transcript:
+class ChatTranscript:
+    """What has been said and done: lines that are final, and a tail that still changes."""
+
     def __init__(self) -> None:
         self.scrollback = paint.Scrollback()
         self.cwd = ""
-        self.calls: dict[str, Call] = {}
+        self.calls: dict[str, CallView] = {}
         self._answer: MarkdownStream | None = None
         self._thinking = ""
         self._last_end: ToolUseEnd | None = None
@@ -50,8 +51,7 @@ class Transcript:
         elif event["type"] == "user_message":
             self.message(event["text"], is_command=event.get("shell", False))
             if attached := ", ".join(map(attachment_name, event.get("attachments", ()))):
-                margin = paint.label("  └ ", "dim")
-                self.scrollback.add(paint.wrapped(paint.label(attached, "dim"), margin))
+                self.scrollback.add(paint.hanging(paint.label(attached, "dim")))
         elif event["type"] == "done":
             self._show_done(event)
         else:
@@ -63,6 +63,11 @@ class Transcript:
         self.scrollback.gap()
         self.scrollback.add(rows)
         self._after_call = False
+
+    def break_off(self) -> None:
+        """Give up what is still changing, since no more of it will come."""
+        self._end_answer()
+        self.calls.clear()
 
     def note(self, text: str, style: str = "dim") -> None:
         self.block(paint.wrapped(paint.prose(text, style)))
@@ -89,15 +94,15 @@ class Transcript:
             lines[MESSAGE_LINES:] = [f"… {len(lines) - MESSAGE_LINES:,} more lines"]
         self.block(paint.wrapped(paint.prose("\n".join(lines), "bold"), paint.label("> ", "cyan")))
 
+    def show_changes(self, changes: list[FileChange]) -> None:
+        for change in changes:
+            self.block([paint.label(change["path"], "bold"), *diff_rows(change)])
+
     def show_last_output(self) -> None:
         if self._last_end is None:
             self.note("No tool has run yet.")
-        elif "edits" in self._last_end:
-            for edit in self._last_end["edits"]:
-                rows = diff_rows(diff_lines(edit["diff"]))
-                self.block([paint.label(edit["path"], "bold"), *rows])
-        elif "diff" in self._last_end:
-            self.block(diff_rows(diff_lines(self._last_end["diff"])))
+        elif "changes" in self._last_end:
+            self.show_changes(self._last_end["changes"])
         else:
             self.block(map(paint.prose, output_lines(self._last_end["output"]) or ["(no output)"]))
 
@@ -151,24 +156,20 @@ class Transcript:
             self._answer.feed(event["text"])
 
     def _show_call(self, event: Output) -> None:
-        if event["type"] == "tool_use_begin":
+        if event["type"] == "tool_input":
             if self._answer:
                 self.block([])
             self._thinking = ""
-            self.calls[event["toolUseId"]] = Call(
-                USERS_COMMAND if self._is_users_command else event["name"], self.cwd
-            )
+            self.calls[event["toolUseId"]] = CallView(event, is_users=self._is_users_command)
         elif (call := self.calls.get(str(event.get("toolUseId")))) is None:
             return
-        elif event["type"] == "tool_input":
-            call.input = event["input"]
         elif event["type"] == "tool_output":
             call.add_output(event["text"])
         elif event["type"] == "tool_use_end":
             del self.calls[event["toolUseId"]]
             self._last_end = event
-            if call.name != "TodoWrite" or event["status"] != "success":  # `system/todos` shows it
-                self._print_call(call.finished(event))
+            if call.role != "todos" or event["status"] != "success":  # `system/todos` shows it
+                self._print_call(call.finished(event, self.cwd))
 
     def _print_call(self, rows: list[Text]) -> None:
         # A run of one-line calls, such as reads, stays together.
@@ -183,17 +184,20 @@ class Transcript:
         if event["type"] == "tool_use_end" and event["status"] == "success" and "diff" not in event:
             call, parent = self.calls.pop(event["toolUseId"], None), self.calls.get(parent_id)
             if call and parent:
-                parent.add_output(f"{call.describe()}\n")
+                parent.add_output(f"{call.title}\n")
         else:
             self._show_call(event)
 
     def _show_done(self, done: Done) -> None:
-        self._end_answer()
-        self.calls.clear()
+        self.break_off()
+        if uncertain := describe_uncertain(done.get("uncertainChanges", ())):
+            self.note("\n".join(uncertain), "yellow")
+        if "sideModel" in done:
+            self.note(f"The side model {describe_part(done['sideModel'])}.")
         if done["error"]:
             self.error(f"{done['error']['message']} [{done['error']['code']}]")
         elif done["status"] == "cancelled":
-            self.note("Cancelled.", "yellow")
+            self.note(f"Cancelled{why_cancelled(done)}.", "yellow")
 
     def _end_answer(self) -> None:
         if self._answer:

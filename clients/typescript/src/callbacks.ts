@@ -1,6 +1,7 @@
 import type { Connection, Fields } from "./connection.js";
 import { LurusError } from "./errors.js";
 import type * as wire from "./protocol.js";
+import { callTool, type Awaitable, type Tool } from "./tools.js";
 
 /** A decision, alone or with a message for the model or an edited input. */
 export type ApprovalAnswer =
@@ -14,11 +15,10 @@ export interface ApprovalContext {
   edit: { path: string; before: string | null; after: string } | undefined;
 }
 
-/** A tool that runs in this process. What `run` throws goes to the model as the call's failure. */
-export interface Tool extends wire.ClientTool {
-  run(input: Record<string, unknown>, context: { signal: AbortSignal }): Awaitable<string>;
-}
-
+/**
+ * They also serve the prompts of a kept session's other clients. There, unless the session is
+ * `unattended`, an approval or question that gets no answer stays open for those clients.
+ */
 export interface Callbacks {
   /** Undefined, as from a dismissed dialogue, denies. Without this, we answer as unattended. */
   onApproval?: (
@@ -40,7 +40,14 @@ export interface Callbacks {
   ) => Awaitable<string | undefined>;
 }
 
-type Awaitable<T> = T | PromiseLike<T>;
+interface Owner {
+  /** Gets what a callback throws. */
+  report(error: unknown): void;
+  /** Gets it too if the request stays open, since it is not ours to refuse. */
+  onUnanswered(error: unknown): void;
+}
+
+type State = wire.Init | wire.SettingsChanged;
 type Mode = wire.Settings["mode"];
 type Asking =
   | wire.ApprovalRequest
@@ -53,31 +60,50 @@ export class Responder {
   tools: readonly Tool[] = [];
   readonly #connection: Connection;
   readonly #callbacks: Callbacks;
-  readonly #report: (error: unknown) => void;
+  readonly #owner: Owner;
   readonly #open = new Map<Asking, AbortController>();
+  readonly #failures = new Map<Asking, unknown>();
+  #early: (() => void)[] | undefined = [];
 
-  constructor(connection: Connection, callbacks: Callbacks, report: (error: unknown) => void) {
+  constructor(connection: Connection, callbacks: Callbacks, owner: Owner) {
     this.#connection = connection;
     this.#callbacks = callbacks;
-    this.#report = report;
+    this.#owner = owner;
   }
 
-  take(event: wire.Event, mode: Mode): void {
+  /** What callbacks threw at the requests that are open for that reason. */
+  get failures(): unknown[] {
+    return [...this.#failures.values()];
+  }
+
+  /** Serves what the session was asking when we attached, now that our caller has the session. */
+  begin(): void {
+    for (const answer of this.#early?.splice(0) ?? []) answer();
+    this.#early = undefined;
+  }
+
+  take(event: wire.Event, state: State | undefined): void {
     switch (event.type) {
       case "approval_request":
       case "question_request":
       case "client_tool_request":
-      case "buffer_request":
-        void this.#answer(event, mode);
+      case "buffer_request": {
+        const controller = new AbortController();
+        this.#open.set(event, controller);
+        const answer = () => void this.#answer(event, state, controller.signal);
+        if (this.#early && event.id === null && state?.keepAlive) this.#early.push(answer);
+        else answer();
         break;
+      }
       case "approval_resolved":
+      case "question_resolved":
         this.withdraw((request) => request.requestId === event.requestId);
         break;
       case "tool_use_end":
         this.withdraw((request) => request.toolUseId === event.toolUseId);
         break;
       case "done":
-        this.withdraw((request) => request.id === event.id);
+        this.withdraw((each) => each.id === event.id && each.promptNumber === event.promptNumber);
     }
   }
 
@@ -85,52 +111,55 @@ export class Responder {
     for (const [request, controller] of this.#open) {
       if (isVoid(request)) {
         this.#open.delete(request);
+        this.#failures.delete(request);
         controller.abort();
       }
     }
   }
 
-  async #answer(request: Asking, mode: Mode): Promise<void> {
-    const controller = new AbortController();
-    const { signal } = controller;
-    this.#open.set(request, controller);
-    let response: object;
+  async #answer(request: Asking, state: State | undefined, signal: AbortSignal): Promise<void> {
+    const mayDefault = isOursToDefault(request, state);
     try {
-      response = await this.#decide(request, mode, signal);
+      signal.throwIfAborted();
+      let response = await this.#decide(request, signal);
+      if (!response && mayDefault) response = this.#default(request, state);
+      if (response && !signal.aborted) await this.#respond(request, response);
     } catch (error) {
-      if (!signal.aborted) await this.#refuse(request, error);
-      return;
-    } finally {
-      this.#open.delete(request);
+      if (signal.aborted) return;
+      if (request.type !== "client_tool_request") this.#owner.report(error);
+      // The daemon still waits, whether a callback threw or its answer could not be used.
+      if (mayDefault) {
+        await this.#respond(request, refusal(request, error)).catch(() => {});
+      } else {
+        this.#failures.set(request, error);
+        this.#owner.onUnanswered(error);
+      }
     }
-    if (signal.aborted) return;
-    await this.#respond(request, response).catch(async (error: unknown) => {
-      if (!isLate(error)) await this.#refuse(request, error);
-    });
   }
 
-  /** The daemon still waits, whether a callback threw or its answer could not be used. */
-  async #refuse(request: Asking, error: unknown): Promise<void> {
-    if (request.type !== "client_tool_request" && !isLate(error)) this.#report(error);
-    await this.#respond(request, refusal(request, error)).catch(() => {});
-  }
-
-  async #decide(request: Asking, mode: Mode, signal: AbortSignal): Promise<object> {
+  /** Gives the answer of a callback or tool, or undefined if there is none. */
+  async #decide(request: Asking, signal: AbortSignal): Promise<object | undefined> {
     const { onApproval, onBuffer, onQuestion } = this.#callbacks;
     if (request.type === "buffer_request") return { text: await onBuffer?.(request, { signal }) };
+    if (request.type === "client_tool_request") return callTool(this.tools, request, signal);
     if (request.type === "question_request") {
-      return { answer: (await onQuestion?.(request, { signal })) ?? "" };
+      const answer = await onQuestion?.(request, { signal });
+      return answer == null ? undefined : { answer };
     }
-    if (request.type === "client_tool_request") {
-      const tool = this.tools.find(({ name }) => name === request.name);
-      if (!tool) throw new Error(`The tool ${request.name} is no longer offered.`);
-      return { output: await tool.run(request.input, { signal }) };
-    }
-    if (!onApproval) return unattended(request, mode);
-    const edit = await this.#edit(request);
+    if (!onApproval) return undefined;
+    const edit = await this.#edit(request).catch((error: unknown) => {
+      if (isLate(error)) this.withdraw((each) => each === request);
+      throw error;
+    });
     signal.throwIfAborted();
-    const answer = (await onApproval(request, { signal, edit })) ?? "deny";
+    const answer = await onApproval(request, { signal, edit });
     return typeof answer === "string" ? { decision: answer } : answer;
+  }
+
+  #default(request: Asking, state: State | undefined): object | undefined {
+    const { onApproval, onQuestion } = this.#callbacks;
+    if (request.type !== "approval_request") return onQuestion && { answer: "" };
+    return onApproval ? { decision: "deny" } : unattended(request, state?.mode);
   }
 
   async #edit({ path, before, after }: wire.ApprovalRequest): Promise<ApprovalContext["edit"]> {
@@ -141,8 +170,15 @@ export class Responder {
 
   async #respond(request: Asking, fields: object): Promise<void> {
     const type = RESPONSES[request.type];
+    // Our own answer resolves the request too, which is no reason to abort its signal.
+    const controller = this.#open.get(request);
+    this.#open.delete(request);
     const response = { ...fields, requestId: request.requestId } as Fields<typeof type>;
-    await this.#connection.request(type, response);
+    await this.#connection.request(type, response).catch((error: unknown) => {
+      if (isLate(error)) return;
+      if (controller) this.#open.set(request, controller);
+      throw error;
+    });
   }
 }
 
@@ -153,9 +189,15 @@ const RESPONSES = {
   buffer_request: "buffer_response",
 } as const;
 
+/** Whether we may answer in place of a callback. A person at another client may be about to. */
+function isOursToDefault(request: Asking, state: State | undefined): boolean {
+  if (request.type === "client_tool_request" || request.type === "buffer_request") return true;
+  return request.id !== null || !state?.keepAlive || state.unattended === true;
+}
+
 /** Whether the request was resolved, or the daemon gone, before we were done with it. */
 function isLate(error: unknown): boolean {
-  const codes = ["not_found", "daemon_died", "shutting_down"];
+  const codes = ["not_found", "daemon_died", "shutting_down", "detached"];
   return error instanceof LurusError && codes.includes(error.code);
 }
 

@@ -1,3 +1,4 @@
+import { setTimeout as sleep } from "node:timers/promises";
 import { Connection, type Fields } from "./connection.js";
 import type { DaemonOptions } from "./daemon.js";
 import type { LurusError } from "./errors.js";
@@ -9,6 +10,8 @@ export interface ClientOptions extends DaemonOptions {
   /** Gets what one of your callbacks throws. Default: `console.error`. */
   onError?: (error: unknown) => void;
 }
+
+const DETACH_MILLISECONDS = 1000;
 
 /** The fields of a request, which may be left out where none is required. */
 type Arguments<T extends keyof Results> =
@@ -22,8 +25,12 @@ export class Client {
 
   constructor(options: ClientOptions = {}) {
     this.#report = options.onError ?? console.error;
-    this.#connection = new Connection(options, (event) => {
-      if ("sessionId" in event) this.#sessions.get(event.sessionId ?? "")?.take(event);
+    this.#connection = new Connection(options, {
+      onEvent: (event) => {
+        if ("sessionId" in event) this.#sessions.get(event.sessionId ?? "")?.take(event);
+      },
+      onLeft: (sessionId, why) => this.#sessions.get(sessionId)?.leave(why),
+      onEnd: (why) => this.#sessions.forEach((session) => session.leave(why)),
     });
   }
 
@@ -65,15 +72,29 @@ export class Client {
     });
   }
 
-  /** Trust and consent go to `onApproval` first. Rejects with a LurusError. */
+  /** Trust and consent go to `onApproval` first. Resuming a kept session attaches to it. */
   async openSession(options: SessionOptions = {}): Promise<Session> {
     const session = new Session(this.#connection, this.#sessions, options, this.#report);
     await session.start();
     return session;
   }
 
-  /** Cancels every prompt, saves, and settles once the daemon has exited. Never rejects. */
-  dispose(): Promise<void> {
-    return this.#connection.close();
+  /** Ends a kept session for all its clients, and cancels its prompts. It stays on disk. */
+  async stop(sessionId: string): Promise<void> {
+    await this.request("session_close", { sessionId });
+  }
+
+  /**
+   * Leaves the kept sessions, which go on, and cancels the prompts of all others. Settles once the
+   * daemon has saved and exited. Never rejects.
+   */
+  async dispose(): Promise<void> {
+    const kept = [...this.#sessions.values()].filter(({ state }) => state.keepAlive);
+    if (kept.length > 0) {
+      // A signal could overtake a prompt or a cancel that is still on its way to the keeper.
+      const detached = Promise.allSettled(kept.map((session) => session.detach()));
+      await Promise.race([detached, sleep(DETACH_MILLISECONDS, undefined, { ref: false })]);
+    }
+    await this.#connection.close();
   }
 }

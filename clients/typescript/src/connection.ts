@@ -13,6 +13,21 @@ interface Exchange {
   listen: (message: Output) => void;
 }
 
+export interface Listener {
+  /** Gets the events that no request claims. */
+  onEvent(event: Event): void;
+  /** A request of ours has closed, deleted or left this session. */
+  onLeft(sessionId: string, why: Failure): void;
+  /** Nothing more will arrive. */
+  onEnd(why: Failure): void;
+}
+
+const CLOSED = failure("session_not_found", "The session is closed. Open it with `resume`.");
+const LEAVING: Partial<Record<keyof Requests, Failure>> = {
+  session_close: CLOSED,
+  session_delete: CLOSED,
+  session_detach: failure("detached", "You left the session. Attach again with `resume`."),
+};
 const MAX_LINE_BYTES = 32 * 1024 * 1024;
 const MAX_DEPTH = 200;
 
@@ -24,7 +39,7 @@ export class Connection {
   readonly daemon: Daemon;
   /** Settles with the reason once nothing more will arrive and the daemon has exited. */
   readonly closed: Promise<LurusError>;
-  readonly #onUnclaimed: (event: Event) => void;
+  readonly #listener: Listener;
   readonly #open = new Map<string, Exchange>();
   readonly #held: Line[] = []; // the first of these is being refilled
   #count = 0;
@@ -32,8 +47,8 @@ export class Connection {
   #ended: Failure | undefined;
   #onEnd: (why: Failure) => void = () => {};
 
-  constructor(options: DaemonOptions, onUnclaimed: (event: Event) => void) {
-    this.#onUnclaimed = onUnclaimed;
+  constructor(options: DaemonOptions, listener: Listener) {
+    this.#listener = listener;
     this.daemon = new Daemon(
       options,
       (line) => this.#receive(line),
@@ -58,7 +73,7 @@ export class Connection {
   request<T extends keyof Results>(
     type: T,
     fields: Fields<T>,
-    onEvent = this.#onUnclaimed,
+    onEvent = this.#listener.onEvent,
   ): Promise<Results[T]> {
     return new Promise((resolve, reject) => {
       this.send(type, fields, (message) => {
@@ -123,11 +138,13 @@ export class Connection {
     if (id !== null && exchange) {
       const endings = exchange.type === "prompt" ? ["done"] : ["result", "error"];
       if (endings.includes(message.type)) this.#open.delete(id);
+      const why = message.type === "result" && LEAVING[exchange.type];
+      if (why && exchange.sessionId) this.#listener.onLeft(exchange.sessionId, why);
       exchange.listen(message);
     } else if (message.type !== "result") {
       // We send no unreadable line, so this is a failed start, after which the daemon exits.
       if (message.type === "error" && message.sessionId === null) this.#cause ??= message;
-      this.#onUnclaimed(message);
+      this.#listener.onEvent(message);
     }
   }
 
@@ -145,6 +162,7 @@ export class Connection {
     this.daemon.stop();
     for (const line of this.#held.splice(0)) if (!line.overflow) this.#deliver(line);
     for (const id of [...this.#open.keys()]) this.#fail(id, why);
+    this.#listener.onEnd(why);
     this.#onEnd(why);
   }
 }

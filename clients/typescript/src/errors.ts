@@ -1,15 +1,19 @@
-import type { Done, ErrorEvent, Failure } from "./protocol.js";
+import type { Done, ErrorEvent, Failure, FailureCause } from "./protocol.js";
 
 /** A failure with a stable `code`, and a `message` that names the cause and the remedy. */
 export class LurusError extends Error {
   override readonly name = "LurusError";
   readonly code: Failure["code"];
   readonly retryable: boolean;
+  /** How long the model's provider asks you to wait. */
+  declare readonly retryAfterSeconds?: number;
+  declare readonly cause?: FailureCause;
 
   constructor(failure: Failure) {
-    super(failure.message);
+    super(failure.message, failure.cause && { cause: failure.cause });
     this.code = failure.code;
     this.retryable = failure.retryable;
+    if (failure.retryAfterSeconds) this.retryAfterSeconds = failure.retryAfterSeconds;
   }
 }
 
@@ -41,10 +45,12 @@ export function lastEvents(
         totalTokens: 0,
       },
       costUsd: null,
+      sessionCostUsd: null,
       deniedActions: [],
       changedFiles: [],
       structuredOutput: null,
       error,
+      cancelledBy: null,
     },
   ];
 }

@@ -1,8 +1,10 @@
-export type { ApprovalAnswer, ApprovalContext, Callbacks, Tool } from "./callbacks.js";
+export type { ApprovalAnswer, ApprovalContext, Callbacks } from "./callbacks.js";
 export { Client } from "./client.js";
 export type { ClientOptions } from "./client.js";
 export type { Fields } from "./connection.js";
 export { LurusError } from "./errors.js";
+export type { OpenPrompt } from "./prompts.js";
 export type * from "./protocol.js";
 export type { Run } from "./run.js";
 export type { Session, SessionOptions } from "./session.js";
+export type { Tool, ToolAnswer } from "./tools.js";

@@ -5,13 +5,6 @@ export type Result = Extract<Output, { type: "result" }>;
 export type Event = Exclude<Output, Result>;
 
 export interface Requests {
-  diff: Diff;
-  review_diff: ReviewDiff;
-  diff_file: DiffFile;
-  session_prune: SessionPrune;
-  file_list: FileList;
-  checkout_copy: CheckoutCopy;
-  patch_apply: PatchApply;
   prompt: Prompt;
   cancel: Cancel;
   steer: Steer;
@@ -24,13 +17,34 @@ export interface Requests {
   session_start: SessionStart;
   settings_update: SettingsUpdate;
   tools_update: ToolsUpdate;
+  permissions: PermissionsChange;
+  dir_add: DirAdd;
+  commands: Commands;
   session_list: SessionList;
+  session_rename: SessionRename;
   session_history: SessionHistory;
   session_export: SessionExport;
   session_close: SessionClose;
+  session_detach: SessionDetach;
   session_delete: SessionDelete;
+  session_apply: SessionApply;
+  context: Context;
   compact: Compact;
   rewind: Rewind;
+  undo_list: UndoList;
+  user_saved: UserSaved;
+  diff: Diff;
+  diff_file: DiffFile;
+  review_diff: ReviewDiff;
+  session_prune: SessionPrune;
+  file_list: FileList;
+  checkout_copy: CheckoutCopy;
+  patch_apply: PatchApply;
+  verify: Verify;
+  patch_secrets: PatchSecrets;
+  job_list: JobList;
+  job_stop: JobStop;
+  job_input: JobInput;
   login: Login;
   logout: Logout;
   status: Status;
@@ -41,66 +55,61 @@ export interface Requests {
   mcp_list: McpList;
   mcp_login: McpLogin;
   mcp_logout: McpLogout;
-  job_list: JobList;
-  job_stop: JobStop;
-  session_rename: SessionRename;
-  permissions: PermissionsChange;
-  dir_add: DirAdd;
-  commands: Commands;
 }
 
 export interface Results {
-  checkout_copy: Acknowledged;
-  buffer_response: Acknowledged;
   cancel: Acknowledged;
   steer: Acknowledged;
   approval_response: Acknowledged;
   question_response: Acknowledged;
   client_tool_response: Acknowledged;
+  buffer_response: Acknowledged;
   shutdown: Acknowledged;
   settings_update: Acknowledged;
   tools_update: Acknowledged;
+  dir_add: Acknowledged;
   session_close: Acknowledged;
+  session_detach: Acknowledged;
   session_delete: Acknowledged;
+  user_saved: Acknowledged;
+  checkout_copy: Acknowledged;
+  job_stop: Acknowledged;
   login: Acknowledged;
   logout: Acknowledged;
   mcp_add: Acknowledged;
   mcp_remove: Acknowledged;
   mcp_login: Acknowledged;
   mcp_logout: Acknowledged;
-  job_stop: Acknowledged;
-  dir_add: Acknowledged;
   value_read: ValuePage;
   session_start: SessionStarted;
+  permissions: RuleReport;
+  commands: CommandList;
   session_list: SessionPage;
+  session_rename: SessionRenamed;
   session_history: HistoryPage;
   session_export: SessionExported;
+  session_apply: Applied;
+  context: ContextReport;
   compact: CompactReport;
   rewind: Rewound;
+  undo_list: UndoReport;
+  diff: DiffReport;
+  diff_file: FileTexts;
+  review_diff: ReviewFiles;
+  session_prune: SessionsPruned;
+  file_list: FilePage;
+  patch_apply: PatchApplied;
+  verify: CheckReport;
+  patch_secrets: SecretPaths;
+  job_list: JobReport;
+  job_input: JobScreen;
   status: StatusReport;
   trust: TrustReport;
   models: ModelPage;
   mcp_list: McpReport;
-  job_list: JobReport;
-  session_rename: SessionRenamed;
-  permissions: RuleReport;
-  commands: CommandList;
-  diff: DiffReport;
-  review_diff: ReviewFiles;
-  diff_file: FileTexts;
-  session_prune: SessionsPruned;
-  file_list: FilePage;
-  patch_apply: PatchApplied;
 }
 
 export type Request =
-  | Diff
-  | ReviewDiff
-  | DiffFile
-  | SessionPrune
-  | FileList
-  | CheckoutCopy
-  | PatchApply
   | Prompt
   | Cancel
   | Steer
@@ -113,13 +122,34 @@ export type Request =
   | SessionStart
   | SettingsUpdate
   | ToolsUpdate
+  | PermissionsChange
+  | DirAdd
+  | Commands
   | SessionList
+  | SessionRename
   | SessionHistory
   | SessionExport
   | SessionClose
+  | SessionDetach
   | SessionDelete
+  | SessionApply
+  | Context
   | Compact
   | Rewind
+  | UndoList
+  | UserSaved
+  | Diff
+  | DiffFile
+  | ReviewDiff
+  | SessionPrune
+  | FileList
+  | CheckoutCopy
+  | PatchApply
+  | Verify
+  | PatchSecrets
+  | JobList
+  | JobStop
+  | JobInput
   | Login
   | Logout
   | Status
@@ -129,13 +159,7 @@ export type Request =
   | McpRemove
   | McpList
   | McpLogin
-  | McpLogout
-  | JobList
-  | JobStop
-  | SessionRename
-  | PermissionsChange
-  | DirAdd
-  | Commands;
+  | McpLogout;
 
 export type Output =
   | Ready
@@ -147,6 +171,8 @@ export type Output =
   | McpStatus
   | Retry
   | McpLoginStarted
+  | SteerQueued
+  | RateLimits
   | TurnComplete
   | Compacted
   | Verified
@@ -166,28 +192,37 @@ export type Output =
   | Todos
   | JobChanged
   | BufferRequest
+  | Detached
+  | RewoundElsewhere
+  | QuestionResolved
   | Acknowledged
   | ValuePage
   | SessionStarted
+  | RuleReport
+  | CommandList
   | SessionPage
+  | SessionRenamed
   | HistoryPage
   | SessionExported
+  | Applied
+  | ContextReport
   | CompactReport
   | Rewound
+  | UndoReport
+  | DiffReport
+  | FileTexts
+  | ReviewFiles
+  | SessionsPruned
+  | FilePage
+  | PatchApplied
+  | CheckReport
+  | SecretPaths
+  | JobReport
+  | JobScreen
   | StatusReport
   | TrustReport
   | ModelPage
-  | McpReport
-  | JobReport
-  | SessionRenamed
-  | RuleReport
-  | CommandList
-  | DiffReport
-  | ReviewFiles
-  | FileTexts
-  | SessionsPruned
-  | FilePage
-  | PatchApplied;
+  | McpReport;
 
 /** The daemon has accepted the prompt and written it to the journal. */
 export interface Accepted {
@@ -198,12 +233,35 @@ export interface Accepted {
   promptNumber: number;
   /** The session's title, if that is new: from its first prompt, or another process's rename. */
   title?: string;
+  /** The prompt's text, if another client sent it. */
+  text?: string;
+  /** The `id` that the other client gave it. */
+  promptId?: string;
 }
 
 export interface Acknowledged {
   type: "result";
   id: string;
-  request: "checkout_copy" | "buffer_response" | "cancel" | "steer" | "approval_response" | "question_response" | "client_tool_response" | "shutdown" | "settings_update" | "tools_update" | "session_close" | "session_delete" | "login" | "logout" | "mcp_add" | "mcp_remove" | "mcp_login" | "mcp_logout" | "job_stop" | "dir_add";
+  request: "cancel" | "steer" | "approval_response" | "question_response" | "client_tool_response" | "buffer_response" | "shutdown" | "settings_update" | "tools_update" | "dir_add" | "session_close" | "session_detach" | "session_delete" | "user_saved" | "checkout_copy" | "job_stop" | "login" | "logout" | "mcp_add" | "mcp_remove" | "mcp_login" | "mcp_logout";
+}
+
+export interface Applied {
+  type: "result";
+  id: string;
+  request: "session_apply";
+  checkout: string;
+  /** Those that changed, relative to `checkout`: none, if all was there already. */
+  files: string[];
+  /** Those of `files` that it deleted. */
+  deleted: string[];
+  /** Where the user's work stays, though a stash or a switch took it out of the worktree. */
+  keptPaths: string[];
+  /** The worktree's branches and stashes that hold changes which no apply brings. */
+  otherRefs: string[];
+  /** The number by which `rewind` undoes it. Null if no file changed. */
+  undoNumber: number | null;
+  /** True if no trust in the checkout is stored, so that a resume must give `trust`. */
+  needsTrust?: boolean;
 }
 
 export interface ApprovalRequest {
@@ -211,15 +269,18 @@ export interface ApprovalRequest {
   id: string | null;
   sessionId: string | null;
   parentToolUseId?: string;
+  promptNumber?: number;
   toolUseId: string | null;
   category: "edit" | "command" | "mcp" | "outside" | "secret" | "dangerous" | "protected" | "rule" | "trust" | "consent" | "plan" | "network" | "credential";
   summary: string;
   scopes: Scope[];
   tool?: string;
+  kind?: "read" | "edit" | "search" | "command" | "fetch" | "agent" | "other";
   input?: Record<string, unknown>;
   details?: string;
   path?: string;
   diff?: string;
+  changes?: FileChange[];
   before?: string;
   after?: string;
   requestId: string;
@@ -230,8 +291,9 @@ export interface ApprovalResolved {
   id: string | null;
   sessionId: string | null;
   parentToolUseId?: string;
+  promptNumber?: number;
   requestId: string;
-  decision: "allow_once" | "allow_session" | "allow_always" | "allow_sandboxed" | "deny";
+  decision: "allow_once" | "allow_session" | "allow_always" | "allow_sandboxed" | "deny" | "deny_session";
   by: "client" | "timeout" | "end_of_input" | "cancel";
 }
 
@@ -239,11 +301,13 @@ export interface ApprovalResponse {
   type: "approval_response";
   id?: string;
   requestId: string;
-  decision: "allow_once" | "allow_session" | "allow_always" | "allow_sandboxed" | "deny";
+  decision: "allow_once" | "allow_session" | "allow_always" | "allow_sandboxed" | "deny" | "deny_session";
   /** A message that is passed on to the model. */
   message?: string;
   /** Replaces the tool's input, and is judged afresh. */
   input?: Record<string, unknown>;
+  /** Allows only these of the hunks in the request's `changes`, counted from 0. */
+  hunks?: number[];
 }
 
 /** A fragment of what the model says. Only `text` fragments belong to the answer. */
@@ -253,6 +317,7 @@ export interface Assistant {
   id: string | null;
   sessionId: string | null;
   parentToolUseId?: string;
+  promptNumber?: number;
   text: string;
 }
 
@@ -268,12 +333,35 @@ export interface AttachmentEntry {
   size?: number;
 }
 
-/** Asks for a file's unsaved text. It is open until answered, or its call or prompt ends. */
+/** One of the attempts at a prompt, which the command line makes with `--attempts`. */
+export interface AttemptReport {
+  number: number;
+  /** Null if it never began. */
+  sessionId: string | null;
+  chosen: boolean;
+  /** Null if it passed. */
+  error: Failure | null;
+  /** Relative to the project's root. */
+  changedFiles: string[];
+  /** Those of `changedFiles` that existed, and that are tests or that `verify` names. */
+  changedTests: string[];
+  changedLines: number;
+  tokens: number;
+  costUsd: number | null;
+}
+
+export interface BaseInstructions {
+  path: string;
+  text: string;
+}
+
+/** A request for a file's unsaved text, open until answered or its call or prompt ends. */
 export interface BufferRequest {
   type: "buffer_request";
   id: string | null;
   sessionId: string | null;
   parentToolUseId?: string;
+  promptNumber?: number;
   requestId: string;
   toolUseId: string | null;
   /** Absolute, with links resolved. */
@@ -290,22 +378,37 @@ export interface BufferResponse {
   text?: string;
 }
 
-/** Ends the session's running and queued prompts. */
+/** A request to end the session's running and queued prompts. */
 export interface Cancel {
   type: "cancel";
   id?: string;
   sessionId?: string;
   /** End only the prompt with this `id`. One that is still queued leaves no trace. */
   promptId?: string;
+  /** The same by number, which also reaches another client's prompt in a kept session. */
+  promptNumber?: number;
 }
 
 export interface ChangedFile {
   /** Relative to the project's root, as in the diff. */
   path: string;
   change: "added" | "modified" | "deleted";
+  /** With `summary`: the number of added lines. A binary file has none, nor `removed`. */
+  added?: number;
+  removed?: number;
+  /** With `summary`, for a binary file: the number of the patch's lines that encode it. */
+  binaryLines?: number;
 }
 
-/** Copies the project's listed files, with a repository of its own that borrows the objects. */
+export interface CheckReport {
+  type: "result";
+  id: string;
+  request: "verify";
+  passed: boolean;
+  output: string;
+}
+
+/** A request to copy the project's listed files, with a repository that borrows the objects. */
 export interface CheckoutCopy {
   type: "checkout_copy";
   id: string;
@@ -321,6 +424,8 @@ export interface ClientTool {
   inputSchema: Record<string, unknown>;
   /** Whether the tool changes nothing. Only such tools are offered in `ask` and `plan` modes. */
   readOnly?: boolean;
+  /** In a kept session, a call does not wait for its client, and fails while none is there. */
+  optional?: boolean;
 }
 
 /** The model calls a client's tool. The request is open until answered or the call ends. */
@@ -329,10 +434,13 @@ export interface ClientToolRequest {
   id: string | null;
   sessionId: string | null;
   parentToolUseId?: string;
+  promptNumber?: number;
   toolUseId: string;
   requestId: string;
   name: string;
   input: Record<string, unknown>;
+  /** True if a client that has gone was sent this call, and may have run it. */
+  repeated?: boolean;
 }
 
 export interface ClientToolResponse {
@@ -341,6 +449,7 @@ export interface ClientToolResponse {
   requestId: string;
   output: string;
   isError?: boolean;
+  images?: ImageAttachment[];
 }
 
 export interface CommandEntry {
@@ -358,7 +467,7 @@ export interface CommandList {
   commands: CommandEntry[];
 }
 
-/** Lists the commands that a prompt may start with, as `/name arguments`. */
+/** A request for the commands that a prompt may start with, as `/name arguments`. */
 export interface Commands {
   type: "commands";
   id: string;
@@ -376,9 +485,12 @@ export interface CompactReport {
   type: "result";
   id: string;
   request: "compact";
+  sessionCostUsd: number | null;
   /** The tokens that the summary took, which no prompt's `done` counts. */
   usage: Usage;
   costUsd: number | null;
+  /** As in `done`. */
+  sideModel?: ModelTotals;
 }
 
 export interface Compacted {
@@ -387,8 +499,41 @@ export interface Compacted {
   id: string | null;
   sessionId: string | null;
   parentToolUseId?: string;
+  promptNumber?: number;
   tokensBefore: number;
   tokensAfter: number;
+}
+
+/** A request for what fills the main agent's window. It asks no model and changes nothing. */
+export interface Context {
+  type: "context";
+  id: string;
+  sessionId?: string;
+}
+
+export interface ContextItem {
+  /** One line of plain text, for people. */
+  label: string;
+  tokens: number;
+}
+
+export interface ContextPart {
+  label: string;
+  tokens: number;
+  /** Up to five of the largest things in this part, the largest first. */
+  items: ContextItem[];
+}
+
+export interface ContextReport {
+  type: "result";
+  id: string;
+  request: "context";
+  contextTokens: number;
+  contextWindow: number;
+  /** The size above which older messages are summarised. */
+  compactsAtTokens: number;
+  /** In the order to show them. Their tokens are estimates that add up to `contextTokens`. */
+  parts: ContextPart[];
 }
 
 export interface Denial {
@@ -399,7 +544,19 @@ export interface Denial {
   reason: string;
 }
 
-/** Shows what a prompt did to files. The session need not be open. */
+/** You are no longer attached to this kept session, though you did not ask for that. */
+export interface Detached {
+  type: "system";
+  subtype: "detached";
+  id: string | null;
+  sessionId: string | null;
+  parentToolUseId?: string;
+  promptNumber?: number;
+  reason: "closed" | "died" | "behind" | "end_of_input";
+  message: string;
+}
+
+/** A request for what a prompt did to files. The session need not be open. */
 export interface Diff {
   type: "diff";
   id: string;
@@ -408,9 +565,17 @@ export interface Diff {
   promptNumber?: number;
   /** Whether to show edits to files that existed already and that git ignores. Default: true. */
   ignored?: boolean;
+  /** Whether to show files that only `verify` changed. Default: true, and never in a worktree. */
+  checkOutput?: boolean;
+  /** Whether to add `changes` to the result. Default: false. */
+  changes?: boolean;
+  /** For the whole diff of a worktree: leave `diff` empty, and give `patchFile`. */
+  asFile?: boolean;
+  /** Leave `diff` empty, and count the lines of each of the `files`. */
+  summary?: boolean;
 }
 
-/** Gives a file's whole texts before and after a prompt. The session need not be open. */
+/** A request for a file's texts before and after a prompt. The session need not be open. */
 export interface DiffFile {
   type: "diff_file";
   id: string;
@@ -425,16 +590,26 @@ export interface DiffReport {
   type: "result";
   id: string;
   request: "diff";
+  /** With `summary`, if there are `files`: the folder from which their paths start. */
+  root?: string;
   files: ChangedFile[];
   /** A patch that `git apply` takes at the project's root. */
   diff: string;
+  /** What `diff` says, for each of its files. */
+  changes?: FileChange[];
   /** The changes that `diff` lacks. */
   skipped: SkippedFile[];
-  /** What commands changed that git ignores, and that is left out. Up to 100 for each prompt. */
+  /** With `asFile`: the patch, which lasts until the next such request or the session's end. */
+  patchFile?: string;
+  /** Where a worktree's patch keeps the user's work, which a stash or a switch took away. */
+  keptPaths?: string[];
+  /** A worktree's branches and stashes that hold changes which its patch lacks. */
+  otherRefs?: string[];
+  /** What commands changed that git ignores, and that is left out. Up to 100 for each prompt. For a worktree, also its folders of dependencies and the files that only `verify` changed. */
   ignoredPaths: string[];
 }
 
-/** Counts a folder as the project too, as `addDirs` does. The session must be idle. */
+/** A request to count a folder as the project, like `addDirs`. The session must be idle. */
 export interface DirAdd {
   type: "dir_add";
   id: string;
@@ -449,16 +624,23 @@ export interface Done {
   id: string | null;
   sessionId: string | null;
   parentToolUseId?: string;
+  promptNumber?: number;
   status: "success" | "error" | "cancelled";
   text: string;
+  handedBack?: boolean;
   turns: number;
   usage: Usage;
   costUsd: number | null;
+  sessionCostUsd?: number | null;
+  sideModel?: ModelTotals;
   costEstimated?: boolean;
   deniedActions: Denial[];
   changedFiles: string[];
+  uncertainChanges?: SkippedFile[];
   structuredOutput: unknown;
   error: Failure | null;
+  cancelledBy?: "client" | "shutdown" | "signal" | null;
+  attempts?: AttemptReport[];
 }
 
 export interface ErrorEvent {
@@ -466,16 +648,28 @@ export interface ErrorEvent {
   id: string | null;
   sessionId: string | null;
   parentToolUseId?: string;
-  code: "invalid_json" | "invalid_utf8" | "line_too_long" | "unknown_type" | "invalid_request" | "invalid_id" | "duplicate_id" | "not_found" | "not_running" | "busy" | "shutting_down" | "interrupted" | "usage" | "no_model" | "unknown_provider" | "not_logged_in" | "not_trusted" | "invalid_settings" | "no_session" | "session_not_found" | "session_locked" | "no_sandbox" | "no_diff" | "auth_failed" | "billing" | "rate_limited" | "model_not_found" | "model_unavailable" | "model_rejected" | "model_refused" | "connection_failed" | "stream_broken" | "stream_stalled" | "output_limit" | "context_overflow" | "local_model_failed" | "replay_exhausted" | "max_turns" | "max_cost" | "unknown_price" | "timeout" | "repeated_call" | "invalid_schema" | "schema_violation" | "no_answer" | "call_as_text" | "verify_failed" | "hook_blocked" | "storage_failed" | "storage_corrupt" | "storage_too_new" | "internal" | "daemon_died" | "denied" | "setup_failed" | "patch_conflict" | "findings";
+  promptNumber?: number;
+  code: "invalid_json" | "invalid_utf8" | "line_too_long" | "unknown_type" | "invalid_request" | "invalid_id" | "duplicate_id" | "not_found" | "not_running" | "busy" | "shutting_down" | "interrupted" | "detached" | "usage" | "no_model" | "unknown_provider" | "not_logged_in" | "not_trusted" | "invalid_settings" | "no_session" | "session_not_found" | "session_locked" | "no_sandbox" | "no_diff" | "auth_failed" | "billing" | "rate_limited" | "model_not_found" | "model_unavailable" | "model_rejected" | "model_refused" | "connection_failed" | "stream_broken" | "stream_stalled" | "output_limit" | "context_overflow" | "local_model_failed" | "replay_exhausted" | "max_turns" | "max_cost" | "unknown_price" | "timeout" | "repeated_call" | "invalid_schema" | "schema_violation" | "no_answer" | "call_as_text" | "verify_failed" | "hook_blocked" | "setup_failed" | "patch_conflict" | "unapplied_changes" | "storage_failed" | "storage_corrupt" | "storage_too_new" | "internal" | "daemon_died" | "denied" | "findings" | "max_parts" | "forge_failed" | "git_failed" | "no_change" | "publish_refused";
   message: string;
   retryable: boolean;
+  cause?: FailureCause;
+  retryAfterSeconds?: number;
 }
 
 export interface Failure {
-  code: "invalid_json" | "invalid_utf8" | "line_too_long" | "unknown_type" | "invalid_request" | "invalid_id" | "duplicate_id" | "not_found" | "not_running" | "busy" | "shutting_down" | "interrupted" | "usage" | "no_model" | "unknown_provider" | "not_logged_in" | "not_trusted" | "invalid_settings" | "no_session" | "session_not_found" | "session_locked" | "no_sandbox" | "no_diff" | "auth_failed" | "billing" | "rate_limited" | "model_not_found" | "model_unavailable" | "model_rejected" | "model_refused" | "connection_failed" | "stream_broken" | "stream_stalled" | "output_limit" | "context_overflow" | "local_model_failed" | "replay_exhausted" | "max_turns" | "max_cost" | "unknown_price" | "timeout" | "repeated_call" | "invalid_schema" | "schema_violation" | "no_answer" | "call_as_text" | "verify_failed" | "hook_blocked" | "storage_failed" | "storage_corrupt" | "storage_too_new" | "internal" | "daemon_died" | "denied" | "setup_failed" | "patch_conflict" | "findings";
+  code: "invalid_json" | "invalid_utf8" | "line_too_long" | "unknown_type" | "invalid_request" | "invalid_id" | "duplicate_id" | "not_found" | "not_running" | "busy" | "shutting_down" | "interrupted" | "detached" | "usage" | "no_model" | "unknown_provider" | "not_logged_in" | "not_trusted" | "invalid_settings" | "no_session" | "session_not_found" | "session_locked" | "no_sandbox" | "no_diff" | "auth_failed" | "billing" | "rate_limited" | "model_not_found" | "model_unavailable" | "model_rejected" | "model_refused" | "connection_failed" | "stream_broken" | "stream_stalled" | "output_limit" | "context_overflow" | "local_model_failed" | "replay_exhausted" | "max_turns" | "max_cost" | "unknown_price" | "timeout" | "repeated_call" | "invalid_schema" | "schema_violation" | "no_answer" | "call_as_text" | "verify_failed" | "hook_blocked" | "setup_failed" | "patch_conflict" | "unapplied_changes" | "storage_failed" | "storage_corrupt" | "storage_too_new" | "internal" | "daemon_died" | "denied" | "findings" | "max_parts" | "forge_failed" | "git_failed" | "no_change" | "publish_refused";
   message: string;
   /** Whether the same request may succeed later with nothing changed. */
   retryable: boolean;
+  /** The failure of the last model request, where a limit left no room to try it again. */
+  cause?: FailureCause;
+  /** How long the model's provider asks you to wait. */
+  retryAfterSeconds?: number;
+}
+
+export interface FailureCause {
+  code: "invalid_json" | "invalid_utf8" | "line_too_long" | "unknown_type" | "invalid_request" | "invalid_id" | "duplicate_id" | "not_found" | "not_running" | "busy" | "shutting_down" | "interrupted" | "detached" | "usage" | "no_model" | "unknown_provider" | "not_logged_in" | "not_trusted" | "invalid_settings" | "no_session" | "session_not_found" | "session_locked" | "no_sandbox" | "no_diff" | "auth_failed" | "billing" | "rate_limited" | "model_not_found" | "model_unavailable" | "model_rejected" | "model_refused" | "connection_failed" | "stream_broken" | "stream_stalled" | "output_limit" | "context_overflow" | "local_model_failed" | "replay_exhausted" | "max_turns" | "max_cost" | "unknown_price" | "timeout" | "repeated_call" | "invalid_schema" | "schema_violation" | "no_answer" | "call_as_text" | "verify_failed" | "hook_blocked" | "setup_failed" | "patch_conflict" | "unapplied_changes" | "storage_failed" | "storage_corrupt" | "storage_too_new" | "internal" | "daemon_died" | "denied" | "findings" | "max_parts" | "forge_failed" | "git_failed" | "no_change" | "publish_refused";
+  message: string;
 }
 
 /** A file, image or folder listing, under the same policy as the Read tool. */
@@ -488,12 +682,23 @@ export interface FileAttachment {
   endLine?: number;
 }
 
+/** One file's diff, ready to draw. */
+export interface FileChange {
+  path: string;
+  created: boolean;
+  /** How many lines. */
+  added: number;
+  removed: number;
+  /** Each changed place with its context. An empty or binary file has none. */
+  hunks: LineRun[][];
+}
+
 export interface FileEdit {
   path: string;
   diff: string;
 }
 
-/** Lists the files under `cwd` that git tracks or does not ignore. */
+/** A request for the files under `cwd` that git tracks or does not ignore. */
 export interface FileList {
   type: "file_list";
   id: string;
@@ -504,8 +709,8 @@ export interface FileList {
 export interface FilePage {
   type: "result";
   id: string;
-  nextCursor: string | null;
   request: "file_list";
+  nextCursor: string | null;
   /** Relative to `cwd`, and sorted. */
   files: string[];
 }
@@ -524,9 +729,9 @@ export interface FileTexts {
 export interface HistoryPage {
   type: "result";
   id: string;
-  nextCursor: string | null;
   request: "session_history";
-  events: (Ready | Init | SettingsChanged | SettingsSaved | Notice | Progress | McpStatus | Retry | McpLoginStarted | TurnComplete | Compacted | Verified | Accepted | UserMessage | Assistant | ToolUseBegin | ToolInput | ToolOutput | ToolUseEnd | ApprovalRequest | ApprovalResolved | QuestionRequest | ClientToolRequest | Done | ErrorEvent | Todos | JobChanged | BufferRequest)[];
+  nextCursor: string | null;
+  events: (Ready | Init | SettingsChanged | SettingsSaved | Notice | Progress | McpStatus | Retry | McpLoginStarted | SteerQueued | RateLimits | TurnComplete | Compacted | Verified | Accepted | UserMessage | Assistant | ToolUseBegin | ToolInput | ToolOutput | ToolUseEnd | ApprovalRequest | ApprovalResolved | QuestionRequest | ClientToolRequest | Done | ErrorEvent | Todos | JobChanged | BufferRequest | Detached | RewoundElsewhere | QuestionResolved)[];
 }
 
 export interface ImageAttachment {
@@ -543,8 +748,11 @@ export interface Init {
   id: string | null;
   sessionId: string | null;
   parentToolUseId?: string;
+  promptNumber?: number;
+  sessionCostUsd: number | null;
   cwd: string;
   model: string | null;
+  fallbackModel?: string;
   mode: "agent" | "ask" | "plan";
   thinkingMode: "on" | "off";
   effort: "low" | "medium" | "high" | "max";
@@ -552,10 +760,16 @@ export interface Init {
   approvals: "ask" | "sandboxed";
   tools: string[];
   sandbox: "landlock" | "sandbox-exec" | "none";
+  sandboxGaps: SandboxGap[];
   contextTokens?: number;
   contextWindow?: number;
   title?: string;
   addDirs?: string[];
+  worktree?: WorktreeEntry;
+  keepAlive?: boolean;
+  unattended?: boolean;
+  /** Of a kept session: the first `promptNumber` whose events all come live. */
+  liveFrom?: number;
 }
 
 /** A background job began or ended. Between prompts, its `id` is null. */
@@ -565,10 +779,12 @@ export interface JobChanged {
   id: string | null;
   sessionId: string | null;
   parentToolUseId?: string;
+  promptNumber?: number;
   job: number;
   command: string;
   state: "running" | "exited" | "stopped";
   exitCode: number | null;
+  tty?: boolean;
 }
 
 export interface JobEntry {
@@ -579,9 +795,23 @@ export interface JobEntry {
   state: "running" | "exited" | "stopped";
   /** Null unless it has exited; negative after a signal. */
   exitCode: number | null;
+  /** True if it has a terminal, which `job_input` types to. */
+  tty?: boolean;
 }
 
-/** Lists the session's running background jobs, and the latest that have ended. */
+/** A request to type to a job's terminal, as the user. No rule or hook applies to it. */
+export interface JobInput {
+  type: "job_input";
+  id: string;
+  sessionId?: string;
+  job: number;
+  /** The keys, in which a newline is Enter. With none, the request only shows the screen. */
+  text: string;
+  /** Answer at once, with a `screen` whose escape codes give its colours and its cursor. */
+  raw?: boolean;
+}
+
+/** A request for the session's running background jobs, and the latest that have ended. */
 export interface JobList {
   type: "job_list";
   id: string;
@@ -595,12 +825,31 @@ export interface JobReport {
   jobs: JobEntry[];
 }
 
-/** Stops a background job, and is answered once it has ended. */
+export interface JobScreen {
+  type: "result";
+  id: string;
+  request: "job_input";
+  /** The masked screen, once the program has answered or two seconds have passed. */
+  screen: string;
+}
+
+/** A request to stop a background job. It is answered once it has ended. */
 export interface JobStop {
   type: "job_stop";
   id: string;
   sessionId?: string;
   job: number;
+}
+
+/** Neighbouring lines of a diff that all stay, come or go. */
+export interface LineRun {
+  kind: "context" | "added" | "removed";
+  /** Where the run begins in the old text, counted from 1. It is 0 if that text is empty. */
+  oldLine: number;
+  /** The same for the new text. */
+  newLine: number;
+  /** The lines, with their line ends. */
+  text: string;
 }
 
 export interface Login {
@@ -652,7 +901,7 @@ export interface McpList {
   check?: boolean;
 }
 
-/** Logs in to a remote server. `system/mcp_login` gives the address for the user to open. */
+/** A login to a remote server. `system/mcp_login` gives the address for the user to open. */
 export interface McpLogin {
   type: "mcp_login";
   id: string;
@@ -669,6 +918,7 @@ export interface McpLoginStarted {
   id: string | null;
   sessionId: string | null;
   parentToolUseId?: string;
+  promptNumber?: number;
   server: string;
   url: string;
 }
@@ -726,6 +976,7 @@ export interface McpStatus {
   id: string | null;
   sessionId: string | null;
   parentToolUseId?: string;
+  promptNumber?: number;
   server: string;
   state: "starting" | "ready" | "failed" | "skipped";
   message: string;
@@ -747,12 +998,19 @@ export interface ModelEntry {
 export interface ModelPage {
   type: "result";
   id: string;
-  nextCursor: string | null;
   request: "models";
+  nextCursor: string | null;
   /** The models' names, as the `model` setting takes them. */
   models: string[];
   /** The same models, in the same order. */
   details: ModelEntry[];
+}
+
+/** What one model used. */
+export interface ModelTotals {
+  model: string;
+  usage: Usage;
+  costUsd: number | null;
 }
 
 export interface Models {
@@ -770,8 +1028,15 @@ export interface Notice {
   id: string | null;
   sessionId: string | null;
   parentToolUseId?: string;
+  promptNumber?: number;
   code: string;
   message: string;
+  /** Present if `done` tells the same in `uncertainChanges`. Show only one of the two. */
+  certainty?: "doubtful" | "unknown";
+  /** The call that a `tool_waits` is about. */
+  toolUseId?: string;
+  /** The message that a `steer_dropped` is about. */
+  text?: string;
 }
 
 export interface PartEntry {
@@ -792,7 +1057,7 @@ export interface PatchApplied {
   files: string[];
 }
 
-/** Merges a patch into the project's files, whole or not at all. */
+/** A request to merge a patch into the project's files, whole or not at all. */
 export interface PatchApply {
   type: "patch_apply";
   id: string;
@@ -800,10 +1065,19 @@ export interface PatchApply {
   patch?: string;
   /** In place of `patch`, the absolute path of one that is too long for a line. */
   patchFile?: string;
-  /** The session whose `diff` it is, which holds the base for a three-way merge. */
+  /** The session whose `diff` it is, which holds the merge's base and can undo the apply. */
   sessionId?: string;
   /** An earlier request may have applied it. */
   maybeApplied?: boolean;
+}
+
+/** A request to find the files to which a patch adds a secret. */
+export interface PatchSecrets {
+  type: "patch_secrets";
+  id: string;
+  cwd?: string;
+  /** An absolute path. */
+  patchFile: string;
 }
 
 /** Permission rules, such as `Bash(npm test *)`. */
@@ -813,7 +1087,7 @@ export interface Permissions {
   allow?: string[];
 }
 
-/** Lists the session's rules, after any change. A change applies at once. */
+/** A request for the session's rules, after any change. A change applies at once. */
 export interface PermissionsChange {
   type: "permissions";
   id: string;
@@ -839,6 +1113,7 @@ export interface Progress {
   id: string | null;
   sessionId: string | null;
   parentToolUseId?: string;
+  promptNumber?: number;
   label: string;
   completed: number;
   total: number | null;
@@ -857,12 +1132,14 @@ export interface Prompt {
   id: string;
   sessionId?: string;
   attachments?: (FileAttachment | TextAttachment | ImageAttachment)[];
+  literal?: boolean;
   maxTurns?: number;
   maxCostUsd?: number;
   timeoutSeconds?: number;
   jsonSchema?: Record<string, unknown> | boolean;
   schemaMode?: "enforce" | "guide";
   verify?: string;
+  verifyTries?: number;
   text: string;
   /** `text` is a command that the user typed, to run unasked and unconfined. No model is asked. */
   shell?: boolean;
@@ -886,10 +1163,22 @@ export interface QuestionRequest {
   id: string | null;
   sessionId: string | null;
   parentToolUseId?: string;
+  promptNumber?: number;
   toolUseId: string;
   requestId: string;
   question: string;
   options: string[];
+}
+
+/** A question in a kept session is no longer open. */
+export interface QuestionResolved {
+  type: "question_resolved";
+  id: string | null;
+  sessionId: string | null;
+  parentToolUseId?: string;
+  promptNumber?: number;
+  requestId: string;
+  answer: string | null;
 }
 
 export interface QuestionResponse {
@@ -897,6 +1186,27 @@ export interface QuestionResponse {
   id?: string;
   requestId: string;
   answer: string;
+}
+
+export interface RateLimit {
+  /** What is counted, in the provider's word, such as `requests`, `tokens` or `input-tokens`. */
+  name: string;
+  limit: number | null;
+  remaining: number;
+  /** How long until the whole limit is free again. */
+  resetSeconds: number | null;
+}
+
+/** What a response of the provider's says of the account's rate limits. */
+export interface RateLimits {
+  type: "system";
+  subtype: "rate_limit";
+  id: string | null;
+  sessionId: string | null;
+  parentToolUseId?: string;
+  promptNumber?: number;
+  model: string;
+  limits: RateLimit[];
 }
 
 /** The daemon accepts requests now. A session may not be open yet. */
@@ -912,13 +1222,16 @@ export interface Retry {
   id: string | null;
   sessionId: string | null;
   parentToolUseId?: string;
+  promptNumber?: number;
   attempt: number;
   maxAttempts: number;
   delaySeconds: number;
   error: Failure;
+  /** The model that failed, and is asked again after the delay. */
+  model?: string;
 }
 
-/** Gives a change to review: by default the uncommitted one, with untracked files. */
+/** A request for a change to review: by default the uncommitted one, with untracked files. */
 export interface ReviewDiff {
   type: "review_diff";
   id: string;
@@ -926,8 +1239,10 @@ export interface ReviewDiff {
   fromPr?: number;
   /** Without `fromPr`: take the commits since the branch left this one. */
   base?: string;
-  /** With `base` alone: the last of those commits. Default: `HEAD`. */
+  /** With `base` or `since`, and no `fromPr`: the last of those commits. Default: `HEAD`. */
   head?: string;
+  /** Take only what is new since this commit. Without `base` or `fromPr`, it is the base too. */
+  since?: string;
 }
 
 export interface ReviewFile {
@@ -951,37 +1266,85 @@ export interface ReviewFiles {
   files: ReviewFile[];
   /** The changed files that are secret, binary, generated or too large. */
   skipped: SkippedFile[];
+  scope: ReviewScope;
+  /** What a reader must know of the scope, such as why `since` could not be used. */
+  notes: string[];
+  /** If `files` has only what is new: the whole change, on whose lines a forge takes comments. */
+  wholeFiles?: ReviewFile[];
+  /** A pull request's title and text, if `gh` gave them. */
+  description: string;
+  /** The base's `AGENTS.md` files that apply to `files`, the outermost first. */
+  baseInstructions: BaseInstructions[];
 }
 
-/** Returns the session to the moment before a prompt, or with `undo` to before its rewind. */
+/** What a review takes. Null stands for what is unknown, or does not apply. */
+export interface ReviewScope {
+  uncommitted: boolean;
+  /** The name of what the change is to be merged into. */
+  base: string | null;
+  /** The commit at which the change leaves its base. */
+  fork: string | null;
+  head: string | null;
+  /** The commit after which the review begins, unless it takes the whole change. */
+  since: string | null;
+  commits: number | null;
+  /** The changed files, with those that are left out. */
+  files: number;
+}
+
+/** A request to return the session to before a prompt, or with `undo` to before its rewind. */
 export interface Rewind {
   type: "rewind";
   id: string;
   sessionId?: string;
   promptNumber?: number;
+  /** Take back the latest rewind or apply that stands. After later prompts, only its files. */
   undo?: boolean;
+  /** With `undo`: take back the rewind, apply or undo that has this number. */
+  undoNumber?: number;
   /** Whether to restore files as well. Default: true. */
   files?: boolean;
   /** Change nothing, and report what would change. */
   dryRun?: boolean;
-  /** Also overwrite files that something else has changed since. `undo` brings them back. */
+  /** Also take back uncertain changes, and overwrite later ones. `undo` brings them back. */
   force?: boolean;
 }
 
 export interface Rewound {
   type: "result";
   id: string;
+  request: "rewind";
   contextTokens: number;
   contextWindow: number;
-  request: "rewind";
   /** The prompt that was taken back, to edit and send again. */
   text: string;
+  /** Every file that it changed. */
   restored: string[];
+  /** Those of `restored` that it deleted. */
+  deleted: string[];
+  /** Those of `restored` that changed while a command ran. Show them to a person beforehand. */
+  byCommands: string[];
+  /** The number by which it can be undone. */
+  undoNumber: number;
+  /** With `undo`: what was taken back. */
+  undone?: UndoEntry;
   skipped: SkippedFile[];
   /** What commands changed that git ignores, and that is left out. Up to 100 for each prompt. */
   ignoredPaths: string[];
   /** Whether git's `HEAD` has moved since. A rewind restores files, and leaves commits. */
   headMoved: boolean;
+}
+
+/** Another client rewound this kept session, or undid that. Read its history again. */
+export interface RewoundElsewhere {
+  type: "system";
+  subtype: "rewound";
+  id: string | null;
+  sessionId: string | null;
+  parentToolUseId?: string;
+  promptNumber?: number;
+  /** As in `system/init`. */
+  liveFrom: number;
 }
 
 export interface RuleEntry {
@@ -998,21 +1361,53 @@ export interface RuleReport {
   rules: RuleEntry[];
 }
 
-/** What a lasting decision would allow. */
+/** Something that the sandbox cannot close on this host. */
+export interface SandboxGap {
+  code: "files" | "network" | "proxy_ports" | "loopback_relays" | "unix_sockets" | "unix_socket_check" | "signals" | "truncation" | "metadata" | "moves";
+  /** A sentence for people. */
+  message: string;
+}
+
+/** The calls that a lasting decision would allow or deny. */
 export interface Scope {
-  decision: "allow_session" | "allow_always" | "allow_sandboxed";
+  decision: "allow_session" | "allow_always" | "allow_sandboxed" | "deny_session";
   description: string;
   rules: string[];
+}
+
+export interface SecretPaths {
+  type: "result";
+  id: string;
+  request: "patch_secrets";
+  paths: string[];
+}
+
+/** A request to merge a worktree's changes into its checkout. The session need not be open. */
+export interface SessionApply {
+  type: "session_apply";
+  id: string;
+  sessionId?: string;
 }
 
 export interface SessionClose {
   type: "session_close";
   id: string;
   sessionId?: string;
+  /** Remove the worktree's files. A resume brings back those that git does not ignore. */
+  packWorktree?: boolean;
 }
 
 export interface SessionDelete {
   type: "session_delete";
+  id: string;
+  sessionId?: string;
+  /** Delete it even if its worktree has changes that were never applied. */
+  force?: boolean;
+}
+
+/** A request to leave a kept session, which goes on. */
+export interface SessionDetach {
+  type: "session_detach";
   id: string;
   sessionId?: string;
 }
@@ -1024,6 +1419,12 @@ export interface SessionEntry {
   /** When the session was created, in seconds since 1970, like `updatedAt`. */
   createdAt: number;
   updatedAt: number;
+  /** `waiting` is for an answer, `idle` is open with no prompt, and `closed` is open nowhere. */
+  state: "running" | "waiting" | "idle" | "closed";
+  /** True while it is kept, so that a resume attaches to it. */
+  keepAlive?: boolean;
+  /** True if it works in a worktree. */
+  worktree?: boolean;
   /** The passage in which a `query` was found, unless the title holds all its words. */
   match?: string;
 }
@@ -1043,15 +1444,17 @@ export interface SessionExported {
   text: string;
 }
 
-/** Reads a session's past events. The session need not be open. */
+/** A request for a session's past events. The session need not be open. */
 export interface SessionHistory {
   type: "session_history";
   id: string;
   sessionId?: string;
+  /** Leave out the prompt with this number and all later ones, as for a `liveFrom`. */
+  before?: number;
   cursor?: string;
 }
 
-/** Lists the stored sessions that hold a prompt, most recently used first. */
+/** A request for the stored sessions that hold a prompt, most recently used first. */
 export interface SessionList {
   type: "session_list";
   id: string;
@@ -1065,12 +1468,12 @@ export interface SessionList {
 export interface SessionPage {
   type: "result";
   id: string;
-  nextCursor: string | null;
   request: "session_list";
+  nextCursor: string | null;
   sessions: SessionEntry[];
 }
 
-/** Deletes the closed sessions that have not been used for some time. */
+/** A request to delete the closed sessions that have not been used for some time. */
 export interface SessionPrune {
   type: "session_prune";
   id: string;
@@ -1078,9 +1481,11 @@ export interface SessionPrune {
   olderThanDays: number;
   allProjects?: boolean;
   dryRun?: boolean;
+  /** Also delete the sessions that are `unapplied`. */
+  force?: boolean;
 }
 
-/** Gives a session a title. The session may be closed, or open in any process. */
+/** A new title for a session. The session may be closed, or open in any process. */
 export interface SessionRename {
   type: "session_rename";
   id: string;
@@ -1108,6 +1513,10 @@ export interface SessionStart {
   passEnv?: string[];
   approvals?: "ask" | "sandboxed";
   webSearch?: boolean;
+  worktree?: boolean;
+  setup?: string;
+  fallbackModels?: string[];
+  sideModel?: string;
   cwd?: string;
   resume?: string;
   resumeLatest?: boolean;
@@ -1119,7 +1528,11 @@ export interface SessionStart {
   trust?: boolean;
   projectConfig?: boolean;
   configCwd?: string;
+  setupTimeoutSeconds?: number;
   save?: boolean;
+  keepJobs?: boolean;
+  keepAlive?: boolean;
+  attachOnly?: boolean;
   requireSandbox?: boolean;
   fromPr?: number;
   base?: string;
@@ -1142,6 +1555,8 @@ export interface SessionsPruned {
   id: string;
   request: "session_prune";
   sessionIds: string[];
+  /** The old sessions whose worktrees have changes that were never applied. */
+  unapplied: string[];
 }
 
 export interface Settings {
@@ -1169,8 +1584,11 @@ export interface SettingsChanged {
   id: string | null;
   sessionId: string | null;
   parentToolUseId?: string;
+  promptNumber?: number;
+  sessionCostUsd: number | null;
   cwd: string;
   model: string | null;
+  fallbackModel?: string;
   mode: "agent" | "ask" | "plan";
   thinkingMode: "on" | "off";
   effort: "low" | "medium" | "high" | "max";
@@ -1178,10 +1596,14 @@ export interface SettingsChanged {
   approvals: "ask" | "sandboxed";
   tools: string[];
   sandbox: "landlock" | "sandbox-exec" | "none";
+  sandboxGaps: SandboxGap[];
   contextTokens?: number;
   contextWindow?: number;
   title?: string;
   addDirs?: string[];
+  worktree?: WorktreeEntry;
+  keepAlive?: boolean;
+  unattended?: boolean;
 }
 
 /** Settings became the user's defaults. */
@@ -1191,6 +1613,7 @@ export interface SettingsSaved {
   id: string | null;
   sessionId: string | null;
   parentToolUseId?: string;
+  promptNumber?: number;
   settings: SettingsChange;
   path: string;
 }
@@ -1211,6 +1634,8 @@ export interface Shutdown {
 export interface SkippedFile {
   path: string;
   reason: string;
+  /** Present unless the change is certain, and was left out for another reason. `doubtful`: a command of the prompt's ran, but so did someone else, or the content came from a place that is not recorded. `unknown`: nobody knows who changed it, or what changed. */
+  certainty?: "doubtful" | "unknown";
 }
 
 export interface Status {
@@ -1230,18 +1655,36 @@ export interface StatusReport {
   problem: Failure | null;
   providers: ProviderEntry[];
   projectRoot: string;
+  /** Where the project's repository is kept, or null if the project is no git checkout. */
+  gitFolder: string | null;
   trusted: boolean;
   sandbox: "landlock" | "sandbox-exec" | "none";
+  /** What this host leaves open, the gravest first. */
+  sandboxGaps: SandboxGap[];
   settingsPath: string;
   /** The names of the daemon's variables that commands do not get. */
   withheldVariables: string[];
 }
 
-/** Adds a message to the running prompt at its next turn boundary. */
+/** A message for the running prompt, added at its next turn boundary. */
 export interface Steer {
   type: "steer";
   id?: string;
   sessionId?: string;
+  text: string;
+  attachments?: (FileAttachment | TextAttachment | ImageAttachment)[];
+  /** As in `prompt`. Default: that of the running prompt. */
+  literal?: boolean;
+}
+
+/** A steering message is stored. Its `user_message` or its `steer_dropped` will follow. */
+export interface SteerQueued {
+  type: "system";
+  subtype: "steer_queued";
+  id: string | null;
+  sessionId: string | null;
+  parentToolUseId?: string;
+  promptNumber?: number;
   text: string;
 }
 
@@ -1263,6 +1706,7 @@ export interface Todos {
   id: string | null;
   sessionId: string | null;
   parentToolUseId?: string;
+  promptNumber?: number;
   todos: Todo[];
 }
 
@@ -1271,7 +1715,13 @@ export interface ToolInput {
   id: string | null;
   sessionId: string | null;
   parentToolUseId?: string;
+  promptNumber?: number;
   toolUseId: string;
+  kind: "read" | "edit" | "search" | "command" | "fetch" | "agent" | "other";
+  title: string;
+  paths: string[];
+  role?: "todos" | "plan" | "question" | "job";
+  body?: string;
   input: Record<string, unknown>;
 }
 
@@ -1281,6 +1731,7 @@ export interface ToolOutput {
   id: string | null;
   sessionId: string | null;
   parentToolUseId?: string;
+  promptNumber?: number;
   toolUseId: string;
   text: string;
 }
@@ -1290,6 +1741,7 @@ export interface ToolUseBegin {
   id: string | null;
   sessionId: string | null;
   parentToolUseId?: string;
+  promptNumber?: number;
   toolUseId: string;
   name: string;
 }
@@ -1299,6 +1751,7 @@ export interface ToolUseEnd {
   id: string | null;
   sessionId: string | null;
   parentToolUseId?: string;
+  promptNumber?: number;
   toolUseId: string;
   status: "success" | "error" | "denied" | "cancelled";
   /** What the model is told. */
@@ -1312,9 +1765,11 @@ export interface ToolUseEnd {
   diff?: string;
   /** Each file, where a call changed several. `path` is then the first, and `diff` covers all. */
   edits?: FileEdit[];
+  /** What `diff` says, for each file. */
+  changes?: FileChange[];
 }
 
-/** Replaces the session's client tools. */
+/** A request to replace the session's client tools. */
 export interface ToolsUpdate {
   type: "tools_update";
   id: string;
@@ -1345,11 +1800,42 @@ export interface TurnComplete {
   id: string | null;
   sessionId: string | null;
   parentToolUseId?: string;
+  promptNumber?: number;
   contextTokens: number;
   contextWindow: number;
+  sessionCostUsd: number | null;
   turn: number;
+  /** The model that answered, at whose price `costUsd` is. */
+  model?: string;
   usage: Usage;
   costUsd: number | null;
+}
+
+export interface UndoEntry {
+  undoNumber: number;
+  kind: "rewind" | "apply" | "undo";
+  /** The first prompt that a rewind took back. */
+  promptNumber?: number;
+  fileCount: number;
+  /** Whether it is a rewind or an apply that has not been wholly undone. */
+  stands: boolean;
+  /** Whether undoing it also brings back prompts, as it does until the conversation goes on. */
+  withConversation: boolean;
+}
+
+/** A request for the rewinds and applies that can be undone. The session may be closed. */
+export interface UndoList {
+  type: "undo_list";
+  id: string;
+  sessionId?: string;
+}
+
+export interface UndoReport {
+  type: "result";
+  id: string;
+  request: "undo_list";
+  /** Oldest first. A plain `undo` takes the last that `stands`. */
+  entries: UndoEntry[];
 }
 
 /** Token counts. The four kinds are disjoint and add up to `totalTokens`. */
@@ -1363,7 +1849,7 @@ export interface Usage {
   clearedTokens?: number;
 }
 
-/** A steering message reached the model; in history, also the text of a prompt. */
+/** A steering message reached the model, or a prompt of the history or another client began. */
 export interface UserMessage {
   type: "user_message";
   id: string | null;
@@ -1375,6 +1861,15 @@ export interface UserMessage {
   /** The text is a command that the user ran. */
   shell?: boolean;
   attachments?: AttachmentEntry[];
+}
+
+/** The news that the user has saved, created or deleted a file, which no prompt then claims. It reaches every session that has the same lurus home, in any process. */
+export interface UserSaved {
+  type: "user_saved";
+  id?: string;
+  sessionId?: string;
+  /** Absolute, or relative to the session's folder. */
+  path: string;
 }
 
 export interface ValuePage {
@@ -1401,6 +1896,24 @@ export interface Verified {
   id: string | null;
   sessionId: string | null;
   parentToolUseId?: string;
+  promptNumber?: number;
   passed: boolean;
   output: string;
+}
+
+/** A request to run a check in `cwd`, confined as a prompt's `verify` is. No model is asked. */
+export interface Verify {
+  type: "verify";
+  id: string;
+  cwd?: string;
+  command: string;
+  /** Those of the prompt whose check it is. */
+  settings?: Settings;
+  timeoutSeconds?: number;
+}
+
+export interface WorktreeEntry {
+  path: string;
+  /** The project of which it is a copy, and to which `session_apply` brings its changes. */
+  checkout: string;
 }

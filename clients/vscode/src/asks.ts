@@ -1,53 +1,57 @@
-import { randomUUID } from "node:crypto";
 import type { ApprovalAnswer, Callbacks } from "lurus-client";
 import type { Diffs } from "./diffs";
-import { saveAll } from "./editor";
 import type { Ask } from "./messages";
-import type { View } from "./view";
+
+/** Longer than any double click, whose second half would answer a request that nobody has seen. */
+const ARMING_MILLISECONDS = 700;
 
 type Reply = ApprovalAnswer | string | undefined;
 
-/** The approvals and questions that wait for the user. */
+/** The approvals and questions of one chat that wait for the user. */
 export class Asks {
   readonly #open = new Map<string, { ask: Ask; reply: (reply: Reply) => void }>();
+  #first: string | undefined;
+  #armed: string | undefined;
 
   constructor(
-    private readonly view: View,
     private readonly diffs: Diffs,
+    private readonly beforeCommand: () => Promise<void>,
+    private readonly onChange: (isNew: boolean) => void,
   ) {}
 
   get all(): Ask[] {
     return [...this.#open.values()].map(({ ask }) => ask);
   }
 
+  /** Whether the first request has been there for long enough to be allowed. */
+  get isArmed(): boolean {
+    return this.#armed === this.#first;
+  }
+
   readonly callbacks: Callbacks = {
     onQuestion: (request, { signal }) => this.#wait<string>(request, signal),
     onApproval: async (request, { signal, edit }) => {
-      // Each daemon counts its requests from one, and VS Code caches a document by its address.
-      const ask = { ...request, requestId: randomUUID() };
-      const withdraw = edit && this.diffs.propose(ask.requestId, edit);
-      const answer = await this.#wait<ApprovalAnswer>(ask, signal).finally(withdraw);
-      const isAllowed = typeof answer === "string" && answer !== "deny";
-      if (isAllowed && request.tool === "Bash") await saveAll(); // a command sees only the disk
+      const withdraw = edit && this.diffs.propose(request.requestId, edit);
+      const answer = await this.#wait<ApprovalAnswer>(request, signal).finally(withdraw);
+      const isAllowed = typeof answer === "object" && answer.decision.startsWith("allow");
+      if (isAllowed && request.kind === "command") await this.beforeCommand();
       return answer;
     },
   };
+
+  has(requestId: string): boolean {
+    return this.#open.has(requestId);
+  }
+
+  mayAllow(requestId: string): boolean {
+    return requestId === this.#armed;
+  }
 
   reply(requestId: string, reply: Reply): void {
     this.#open.get(requestId)?.reply(reply);
   }
 
-  /** Takes typed words as the answer to a question, or as what to do in place of a call. */
-  replyInWords(text: string): boolean {
-    const [ask] = this.all;
-    if (ask)
-      this.reply(
-        ask.requestId,
-        ask.type === "question_request" ? text : { decision: "deny", message: text },
-      );
-    return ask !== undefined;
-  }
-
+  /** Refuses what a session asks before it opens, such as trust. */
   dismissAll(): void {
     for (const { requestId } of this.all) this.reply(requestId, undefined);
   }
@@ -57,11 +61,23 @@ export class Asks {
       this.#open.set(ask.requestId, { ask, reply });
       signal.addEventListener("abort", () => reply(undefined));
     });
-    this.view.refresh();
-    if (this.#open.size === 1) void this.view.callUser();
+    this.#changed(this.#open.size === 1);
     const reply = await replied;
     this.#open.delete(ask.requestId);
-    this.view.refresh();
+    this.#changed(false);
     return reply as T | undefined;
+  }
+
+  #changed(isNew: boolean): void {
+    const [first] = this.#open.keys();
+    if (first !== this.#first) {
+      [this.#first, this.#armed] = [first, undefined];
+      setTimeout(() => {
+        if (this.#first !== first) return;
+        this.#armed = first;
+        this.onChange(false);
+      }, ARMING_MILLISECONDS);
+    }
+    this.onChange(isNew);
   }
 }

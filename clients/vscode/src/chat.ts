@@ -1,279 +1,265 @@
-import { homedir } from "node:os";
-import { resolve } from "node:path";
-import { Client, LurusError, type Event, type SessionEntry } from "lurus-client";
-import * as vscode from "vscode";
+// One chat is one kept session, to which this window attaches.
+//
+// The session goes on whatever happens here, so every way to lose it (a reload, the death of our
+// daemon, a rest) has the same cure: attach again, and read the history.
+import { LurusError, type Event, type Session, type SessionOptions } from "lurus-client";
+import type { Activity } from "./activity";
 import { Asks } from "./asks";
-import { BUILT_IN, Completion } from "./completion";
-import { Conversation } from "./conversation";
-import { Diffs } from "./diffs";
-import { editorContext, onBuffer, openFile, problemsTool } from "./editor";
-import type { Action, Command, State, Step } from "./messages";
-import { modeLabel, pickMode, pickModel, pickSession, rename } from "./pickers";
-import { chooseProgram, findProgram, logIn, Obstacle, stepFor } from "./setup";
-import { View } from "./view";
+import type { Buffers } from "./buffers";
+import type { Daemon } from "./daemon";
+import type { Diffs } from "./diffs";
+import { editorContext, problemsTool, type Context } from "./editor";
+import type { ChatRecord } from "./memory";
+import type { Entry, Step, Words } from "./messages";
+import { Outbox } from "./outbox";
+import { reminders } from "./rewinds";
+import { closedElsewhere, stepFor } from "./setup";
+import { Timeline } from "./timeline";
 
-type Stored = Pick<SessionEntry, "sessionId" | "cwd">;
+/** A link that breaks twice within this time is left broken, for the user to see. */
+const RELINK_MILLISECONDS = 10_000;
 
-/** Owns the daemon and the open conversation, and serves what the user does. */
+export interface Surroundings {
+  daemon: Daemon;
+  diffs: Diffs;
+  activity: Activity;
+  buffers(): Buffers;
+  /** Something of the chat's has changed. */
+  changed(chat: Chat): void;
+  needsUser(chat: Chat): void;
+  giveBack(chat: Chat, words: Words): void;
+}
+
+type Opening = Pick<SessionOptions, "fork" | "forkBefore" | "attachOnly" | "settings" | "persist">;
+
 export class Chat {
-  readonly view: View;
-  readonly diffs: Diffs;
-  readonly #asks: Asks;
-  readonly #completion = new Completion();
-  readonly #log = vscode.window.createOutputChannel("lurus");
-  readonly #memory: vscode.Memento;
-  #running: Client | undefined;
-  #conversation: Conversation | undefined;
+  readonly asks: Asks;
+  readonly outbox: Outbox;
+  timeline = new Timeline();
+  /** Undefined while the chat is opening, resting or stuck. */
+  session: Session | undefined;
+  /** What it is stuck on. */
+  step: Step | undefined;
+  /** How its last prompt ended, if that was out of the user's sight. */
+  unseen: "finished" | "failed" | undefined;
+  readonly jobs = new Set<number>();
   #opening: Promise<void> | undefined;
-  #step: Step | undefined;
+  #linked: Session | undefined; // whose events count, which begins before `session` is set
+  #working = 0;
+  #cost: number | null = null; // the history lacks what rewound prompts have cost
+  #lostAt = 0;
 
-  constructor(extension: vscode.ExtensionContext) {
-    this.#memory = extension.workspaceState;
-    this.view = new View(
-      extension,
-      () => this.#state(),
-      (action) => void this.act(action),
-    );
-    this.diffs = new Diffs(extension, () => this.#client());
-    this.#asks = new Asks(this.view, this.diffs);
-    const refresh = () => this.view.refresh();
-    const retry = () => this.#step && this.act({ type: "restart" });
-    extension.subscriptions.push(
-      this.#log,
-      vscode.window.onDidChangeActiveTextEditor(refresh),
-      vscode.window.onDidChangeTextEditorSelection(refresh),
-      vscode.languages.onDidChangeDiagnostics(refresh),
-      vscode.workspace.onDidGrantWorkspaceTrust(retry),
-      vscode.workspace.onDidChangeConfiguration(
-        (change) => change.affectsConfiguration("lurus") && retry(),
-      ),
+  constructor(
+    readonly record: ChatRecord,
+    private readonly around: Surroundings,
+  ) {
+    const saveAll = () => this.saveFiles();
+    this.asks = new Asks(around.diffs, saveAll, (isNew) => {
+      around.changed(this);
+      if (isNew) around.needsUser(this);
+    });
+    this.outbox = new Outbox(
+      () => this.ready(),
+      saveAll,
+      (words) => around.giveBack(this, words),
     );
   }
 
-  /** Serves a command of the palette, which may be the first thing that the user does. */
-  async command(type: Command): Promise<void> {
-    if (["rename", "model", "mode"].includes(type)) await (this.#opening ?? this.#open(this.#last));
-    const served = this.act({ type });
-    if (type !== "new") await served; // taking the focus would close a picker
-    if (type !== "log") await this.view.focus();
+  get isBusy(): boolean {
+    return this.#working > 0 || Boolean(this.session?.openPrompts.length);
   }
 
-  /** Serves an action, and shows its failure in the chat. */
-  async act(action: Action): Promise<void> {
+  /** Whether leaving it would leave something undone. */
+  get isAtWork(): boolean {
+    return this.isBusy || this.jobs.size > 0 || this.outbox.sending.length > 0;
+  }
+
+  /** Whether nothing would be lost with it. A session gets its title from its first prompt. */
+  get isBlank(): boolean {
+    return !this.record.title && !this.record.inWorktree && !this.isAtWork;
+  }
+
+  /** What of the editor would go with a prompt. */
+  get context(): Context | undefined {
+    return editorContext(this.session?.state.cwd ?? this.record.cwd, this.record.cwd);
+  }
+
+  /** Attaches to the session, resumes it or starts it. A failure becomes the `step`. */
+  open(opening: Opening = {}): Promise<void> {
+    return (this.#opening ??= this.#connect(opening).then(
+      () => this.around.changed(this),
+      (error: unknown) => {
+        this.#drop();
+        this.step = opening.attachOnly ? undefined : stepFor(error);
+        this.around.changed(this);
+      },
+    ));
+  }
+
+  /** Returns the session, once it is open. */
+  async ready(): Promise<Session> {
+    const opening = this.#opening;
+    await opening; // which may have been meant only to attach
+    if (!(opening && this.step)) await this.open();
+    if (!this.session) throw new Error(`${this.step?.title ?? "The chat is not open"}.`);
+    return this.session;
+  }
+
+  /** Leaves the session, which goes on. */
+  async leave(): Promise<void> {
+    if (!this.session) this.asks.dismissAll(); // the opening may be waiting for trust
+    await this.#opening;
+    const { session } = this;
+    this.#drop();
+    await session?.detach().catch(() => {}); // the daemon may be gone
+  }
+
+  /** Attaches again after the link has broken. */
+  relink(why: LurusError): void {
+    if (!this.session) return;
+    const isAgain = Date.now() - this.#lostAt < RELINK_MILLISECONDS;
+    this.#lostAt = Date.now();
+    this.#drop();
+    if (isAgain) this.step = stepFor(why);
+    else void this.open();
+    this.around.changed(this);
+  }
+
+  /** Saves the user's typing where the chat works, since its commands see only the disk. */
+  saveFiles(): Promise<void> {
+    return this.around.buffers().saveAll(this.session?.state.worktree?.path);
+  }
+
+  async rename(title: string): Promise<void> {
+    const session = await this.ready();
+    await session.rename(title);
+    this.record.title = session.state.title;
+    this.around.changed(this);
+  }
+
+  add(entry: Entry): void {
+    if ("sessionCostUsd" in entry) this.#cost = entry.sessionCostUsd ?? this.#cost;
+    this.timeline.add(entry);
+    this.around.changed(this);
+  }
+
+  report(error: unknown): void {
+    const text = error instanceof Error ? error.message : String(error);
+    this.add({ type: "note", level: "error", text });
+  }
+
+  /** Counts as busy while the work lasts, as in a compaction, which is no prompt. */
+  async during<T>(work: Promise<T>): Promise<T> {
+    this.#working++;
+    this.around.changed(this);
     try {
-      await this.#serve(action);
-    } catch (error) {
-      this.#report(error);
+      return await work;
+    } finally {
+      this.#working--;
+      this.around.changed(this);
     }
   }
 
-  async dispose(): Promise<void> {
-    const client = this.#running;
-    this.#running = undefined;
-    await client?.dispose();
+  /** Reads the history again. The caller itself reports the rewind or apply numbered `reported`. */
+  async reload(reported?: number): Promise<void> {
+    const session = await this.ready();
+    await this.timeline.load(session.history(), this.#extras(session, reported));
+    this.around.changed(this);
   }
 
-  async #serve(action: Action): Promise<unknown> {
-    switch (action.type) {
-      case "ready":
-        return this.#opening ?? this.#open(this.#last);
-      case "new":
-        return (await this.#mayLeave()) && this.#open(undefined);
-      case "sessions": {
-        const picked = await pickSession(this.#client(), this.#folder());
-        if (!picked || picked.sessionId === this.#conversation?.session.id) return;
-        return (await this.#mayLeave()) && this.#open(picked);
-      }
-      case "restart":
-        if (!(await this.#mayLeave())) return;
-        await this.dispose();
-        return this.#open(this.#last);
-      case "login":
-        return (await logIn(this.#client())) && this.#serve({ type: "restart" });
-      case "chooseProgram":
-        return chooseProgram();
-      case "trustWorkspace":
-        return vscode.commands.executeCommand("workbench.trust.manage");
-      case "openFolder":
-        return vscode.commands.executeCommand("vscode.openFolder");
-      case "log":
-        return this.#log.show();
-      case "decide":
-        return this.#asks.reply(action.requestId, action.decision);
-      case "answer":
-        return this.#asks.reply(action.requestId, action.answer);
-      case "showProposal":
-        return this.diffs.showProposal(action.requestId);
-      default:
-        if (this.#conversation) return this.#serveIn(this.#conversation, action);
-        if (action.type === "send") this.view.post({ type: "draft", text: action.text });
-        throw new Error("No chat is open yet.");
+  async #connect(opening: Opening): Promise<void> {
+    const { record, around } = this;
+    const { client } = around.daemon;
+    const [timeline, isNew] = [new Timeline(), !record.sessionId && !opening.fork];
+    const early: Event[] = [];
+    let take: (event: Event) => void = (event) => early.push(event);
+    this.step = undefined;
+    if (isNew) {
+      const { problem } = await client.request("status", { cwd: record.cwd });
+      if (problem) throw new LurusError(problem); // before the user is asked for trust
     }
-  }
-
-  async #serveIn(conversation: Conversation, action: Action): Promise<unknown> {
-    const { session } = conversation;
-    const { cwd } = session.state;
-    switch (action.type) {
-      case "send": {
-        const { text, images, withContext } = action;
-        const builtIn = [...BUILT_IN.keys()].find((name) => text === `/${name}`);
-        if (builtIn) return this.#serve({ type: builtIn });
-        if (this.#asks.replyInWords(text)) return;
-        return conversation.send(text, [
-          ...images,
-          ...((withContext && editorContext(cwd)?.attachments) || []),
-        ]);
-      }
-      case "complete": {
-        const suggestions = await this.#completion.suggest(this.#client(), session, action.word);
-        return this.view.post({ type: "suggestions", word: action.word, suggestions });
-      }
-      case "stop":
-        return session.cancel();
-      case "stopJob":
-        return session.stopJob(action.job);
-      case "compact":
-        return conversation.compact();
-      case "rewind":
-        return conversation.rewind(action.promptNumber);
-      case "undoRewind":
-        return conversation.rewind();
-      case "review":
-        return this.diffs.showChanges(
-          session.id,
-          action.promptNumber,
-          action.paths.map((path) => resolve(cwd, path)),
-        );
-      case "openFile":
-        return openFile(cwd, action.path);
-      case "model":
-        return pickModel(this.#client(), session);
-      case "mode":
-        return pickMode(session);
-      case "rename":
-        return rename(session).then(() => this.view.refresh());
-      case "mcpLogin":
-        return this.#client().mcpLogin({ cwd, name: action.name }, (url) => {
-          void vscode.env.openExternal(vscode.Uri.parse(url));
-        });
-    }
-  }
-
-  /** Opens a new or stored session in place of the present one, or shows what prevents that. */
-  #open(stored: Stored | undefined): Promise<void> {
-    this.#asks.dismissAll(); // an earlier opening may be waiting for trust
-    return (this.#opening = Promise.resolve(this.#opening).then(async () => {
-      const previous = this.#conversation;
-      this.#conversation = this.#step = undefined;
-      await previous?.close();
-      this.view.replace([]);
-      try {
-        await this.#start(stored);
-      } catch (error) {
-        this.#step = stepFor(error);
-      }
-      this.view.refresh();
-    }));
-  }
-
-  async #start(stored: Stored | undefined): Promise<void> {
-    const [cwd, client] = [stored?.cwd ?? this.#folder(), this.#client()];
-    const early: Event[] = []; // these belong below the history, which is read later
-    let onEvent = (event: Event) => void early.push(event);
-    const { problem } = await client.request("status", { cwd });
-    if (problem && !stored) throw new LurusError(problem); // a stored session has its own model
     const session = await client
       .openSession({
-        cwd,
-        resume: stored?.sessionId,
-        ...this.#asks.callbacks,
-        onBuffer,
-        tools: [problemsTool(cwd)],
-        onEvent: (event) => onEvent(event),
+        cwd: record.cwd,
+        resume: record.sessionId,
+        ...(isNew && { ...record.choices, persist: false, worktree: record.inWorktree }),
+        ...opening,
+        ...this.asks.callbacks,
+        keepAlive: true,
+        onBuffer: around.buffers().onBuffer,
+        tools: [problemsTool(() => this.session?.state.cwd ?? record.cwd)],
+        ownEvents: true,
+        onEvent: (event) => take(event),
       })
       .catch((error: LurusError) => {
-        if (error.code !== "session_not_found") throw error;
+        // lurus does not store a session that has had no prompt.
+        const isGone = error.code === "session_not_found" && record.sessionId && !record.title;
+        if (isGone && !opening.attachOnly) return undefined;
+        throw error;
       });
-    if (!session) return this.#start(undefined);
-    await this.#memory.update("session", stored);
-    // lurus keeps a session only once it has a prompt.
-    const remember = () => void this.#memory.update("session", { sessionId: session.id, cwd });
-    const conversation = new Conversation(session, this.view, remember);
-    this.view.replace([...(await conversation.history()), ...early]);
-    onEvent = (event) => void this.view.add(event);
-    this.#conversation = conversation;
-  }
-
-  /** Returns the daemon, which starts at its first use. */
-  #client(): Client {
-    if (!vscode.workspace.isTrusted) {
-      const text = "lurus reads and runs the code here, so it stays off in Restricted Mode.";
-      throw new Obstacle("Trust this workspace", text, {
-        "Manage workspace trust": "trustWorkspace",
-      });
+    if (!session) {
+      record.sessionId = undefined;
+      return this.#connect(opening);
     }
-    if (this.#running) return this.#running;
-    const client = new Client({
-      command: findProgram(),
-      cwd: homedir(), // so that no relative entry of the PATH leads into the workspace
-      onLog: (line) => this.#log.appendLine(line),
-      onError: (error) => this.#report(error),
+    record.sessionId = session.id;
+    record.inWorktree = Boolean(session.state.worktree);
+    // What is drawn stays until its successor is whole.
+    take = (event) => this.#take(event, session, timeline);
+    this.#linked = session;
+    early.forEach(take);
+    await timeline.load(session.history(), this.#extras(session), 0).catch(async (error) => {
+      await session.detach().catch(() => {});
+      throw error;
     });
-    void client.closed.then((reason) => {
-      if (this.#running !== client) return;
-      this.#running = this.#conversation = undefined;
-      this.#step = stepFor(reason);
-      this.view.refresh();
-    });
-    return (this.#running = client);
+    if (this.#linked === session) [this.timeline, this.session] = [timeline, session];
   }
 
-  /** Of several folders, the one with the active file. */
-  #folder(): string {
-    const active = vscode.window.activeTextEditor?.document.uri;
-    const folder =
-      (active && vscode.workspace.getWorkspaceFolder(active)) ??
-      vscode.workspace.workspaceFolders?.[0];
-    if (folder) return folder.uri.fsPath;
-    throw new Obstacle("Open a folder", "lurus works in a project's folder.", {
-      "Open folder": "openFolder",
-    });
+  #take(event: Event, session: Session, timeline: Timeline): void {
+    if (session !== this.#linked) return;
+    const hasOpenPrompts = session.openPrompts.length > 0;
+    for (const each of this.outbox.follow(event, session)) timeline.take(each, hasOpenPrompts);
+    this.#follow(event);
+    this.record.title = session.state.title;
+    if (event.type === "done") this.unseen = event.error ? "failed" : "finished";
+    if (event.type === "system") this.#followSystem(event);
+    this.around.changed(this);
   }
 
-  get #last(): Stored | undefined {
-    return this.#memory.get("session");
+  #follow(event: Event): void {
+    if (!this.record.inWorktree) this.around.activity.follow(this, event);
+    if ("sessionCostUsd" in event) this.#cost = event.sessionCostUsd ?? this.#cost;
+    if (event.type !== "system" || event.subtype !== "job") return;
+    if (event.state === "running") this.jobs.add(event.job);
+    else this.jobs.delete(event.job);
   }
 
-  async #mayLeave(): Promise<boolean> {
-    if (!this.#conversation?.busy) return true;
-    return Boolean(
-      await vscode.window.showWarningMessage("lurus is still working.", { modal: true }, "Stop It"),
-    );
+  #followSystem(event: Extract<Event, { type: "system" }>): void {
+    if (event.subtype === "settings_changed") {
+      const { model, mode, effort, approvals } = event;
+      this.record.choices = { settings: { model: model ?? undefined, mode, effort }, approvals };
+    } else if (event.subtype === "rewound") {
+      this.reload().catch((error) => this.report(error));
+    } else if (event.subtype === "detached" && event.reason === "closed") {
+      this.#drop();
+      this.step = closedElsewhere();
+    } else if (event.subtype === "detached") {
+      this.relink(new LurusError({ code: "daemon_died", message: event.message, retryable: true }));
+    }
   }
 
-  #report(error: unknown): void {
-    this.view.add({
-      type: "note",
-      level: "error",
-      text: error instanceof Error ? error.message : String(error),
-    });
+  /** Returns what the history lacks: what can be undone, and the jobs and cost as they are now. */
+  async #extras(session: Session, reported?: number): Promise<Entry[]> {
+    const address = { type: "system", subtype: "job", id: null, sessionId: session.id } as const;
+    const undoable = await session.undoList();
+    const jobs = (await session.jobs()).map((job) => ({ ...address, ...job }));
+    for (const job of jobs) this.#follow(job);
+    const others = undoable.filter(({ undoNumber }) => undoNumber !== reported);
+    return [...reminders(others), ...jobs, { type: "cost", sessionCostUsd: this.#cost }];
   }
 
-  #state(): State {
-    const { session, busy = false, waiting = [] } = this.#conversation ?? {};
-    return {
-      step: this.#step,
-      session: session && {
-        cwd: session.state.cwd,
-        model: session.state.model ?? "",
-        mode: modeLabel(session.state),
-      },
-      title: session?.state.title,
-      busy,
-      waiting,
-      asks: this.#asks.all,
-      context: session && editorContext(session.state.cwd)?.label,
-    };
+  #drop(): void {
+    this.session = this.#linked = this.#opening = undefined;
+    this.jobs.clear();
+    this.around.activity.forget(this);
   }
 }

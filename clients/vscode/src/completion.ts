@@ -1,17 +1,33 @@
 import { basename, dirname } from "node:path";
-import type { Client, Session } from "lurus-client";
+import type { Client, CommandEntry, Session } from "lurus-client";
 import type { Command, Suggestion } from "./messages";
 
 const MAX_SUGGESTIONS = 30;
 
 /** The `/name`s that the extension serves itself. */
-export const BUILT_IN = new Map<Command, string>([
-  ["new", "Start a new chat"],
-  ["sessions", "Go back to an earlier chat"],
-  ["model", "Choose the model"],
-  ["mode", "Choose what lurus may do"],
-  ["compact", "Summarise the chat, to free its context"],
-]);
+const BUILT_IN: (CommandEntry & { name: Command })[] = [
+  { name: "new", argumentHint: "", description: "Start a new chat" },
+  { name: "fork", argumentHint: "", description: "Go on in a copy of this chat" },
+  { name: "sessions", argumentHint: "", description: "Go back to an earlier chat" },
+  { name: "rename", argumentHint: "[title]", description: "Give the chat a title" },
+  { name: "model", argumentHint: "[name]", description: "Choose the model" },
+  { name: "mode", argumentHint: "[agent|auto|plan|ask]", description: "Choose what lurus may do" },
+  { name: "context", argumentHint: "", description: "Show what fills the context" },
+  {
+    name: "compact",
+    argumentHint: "[focus]",
+    description: "Summarise the chat, to free its context",
+  },
+  { name: "apply", argumentHint: "", description: "Bring a worktree's changes home" },
+];
+
+/** Returns the extension's own command with which a message begins, if it does. */
+export function builtIn(text: string): { command: Command; argument: string } | undefined {
+  const [, name, argument = ""] = /^\/(\S+)\s*(.*)$/s.exec(text) ?? [];
+  const found = BUILT_IN.find((each) => each.name === name);
+  if (found && argument && !found.argumentHint) throw new Error(`/${name} takes no words.`);
+  return found && { command: found.name, argument };
+}
 
 /** Completes `@path` and `/command`. */
 export class Completion {
@@ -21,15 +37,10 @@ export class Completion {
   async suggest(client: Client, session: Session, word: string): Promise<Suggestion[]> {
     const query = word.slice(1).toLowerCase();
     if (word.startsWith("/")) {
-      const ours = [...BUILT_IN].map(([name, description]) => ({
-        name,
-        description,
-        argumentHint: "",
-      }));
       const theirs = (await session.commands()).filter(
-        ({ name }) => !BUILT_IN.has(name as Command),
+        ({ name }) => !BUILT_IN.some((ours) => ours.name === name),
       );
-      return best([...theirs, ...ours], ({ name }) => name, query).map((command) => ({
+      return best([...theirs, ...BUILT_IN], ({ name }) => name, query).map((command) => ({
         insert: `/${command.name}`,
         label: `/${command.name} ${command.argumentHint}`,
         detail: command.description,

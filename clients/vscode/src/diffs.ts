@@ -1,6 +1,8 @@
-import { basename } from "node:path";
-import type { ApprovalContext, Client } from "lurus-client";
+import { basename, relative, resolve } from "node:path";
+import type { ApprovalContext, ChangedFile, Client, Session } from "lurus-client";
 import * as vscode from "vscode";
+import { isWithin } from "./editor";
+import type { Changes } from "./messages";
 
 const PROPOSAL = "lurus-proposal";
 const CHANGE = "lurus-change";
@@ -11,7 +13,10 @@ type Edit = NonNullable<ApprovalContext["edit"]>;
 export class Diffs {
   readonly #proposals = new Map<string, Edit>();
 
-  constructor(extension: vscode.ExtensionContext, client: () => Client) {
+  constructor(
+    extension: vscode.ExtensionContext,
+    private readonly client: () => Client,
+  ) {
     const provide = (scheme: string, text: (uri: vscode.Uri) => string | Promise<string>) =>
       vscode.workspace.registerTextDocumentContentProvider(scheme, {
         provideTextDocumentContent: text,
@@ -20,10 +25,8 @@ export class Diffs {
       provide(PROPOSAL, (uri) => this.#proposals.get(uri.query)?.[sideOf(uri)] ?? ""),
       // The address says all that is needed, so such a tab outlives a reload.
       provide(CHANGE, async (uri) => {
-        const texts = await client().request("diff_file", {
-          ...JSON.parse(uri.query),
-          path: uri.path,
-        });
+        const { at: _, ...which } = JSON.parse(uri.query);
+        const texts = await client().request("diff_file", { path: uri.path, ...which });
         return texts[sideOf(uri)] ?? (sideOf(uri) === "after" ? (texts.problem ?? "") : "");
       }),
     );
@@ -48,17 +51,46 @@ export class Diffs {
     return uri?.scheme === PROPOSAL ? uri.query : undefined;
   }
 
-  async showChanges(sessionId: string, promptNumber: number, paths: string[]): Promise<void> {
-    const pair = (path: string) => sides(CHANGE, path, JSON.stringify({ sessionId, promptNumber }));
-    const [first, ...others] = paths;
-    if (first && others.length === 0)
-      return show(pair(first), `${basename(first)} (prompt ${promptNumber})`);
-    const files = paths.map((path) => [vscode.Uri.file(path), ...pair(path)]);
-    await vscode.commands.executeCommand(
-      "vscode.changes",
-      `Changes of prompt ${promptNumber}`,
-      files,
-    );
+  /** Says what a prompt did to each file, with paths as its `done` writes them. */
+  async describe(session: Session, promptNumber: number): Promise<Changes> {
+    const { files, ignoredPaths } = await this.#summary(session, promptNumber);
+    const named = files.map((file) => {
+      const inside = relative(session.state.cwd, file.path);
+      return { ...file, path: inside.startsWith("../") ? file.path : inside };
+    });
+    return { type: "changes", promptNumber, files: named, ignoredPaths };
+  }
+
+  /** Shows what a prompt changed, or without a number, what the whole worktree holds. */
+  async showChanges(session: Session, promptNumber?: number, only?: string): Promise<void> {
+    const { files: all } = await this.#summary(session, promptNumber);
+    const files = all.filter(({ path }) => !only || path === resolve(session.state.cwd, only));
+    const [first, source] = [files[0], promptNumber ? `prompt ${promptNumber}` : "the worktree"];
+    if (!first) throw new Error(`There is no change of ${source} to show${only ? " there" : ""}.`);
+    // VS Code caches a document by its address, and a worktree goes on changing.
+    const at = promptNumber ? undefined : Date.now();
+    // A worktree's own path is long and says nothing, so its files go by the checkout's.
+    const { path: copy = "/", checkout = "/" } = session.state.worktree ?? {};
+    const pair = (path: string) => {
+      const query = JSON.stringify({ sessionId: session.id, promptNumber, path, at });
+      const shown = isWithin(path, copy) ? resolve(checkout, relative(copy, path)) : path;
+      return sides(CHANGE, shown, query);
+    };
+    if (files.length === 1 && first.change === "modified")
+      return show(pair(first.path), `${basename(first.path)} (${source})`);
+    const rows = files.map(({ path, change }) => {
+      const [before, after] = pair(path);
+      const present = [change === "added" ? null : before, change === "deleted" ? null : after];
+      return [vscode.Uri.file(path), ...present];
+    });
+    await vscode.commands.executeCommand("vscode.changes", `Changes of ${source}`, rows);
+  }
+
+  async #summary(session: Session, promptNumber: number | undefined) {
+    const which = { sessionId: session.id, promptNumber, summary: true };
+    const { root = "", files, ignoredPaths } = await this.client().request("diff", which);
+    const absolute = (file: ChangedFile) => ({ ...file, path: resolve(root, file.path) });
+    return { files: files.map(absolute), ignoredPaths };
   }
 
   async #closeSettled(): Promise<void> {

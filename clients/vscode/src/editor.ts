@@ -1,10 +1,11 @@
-// What the editor knows and the disk does not: the selection, problems and unsaved typing.
+// What the editor knows and the disk does not: the selection and the problems.
 import { realpathSync } from "node:fs";
 import { basename, join, relative, resolve, sep } from "node:path";
-import type { BufferRequest, Prompt, Tool } from "lurus-client";
+import type { Prompt, Tool } from "lurus-client";
 import * as vscode from "vscode";
 
 const MAX_PROBLEMS = 100;
+const MAX_SELECTIONS = 10;
 
 /** Resolves links, as lurus does in every path that it reports. */
 export function real(path: string): string {
@@ -35,74 +36,72 @@ export async function openFile(cwd: string, target: string): Promise<void> {
   await vscode.commands.executeCommand("vscode.open", uriOf(resolve(cwd, path)), { selection });
 }
 
-/** Returns the open files that hold unsaved typing, by their real paths. */
-export function unsaved(): Map<string, vscode.TextDocument> {
-  const dirty = vscode.workspace.textDocuments.filter(
-    ({ isDirty, uri }) => isDirty && uri.scheme === "file",
-  );
-  return new Map(dirty.map((document) => [real(document.fileName), document]));
-}
-
-/** Gives lurus a file's unsaved text to read, and saves it before an edit. */
-export async function onBuffer({ path, save }: BufferRequest): Promise<string | undefined> {
-  const document = unsaved().get(path);
-  if (save) await document?.save();
-  return document?.isDirty ? document.getText() : undefined;
-}
-
-/** Saves the workspace's files, as VS Code does before a task. Throws if one has a conflict. */
-export async function saveAll(): Promise<void> {
-  for (const [path, document] of unsaved()) {
-    if (vscode.workspace.getWorkspaceFolder(document.uri) && !(await document.save())) {
-      throw new Error(
-        `${basename(path)} has changes that could not be saved. Save or revert it first.`,
-      );
-    }
-  }
-}
-
 export interface Context {
   label: string;
   attachments: NonNullable<Prompt["attachments"]>;
 }
 
-/** Describes the active file: its name, its selected lines and its problems. */
-export function editorContext(cwd: string): Context | undefined {
-  const { document, selection } = vscode.window.activeTextEditor ?? {};
-  if (!document || !selection) return undefined;
+/**
+ * Describes the active file: its name, its selected lines and its problems. `checkout` differs from
+ * `workingFolder` for a chat in a worktree.
+ */
+export function editorContext(workingFolder: string, checkout: string): Context | undefined {
+  const { document, selections = [] } = vscode.window.activeTextEditor ?? {};
+  if (!document) return undefined;
   const label = basename(document.fileName);
-  if (document.isUntitled && !selection.isEmpty) {
-    return {
-      label,
-      attachments: [{ type: "text", name: label, text: document.getText(selection) }],
-    };
+  const selected = selections
+    .filter(({ isEmpty }) => !isEmpty)
+    .sort((one, other) => one.start.compareTo(other.start));
+  if (document.isUntitled && selected.length > 0) {
+    const text = selected.map((range) => document.getText(range)).join("\n…\n");
+    return { label, attachments: [{ type: "text", name: label, text }] };
   }
-  if (document.uri.scheme !== "file" || !isWithin(document.fileName, cwd)) return undefined;
+  const cwd = [workingFolder, checkout].find((folder) => isWithin(document.fileName, folder));
+  if (document.uri.scheme !== "file" || !cwd) return undefined;
 
   const path = relative(cwd, real(document.fileName));
   const found = problems(cwd, [[document.uri, vscode.languages.getDiagnostics(document.uri)]]);
   const count = found.length ? ` · ${found.length} problem${found.length > 1 ? "s" : ""}` : "";
   const text = `The user has ${path} open. ${found.length ? `Its problems:\n${listed(found)}` : ""}`;
   const editor = { type: "text", name: label + count, text: text.trim() } as const;
-  if (selection.isEmpty) return { label: editor.name, attachments: [editor] };
+  if (selected.length === 0) return { label: editor.name, attachments: [editor] };
+  const spans = linesOf(selected);
+  const names = spans.map(({ startLine, endLine }) =>
+    endLine > startLine ? `${startLine}-${endLine}` : startLine,
+  );
   // The lines go by their path, so that lurus's rules on secret files hold for them.
-  const startLine = selection.start.line + 1;
-  const endLine = selection.end.line + (selection.end.character > 0 ? 1 : 0);
+  // In a worktree's copy of the file, other lines may have these numbers.
+  const source = cwd === workingFolder ? path : real(document.fileName);
+  const files = spans.map((span) => ({ type: "file", path: source, ...span }) as const);
   return {
-    label: `${label}:${startLine}${endLine > startLine ? `-${endLine}` : ""}${count}`,
-    attachments: [{ type: "file", path, startLine, endLine }, ...(found.length ? [editor] : [])],
+    label: `${label}:${names.join(",")}${count}`,
+    attachments: [...files, ...(found.length ? [editor] : [])],
   };
 }
 
+/** Returns the lines of sorted ranges. Neighbours are joined, and so is all beyond the limit. */
+function linesOf(ranges: vscode.Range[]) {
+  const spans: { startLine: number; endLine: number }[] = [];
+  for (const { start, end } of ranges) {
+    const [last, endLine] = [spans.at(-1), end.line + (end.character > 0 ? 1 : 0)];
+    if (last && (start.line <= last.endLine || spans.length === MAX_SELECTIONS))
+      last.endLine = endLine;
+    else spans.push({ startLine: start.line + 1, endLine });
+  }
+  return spans;
+}
+
 /** Lets the model read the Problems panel, as it may want to after an edit. */
-export function problemsTool(cwd: string): Tool {
+export function problemsTool(cwd: () => string): Tool {
   return {
     name: "Problems",
     description:
       "Lists the errors and warnings that the user's editor shows, mostly for open files.",
     inputSchema: { type: "object", properties: {} },
     readOnly: true,
-    run: () => listed(problems(real(cwd), vscode.languages.getDiagnostics())) || "There are none.",
+    optional: true, // the prompt goes on when the window has closed
+    run: () =>
+      listed(problems(real(cwd()), vscode.languages.getDiagnostics())) || "There are none.",
   };
 }
 

@@ -1,5 +1,6 @@
 import type { Client, ModelEntry, Session, SessionEntry, SettingsChange } from "lurus-client";
 import * as vscode from "vscode";
+import { folderName } from "./folders";
 
 type Choice = vscode.QuickPickItem & { settings?: SettingsChange; persist?: boolean };
 
@@ -26,7 +27,11 @@ export function modeLabel({ mode, approvals }: Session["state"]): string {
   return MODES.find(matches)?.label ?? mode;
 }
 
-export async function pickMode(session: Session): Promise<void> {
+/** Sets the mode with that name, or else the one that the user picks. */
+export async function pickMode(session: Session, name = ""): Promise<void> {
+  const named = MODES.find(({ label }) => label.toLowerCase() === name.toLowerCase());
+  if (named?.settings) return session.updateSettings(named.settings);
+  if (name) throw new Error(`There is no mode "${name}". Use agent, auto, plan or ask.`);
   const current = modeLabel(session.state);
   const items = MODES.map((mode) => ({
     ...mode,
@@ -36,7 +41,8 @@ export async function pickMode(session: Session): Promise<void> {
   if (picked?.settings) await session.updateSettings(picked.settings);
 }
 
-export async function pickModel(client: Client, session: Session): Promise<void> {
+export async function pickModel(client: Client, session: Session, name = ""): Promise<void> {
+  if (name) return session.updateSettings({ model: name });
   const picked = await vscode.window.showQuickPick(modelChoices(client, session), {
     title: "Model",
   });
@@ -89,18 +95,21 @@ function describe({ contextWindow, prices, vision }: ModelEntry, isCurrent: bool
   return facts.filter(Boolean).join(" · ");
 }
 
-/** Offers the project's stored sessions. What is typed is looked for in all that was said. */
-export function pickSession(client: Client, cwd: string): Promise<SessionEntry | undefined> {
+/** Offers the folders' stored sessions. What is typed is looked for in all that was said. */
+export function pickSession(client: Client, cwds: string[]): Promise<SessionEntry | undefined> {
   const picker = vscode.window.createQuickPick<vscode.QuickPickItem & { entry: SessionEntry }>();
   Object.assign(picker, { title: "Earlier chats", placeholder: "Search what was said" });
   let timer: NodeJS.Timeout | undefined;
 
   async function search(query: string): Promise<void> {
-    const entries = await client.list("session_list", { cwd, query });
+    const lists = await Promise.all(cwds.map((cwd) => client.list("session_list", { cwd, query })));
     if (query !== picker.value) return;
+    // Two folders may lie in one project.
+    const entries = [...new Map(lists.flat().map((each) => [each.sessionId, each])).values()];
+    entries.sort((one, other) => other.updatedAt - one.updatedAt);
     picker.items = entries.map((entry) => ({
       label: plain(entry.title),
-      description: new Date(entry.updatedAt * 1000).toLocaleString(vscode.env.language, DATE),
+      description: plain(factsOf(entry)),
       detail: entry.match && plain(entry.match),
       alwaysShow: true,
       entry,
@@ -119,12 +128,14 @@ export function pickSession(client: Client, cwd: string): Promise<SessionEntry |
   }).finally(() => picker.dispose());
 }
 
-export async function rename(session: Session): Promise<void> {
-  const title = await vscode.window.showInputBox({
-    title: "Rename the chat",
-    value: session.state.title,
-  });
-  if (title?.trim()) await session.rename(title);
+function factsOf({ cwd, worktree, state, updatedAt }: SessionEntry): string {
+  const facts = [
+    folderName(cwd),
+    worktree && "worktree",
+    (state === "running" || state === "waiting") && state,
+    new Date(updatedAt * 1000).toLocaleString(vscode.env.language, DATE),
+  ];
+  return facts.filter(Boolean).join(" · ");
 }
 
 /** Keeps a picker from drawing `$(name)` as an icon. */

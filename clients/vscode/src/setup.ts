@@ -18,6 +18,17 @@ export class Obstacle extends Error {
   }
 }
 
+export function closedElsewhere(): Step {
+  const text = "Another window or program has ended its session. What was said is stored.";
+  return new Obstacle("This chat was closed", text, { "Open it again": "restart" }).step;
+}
+
+export function noFolder(): Obstacle {
+  return new Obstacle("Open a folder", "lurus works in a project's folder.", {
+    "Open folder": "openFolder",
+  });
+}
+
 export function stepFor(error: unknown): Step {
   if (error instanceof Obstacle) return error.step;
   const text = error instanceof Error ? error.message : String(error);
@@ -36,6 +47,16 @@ export function stepFor(error: unknown): Step {
       return step("The project is not trusted", "lurus works only in projects that you trust.", {
         "Ask again": "restart",
       });
+    case "session_locked":
+      return step(
+        "This chat is open elsewhere",
+        "Another program has it open, and does not share it. Close it there, or go on in a copy.",
+        { "Try again": "restart", "Fork it": "fork" },
+      );
+    case "session_not_found":
+      return step("This chat was deleted", "lurus no longer has its session.", {
+        "Close it": "close",
+      });
     case "daemon_died":
       return step("lurus has stopped", text, {
         Restart: "restart",
@@ -43,7 +64,10 @@ export function stepFor(error: unknown): Step {
         "Choose the program": "chooseProgram",
       });
     default:
-      return step("The chat cannot be opened", text, { "Try again": "restart", "New chat": "new" });
+      return step("The chat cannot be opened", text, {
+        "Try again": "restart",
+        "Close it": "close",
+      });
   }
 }
 
@@ -52,6 +76,12 @@ export function stepFor(error: unknown): Step {
  * `machine`, and what the PATH finds inside the workspace, as in its virtualenv, is passed over.
  */
 export function findProgram(): string {
+  if (!vscode.workspace.isTrusted) {
+    const text = "lurus reads and runs the code here, so it stays off in Restricted Mode.";
+    throw new Obstacle("Trust this workspace", text, {
+      "Manage workspace trust": "trustWorkspace",
+    });
+  }
   const setting = vscode.workspace.getConfiguration("lurus").get("path", "").trim();
   const chosen = setting.replace(/^~(?=\/)/, homedir());
   const folders = [...(process.env.PATH ?? "").split(delimiter), join(homedir(), ".local/bin")];
@@ -95,9 +125,9 @@ export async function chooseProgram(): Promise<void> {
   if (file) await settings.update("path", file.fsPath, vscode.ConfigurationTarget.Global);
 }
 
-/** Asks for a provider, its key and a model, and returns whether they were stored. */
-export async function logIn(client: Client): Promise<boolean> {
-  const { providers } = await client.request("status");
+/** Asks for a provider, its key and a model, and stores them. Returns the model's full name. */
+export async function logIn(client: Client): Promise<string | undefined> {
+  const { providers, settings } = await client.request("status");
   const items = providers.map((provider) => ({
     label: provider.name,
     description: provider.keySource ? "logged in" : needs(provider),
@@ -107,12 +137,16 @@ export async function logIn(client: Client): Promise<boolean> {
     title: "Log in",
     placeHolder: "Provider",
   });
-  if (!picked) return false;
+  if (!picked) return undefined;
+  const present = settings.model?.startsWith(`${picked.label}/`) && settings.model;
   const { name, baseUrl, isCloud, needsKey, keySource, suggestedModel } = picked.provider;
   const questions = {
+    // Only a first login to a vendor takes its address for granted. A later one may correct it.
     baseUrl: name !== "local" &&
-      !baseUrl && {
-        prompt: isCloud ? "Address of the resource" : "Address, ending in /v1",
+      !(baseUrl && needsKey && !keySource) && {
+        prompt: isCloud ? "Address of the resource" : "Address of the API",
+        placeHolder: isCloud ? "" : "http://localhost:8000/v1",
+        value: baseUrl ?? "",
         validateInput: required,
       },
     apiKey: name !== "local" && {
@@ -121,18 +155,23 @@ export async function logIn(client: Client): Promise<boolean> {
         ? { prompt: "API key", validateInput: required }
         : { prompt: "API key, if a new one is needed" }),
     },
-    model: { prompt: "Default model", value: suggestedModel ?? "", validateInput: required },
+    model: {
+      prompt: "Default model",
+      value: present ? present.slice(name.length + 1) : (suggestedModel ?? ""),
+      validateInput: required,
+    },
   };
   const fields: Record<string, string> = {};
   for (const [field, question] of Object.entries(questions)) {
     if (!question) continue;
     const options = { ...question, title: `Log in to ${name}`, ignoreFocusOut: true };
     const answer = (await vscode.window.showInputBox(options))?.trim();
-    if (answer === undefined) return false;
-    if (answer) fields[field] = answer;
+    if (answer === undefined) return undefined;
+    if (answer && !(field === "baseUrl" && answer === baseUrl)) fields[field] = answer;
   }
   await client.request("login", { ...fields, provider: name });
-  return true;
+  // The daemon's default would not do, since LURUS_MODEL goes before what was just stored.
+  return fields.model?.split("/")[0] === name ? fields.model : `${name}/${fields.model}`;
 }
 
 function needs({ isCloud, needsKey }: ProviderEntry): string {

@@ -1,22 +1,29 @@
 import { randomUUID } from "node:crypto";
 import * as vscode from "vscode";
-import type { Action, Entry, State, ToView } from "./messages";
+import type { Entry, FromView, State, ToView } from "./messages";
 
 const FRAME_MILLISECONDS = 30;
 
-/** The webview. It may be rebuilt at any time, so everything that it shows is kept here. */
+/** What the view shows, and whom it tells what the user does. */
+export interface Source {
+  state(): State;
+  title(): string | undefined;
+  /** The same list for as long as it only grows. */
+  entries(): Entry[];
+  act(action: FromView): void;
+}
+
+/** The webview. It may be rebuilt at any time, and then gets all that it shows again. */
 export class View implements vscode.WebviewViewProvider {
   #view: vscode.WebviewView | undefined;
   #isReady = false;
-  #entries: Entry[] = [];
-  #sent = 0;
+  #sent: { chat: string; entries: Entry[]; count: number } | undefined;
   #held: ToView[] = [];
   #timer: NodeJS.Timeout | undefined;
 
   constructor(
     private readonly extension: vscode.ExtensionContext,
-    private readonly state: () => State,
-    private readonly act: (action: Action) => void,
+    private readonly source: Source,
   ) {
     const options = { webviewOptions: { retainContextWhenHidden: true } };
     extension.subscriptions.push(
@@ -24,37 +31,26 @@ export class View implements vscode.WebviewViewProvider {
     );
   }
 
+  get isVisible(): boolean {
+    return this.#view?.visible ?? false;
+  }
+
   resolveWebviewView(view: vscode.WebviewView): void {
-    const { extensionUri, workspaceState } = this.extension;
-    const dist = vscode.Uri.joinPath(extensionUri, "dist");
+    const dist = vscode.Uri.joinPath(this.extension.extensionUri, "dist");
     this.#view = view;
     view.webview.options = { enableScripts: true, enableForms: false, localResourceRoots: [dist] };
     view.webview.html = page(view.webview, dist);
-    view.webview.onDidReceiveMessage((action: Action) => {
-      // A webview's own state is stored too seldom to survive a sudden reload.
-      if (action.type === "typed") return void workspaceState.update("draft", action.text);
+    view.webview.onDidReceiveMessage((action: FromView) => {
       if (action.type === "ready") {
-        this.#isReady = true;
-        this.post({ type: "draft", text: workspaceState.get("draft", "") });
-        this.replace(this.#entries);
+        [this.#isReady, this.#sent] = [true, undefined];
+        this.refresh();
       }
-      this.act(action);
+      this.source.act(action);
     });
     view.onDidDispose(() => {
       this.#view = undefined;
       this.#isReady = false;
     });
-  }
-
-  add(entry: Entry): void {
-    this.#entries.push(entry);
-    this.refresh();
-  }
-
-  replace(entries: Entry[]): void {
-    this.#entries = entries;
-    this.#sent = 0;
-    this.refresh();
   }
 
   post(message: ToView): void {
@@ -75,24 +71,25 @@ export class View implements vscode.WebviewViewProvider {
     this.post({ type: "focus" });
   }
 
-  /** Says that an answer is wanted. Notifications run links, so no model's text goes into one. */
-  async callUser(): Promise<void> {
-    if (this.#view?.visible) return;
-    if (await vscode.window.showInformationMessage("lurus is waiting for you.", "Show"))
-      await this.focus();
+  /** Calls the user to the view. Notifications run links, so no model's text goes into one. */
+  async callUser(message: string, prepare?: () => unknown): Promise<void> {
+    if (this.isVisible) return;
+    if (!(await vscode.window.showInformationMessage(message, "Show"))) return;
+    prepare?.();
+    await this.focus();
   }
 
   #send(view: vscode.WebviewView): void {
-    const state = this.state();
+    const [state, entries, sent] = [this.source.state(), this.source.entries(), this.#sent];
+    const replace = sent?.entries !== entries || sent.chat !== state.chat;
     const messages: ToView[] = [
       { type: "state", state },
-      { type: "entries", entries: this.#entries.slice(this.#sent), replace: this.#sent === 0 },
+      { type: "entries", entries: entries.slice(replace ? 0 : sent.count), replace },
       ...this.#held.splice(0),
     ];
-    this.#sent = this.#entries.length;
+    this.#sent = { chat: state.chat, entries, count: entries.length };
     for (const message of messages) void view.webview.postMessage(message);
-    view.title = state.title;
-    view.badge = { value: state.asks.length, tooltip: "Waiting for you" };
+    view.title = this.source.title();
   }
 }
 

@@ -1,8 +1,11 @@
-import type { ToolUseEnd } from "lurus-client";
-import { button, diff, fill, h, icon, titled, visible } from "./dom";
+import type { FileChange } from "lurus-client";
+import { counted } from "../src/text";
+import { diff, lineCounts } from "./diff";
+import { button, fill, h, icon, spinner, titled, visible } from "./dom";
+import type { Surroundings, Widget } from "./items";
+import { Markdown } from "./markdown";
+import type { Call } from "./state/transcript";
 
-const LIVE_CHARACTERS = 20_000;
-const SUBJECTS = ["command", "pattern", "file_path", "url", "question", "prompt"];
 const MARKS = {
   success: "check",
   error: "error",
@@ -10,91 +13,106 @@ const MARKS = {
   cancelled: "circle-slash",
 };
 
-/** One tool call: a line that unfolds, and is unfolded while output streams. */
-export class Call {
-  /** Where a subagent's own calls and words go. */
-  readonly children = h("div", "children");
-  readonly #mark = h("span", "mark", icon("loading codicon-modifier-spin"));
+/** One tool call: a line that unfolds, and is unfolded while output streams or if it has failed. */
+export class CallWidget implements Widget {
+  readonly element = h("div");
+  readonly #mark = Object.assign(titled(h("span", "mark", spinner()), "running"), { role: "img" });
   readonly #subject = h("span", "subject");
   readonly #outcome = h("span", "outcome");
+  readonly #children = h("div", "children");
+  readonly #file = h("div");
   readonly #body = h("div");
   readonly #output = h("pre", "output");
-  readonly element: HTMLDetailsElement;
+  readonly #details: HTMLDetailsElement;
+  #drawn: Pick<Call, "input" | "end"> = {};
 
   constructor(
-    private readonly name: string,
-    private readonly cwd: string,
+    private readonly call: Call,
+    private readonly around: Surroundings,
   ) {
-    const summary = h("summary", "", this.#mark, h("b", "", name), this.#subject, this.#outcome);
-    this.element = h("details", "call", summary, this.children, this.#body);
+    const summary = h(
+      "summary",
+      "",
+      this.#mark,
+      h("b", "", call.name),
+      this.#subject,
+      this.#outcome,
+    );
+    this.#details = h("details", "call", summary, this.#file, this.#body, this.#children);
+    this.element.append(this.#details);
   }
 
-  setInput(input: Record<string, unknown>): void {
-    const key = SUBJECTS.find((each) => typeof input[each] === "string");
-    const subject = key ? String(input[key]) : "";
-    if (key === "file_path") return this.#showPath(subject);
+  update(): void {
+    const { id, input, end, items } = this.call;
+    if (input && !this.#drawn.input) this.#showInput(input);
+    for (const item of items.slice(this.#children.childElementCount))
+      this.#children.append(this.around.draw(item));
+    if (end && !this.#drawn.end) this.#showEnd(end);
+    const live = !end && this.around.outputOf(id);
+    if (live && !this.#output.parentNode) this.#details.open = true;
+    if (live) this.#showOutput(live);
+    this.#drawn = { input, end };
+  }
+
+  #showInput({ kind, role, title, body, paths, input }: NonNullable<Call["input"]>): void {
+    const [path, ...others] = paths;
+    if ((kind === "read" || kind === "edit") && path && others.length === 0)
+      return this.#showPath(path);
+    const subject = title.slice(this.call.name.length + 1);
     this.#subject.textContent = this.#subject.title = visible(subject);
-    const whole = key ? subject : Object.keys(input).length > 0 && JSON.stringify(input, null, 2);
-    if (whole && (!key || /\n|.{30}/.test(whole)))
+    if (role === "plan" && body)
+      return this.#body.append(new Markdown().append(body, true).element);
+    const isOpaque = kind === "other" && !body && Object.keys(input).length > 0;
+    const whole = isOpaque ? JSON.stringify(input, null, 2) : (body ?? subject);
+    if (whole !== subject || whole.length >= 20)
       this.#body.append(h("pre", "input", visible(whole)));
   }
 
-  addOutput(text: string): void {
-    if (!this.#output.parentNode) this.element.open = true;
-    this.#showOutput((this.#output.textContent + text).slice(-LIVE_CHARACTERS));
-    this.#output.scrollTop = this.#output.scrollHeight;
-  }
-
-  end({ status, output, diff: patch, path, edits, exitCode, durationMs = 0 }: ToolUseEnd): void {
+  #showEnd({ status, output, changes, exitCode, durationMs = 0 }: NonNullable<Call["end"]>): void {
+    const { role, body } = this.call.input ?? {};
+    // A call that has set the todos says nothing that the list of steps does not.
+    if (status === "success" && role === "todos") return fill(this.element, []);
+    if (status === "success" && role === "question") {
+      const question = h("div", "note question", icon("question"), h("div", "", body));
+      return fill(this.element, [question, h("div", "user answer", h("div", "words", output))]);
+    }
     const failed = status === "error" || Boolean(exitCode);
     const verdict = failed ? "error" : status;
-    this.element.classList.add(verdict);
-    fill(this.#mark, [icon(MARKS[verdict])]);
-    Object.assign(titled(this.#mark, verdict), { role: "img" });
-    if (patch && path) {
-      const parts = edits ?? [{ path, diff: patch }];
-      const count = (sign: RegExp) =>
-        parts
-          .flatMap((part) => part.diff.split(/^@@.*/m).slice(1))
-          .join("")
-          .match(sign)?.length ?? 0;
-      if (edits) this.#subject.textContent = `${edits.length} files`;
-      else this.#showPath(path);
-      fill(this.#outcome, [
-        h("span", "plus", `+${count(/^\+/gm)}`),
-        " ",
-        h("span", "minus", `−${count(/^-/gm)}`),
-      ]);
-      fill(
-        this.#body,
-        parts.flatMap((part) => [
-          edits && h("div", "dim", this.#short(part.path)),
-          diff(part.diff),
-        ]),
-      );
-      return;
-    }
+    this.#details.classList.add(verdict);
+    fill(titled(this.#mark, verdict), [icon(MARKS[verdict])]);
+    if (changes) return this.#showChanges(changes);
     const facts = [
       (status === "denied" || status === "cancelled") && status,
       exitCode !== undefined && `exit ${exitCode}`,
       durationMs >= 1000 && `${(durationMs / 1000).toFixed(1)} s`,
     ];
     this.#outcome.textContent = facts.filter(Boolean).join(" · ");
-    if (status !== "cancelled" || !this.#output.parentNode) this.#showOutput(output);
-    this.element.open = failed;
+    // A subagent's result repeats its last words.
+    if (failed || this.call.items.at(-1)?.type !== "speech") this.#showOutput(output);
+    this.#details.open = failed;
   }
 
-  /** A successful TodoWrite says nothing that the list of steps does not. */
-  get isRedundant(): boolean {
-    return this.name === "TodoWrite" && this.element.classList.contains("success");
+  #showChanges(changes: FileChange[]): void {
+    const total = (key: "added" | "removed") => changes.reduce((sum, each) => sum + each[key], 0);
+    const only = changes.length === 1 ? changes[0] : undefined;
+    if (only) this.#showPath(only.path);
+    else this.#subject.textContent = counted(changes.length);
+    fill(this.#outcome, [lineCounts({ added: total("added"), removed: total("removed") })]);
+    const name = ({ path }: FileChange) => h("div", "dim", shortPath(path, this.around.cwd()));
+    fill(
+      this.#body,
+      changes.flatMap((each) => [!only && name(each), diff(each)]),
+    );
   }
 
+  /** A summary is a button and can hold no other, so the keyboard finds the link below it. */
   #showPath(path: string): void {
-    fill(this.#subject, [button("link", { type: "openFile", path }, visible(this.#short(path)))]);
-  }
-
-  #short(path: string): string {
-    return path.startsWith(`${this.cwd}/`) ? path.slice(this.cwd.length + 1) : path;
+    const name = shortPath(path, this.around.cwd());
+    const open = button("link", { type: "openFile", path }, `Open ${name}`);
+    const shortcut = Object.assign(h("span", "link", name), { title: visible(path) });
+    shortcut.onclick = open.onclick;
+    fill(this.#subject, [shortcut]);
+    fill(this.#file, [open]);
   }
 
   /** Drops colour codes, and all but the last state of a progress bar. */
@@ -103,6 +121,12 @@ export class Call {
     this.#output.textContent = lines
       .map((line) => line.slice(line.lastIndexOf("\r", line.length - 2) + 1))
       .join("\n");
-    if (!this.#output.parentNode) this.#body.append(this.#output);
+    // A command's verdict comes last, so its box rests at the end.
+    this.#output.classList.toggle("from-end", this.call.input?.kind === "command");
+    if (!this.#output.parentNode) this.#details.append(this.#output);
   }
+}
+
+export function shortPath(path: string, cwd: string): string {
+  return visible(path.startsWith(`${cwd}/`) ? path.slice(cwd.length + 1) : path);
 }

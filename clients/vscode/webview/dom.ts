@@ -1,9 +1,8 @@
 // Every element is built from nodes and text. No string is ever parsed as HTML.
 import type { Action, Button } from "../src/messages";
+import { post } from "./host";
 
-declare function acquireVsCodeApi(): { postMessage(action: Action): void };
-
-export const vscode = acquireVsCodeApi();
+export { visible } from "../src/text";
 
 export type Child = Node | string | false | undefined;
 
@@ -13,8 +12,8 @@ export function h<Tag extends keyof HTMLElementTagNameMap>(
   ...children: Child[]
 ) {
   const element = document.createElement(tag);
-  element.className = className;
-  fill(element, children);
+  if (className) element.className = className;
+  for (const child of children) if (child) element.append(child);
   return element;
 }
 
@@ -23,19 +22,50 @@ export function fill(element: Element, children: Child[]): void {
   for (const child of children) if (child) element.append(child);
 }
 
+const drawnFrom = new WeakMap<Element, string>();
+
+/** Fills an element only if what it shows has changed, since that takes the focus off its buttons. */
+export function refill(element: Element, shown: unknown, draw: () => Child[]): void {
+  const key = JSON.stringify([shown]);
+  if (drawnFrom.get(element) === key) return;
+  drawnFrom.set(element, key);
+  fill(element, draw());
+}
+
+/** Sets an element's text, and hides it if there is none. */
+export function label(element: HTMLElement, text: string | false | undefined): void {
+  if (element.textContent !== (text || "")) element.textContent = text || "";
+  element.hidden = !text;
+}
+
+/** Lets a long path wrap between its parts, and not within a word. */
+export function breakable(text: string): Child[] {
+  return text.split(/(?<=[/_])/).flatMap((part, index) => [index > 0 && h("wbr"), part]);
+}
+
 export function icon(name: string): HTMLElement {
   return Object.assign(h("span", `codicon codicon-${name}`), { ariaHidden: "true" });
+}
+
+export function spinner(): HTMLElement {
+  return icon("loading codicon-modifier-spin");
 }
 
 export function button(className: string, action: Action | (() => void), ...children: Child[]) {
   const element = h("button", className, ...children);
   element.onclick = (event) => {
     event.preventDefault(); // inside a summary, a click would also fold it
+    // The second half of a double click must not press what has taken this button's place.
+    if (event.detail > 1 || element.ariaDisabled === "true") return;
     if (typeof action === "function") action();
-    // The second half of a double click must not answer the card that has taken this one's place.
-    else if (event.detail < 2) vscode.postMessage(action);
+    else post(action);
   };
   return element;
+}
+
+/** Unlike `disabled`, this leaves the focus on the button. */
+export function enable(element: HTMLElement, isEnabled: boolean): void {
+  element.ariaDisabled = isEnabled ? null : "true";
 }
 
 export function buttons(all: Button[]): HTMLElement {
@@ -50,23 +80,17 @@ export function titled<T extends HTMLElement>(element: T, title: string): T {
   return Object.assign(element, { title, ariaLabel: title });
 }
 
-/** Spells out the characters that could hide or reorder a part of what the user approves. */
-export function visible(text: string): string {
-  const hidden = /(?![\n\t]|\r\n)[\p{Cc}\p{Cf}\u2028\u2029]/gu;
-  return text.replace(hidden, (each) => `\\u{${each.codePointAt(0)?.toString(16)}}`);
+export function note(level: string, ...children: Child[]): HTMLElement {
+  return h("div", `note ${level}`, icon(level), h("div", "", ...children));
 }
 
-const MAX_DIFF_LINES = 300;
+export function link(offer: Button | false | undefined): Child {
+  return offer && button("link", offer.action, offer.label);
+}
 
-export function diff(patch: string): HTMLElement {
-  const lines = patch
-    .slice(Math.max(0, patch.search(/^@@/m)))
-    .replace(/\n$/, "")
-    .split(/\r?\n/);
-  const kinds: Record<string, string> = { "+": "added", "-": "removed", "@": "dim" };
-  const rows = lines
-    .slice(0, MAX_DIFF_LINES)
-    .map((line) => h("div", kinds[line[0] ?? ""], visible(line) || " "));
-  const more = lines.length - rows.length;
-  return h("pre", "diff", ...rows, more > 0 && h("div", "dim", `… ${more} more lines`));
+/** The only live region. It tells of what needs the user, and never reads a stream aloud. */
+export const announcer = Object.assign(h("div", "unseen"), { role: "status" });
+
+export function announce(text: string): void {
+  fill(announcer, [h("div", "", text)]); // a new node, so that the same words are said again
 }

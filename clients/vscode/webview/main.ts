@@ -1,99 +1,183 @@
+// The webview. `state/` folds entries and judges keys without a DOM, and the files here draw that.
 import "@vscode/codicons/dist/codicon.css";
 import "./style.css";
-import type { Entry, State, ToView } from "../src/messages";
-import { askCard, stepCard } from "./cards";
+import "./colours.css";
+import type { Ask, Entry, State, ToView } from "../src/messages";
+import { AskCard, conflictCard, stepCard } from "./cards";
 import { Composer } from "./composer";
-import { fill, h, icon, vscode } from "./dom";
-import { Status } from "./status";
-import { Transcript } from "./transcript";
+import { announce, announcer, fill, h, refill, visible } from "./dom";
+import { verdictOf } from "./ending";
+import { post, setShownChat } from "./host";
+import { addKeys, Follower } from "./scroller";
+import { actionFor, actionInDiff, decision, gestureOf, type Situation } from "./state/keys";
+import { Status } from "./state/status";
+import { Transcript } from "./state/transcript";
+import { Heading, Pinned, Tail } from "./status";
+import { TranscriptView } from "./transcript";
 
-const composer = new Composer();
-const [history, tail, cards, pinned] = [h("div"), h("div", "tail"), h("div", "cards"), h("div")];
-const scroller = h("main", "", history, tail);
-document.body.append(scroller, cards, pinned, composer.element);
+const ANNOUNCED_CHARACTERS = 500;
 
-let transcript = new Transcript();
-let status = new Status();
+const [heading, tail, pinned] = [new Heading(), new Tail(), new Pinned()];
+const [history, conflicts, cards] = [h("div"), h("div"), h("div", "cards")];
+const title = h("h1", "unseen", "Chat with lurus");
+const scroller = Object.assign(h("main", "", title, history, conflicts, tail.element), {
+  tabIndex: 0,
+  ariaLabel: "Chat",
+  ariaDescription: "The up and down arrows move among the messages",
+});
+const follower = new Follower(scroller);
+const composer = new Composer(pinned.meter, () => follower.follow());
+const dock = h("section", "dock", cards, pinned.element, composer.element);
+dock.ariaLabel = "Reply";
+document.body.append(heading.element, scroller, dock, announcer);
+
 let state: State | undefined;
-let isFollowing = true;
+let chat = newChat();
+let card: AskCard | undefined;
+
+function newChat() {
+  const [transcript, status] = [new Transcript(), new Status()];
+  const view = new TranscriptView(transcript.items, scroller, {
+    cwd: () => state?.session?.cwd ?? "",
+    outputOf: (id) => status.outputs.get(id),
+  });
+  fill(history, [view.element]);
+  return { transcript, status, view };
+}
+
+function startAfresh(): void {
+  const hadFocus = history.contains(document.activeElement);
+  chat.view.dispose();
+  chat = newChat();
+  if (hadFocus) composer.box.focus();
+}
 
 function showEntries(entries: Entry[], replace: boolean): void {
-  if (replace) {
-    [transcript, status, isFollowing] = [new Transcript(), new Status(), true];
-    fill(history, [transcript.element]);
-    fill(pinned, [status.element]);
-    fill(composer.meter, [status.meter]);
-  }
-  transcript.add(entries, state?.session?.cwd ?? "");
-  status.add(entries);
+  if (replace) startAfresh();
+  const { transcript, status, view } = chat;
+  const changed = transcript.add(entries);
+  status.add(entries, performance.now(), !replace);
+  const printing = entries.flatMap((entry) =>
+    entry.type === "tool_output" ? entry.toolUseId : [],
+  );
+  view.update(changed, new Set(printing));
+  showStatus();
+  // A note answers what the user has just done, perhaps far up in the chat.
+  if (replace || entries.some(({ type }) => type === "note")) follower.follow();
+  if (!replace) for (const entry of entries) announceEntry(entry);
+}
+
+function announceEntry(entry: Entry): void {
+  if (entry.type === "note") announce(entry.text);
+  if (entry.type === "done")
+    announce(`${verdictOf(entry)} ${entry.text.slice(0, ANNOUNCED_CHARACTERS)}`);
+}
+
+function showStatus(): void {
+  pinned.update(chat.status);
+  if (state) tail.update(state, chat.status);
 }
 
 function showState(next: State): void {
-  const {
-    step,
-    session,
-    busy,
-    waiting,
-    asks: [ask],
-  } = next;
-  const differs = (part: (state: State) => unknown) =>
-    !state || JSON.stringify(part(state)) !== JSON.stringify(part(next));
-  // Drawing a card again would take the keyboard's focus off its buttons.
-  if (differs((each) => each.asks[0]?.requestId ?? each.step)) {
-    if (cards.contains(document.activeElement)) composer.focus();
-    fill(cards, [ask ? askCard(ask) : step && stepCard(step)]);
-    // A diff that opened over the file in which the user is typing would swallow the keys.
-    if (ask && document.hasFocus())
-      vscode.postMessage({ type: "showProposal", requestId: ask.requestId });
+  const before = state;
+  state = next;
+  if (next.chat !== before?.chat) {
+    setShownChat(next.chat);
+    startAfresh();
   }
-  if (differs((each) => [each.busy, each.waiting, each.asks.length, !each.session, !each.step])) {
-    const activity = !ask && !step && (busy ? "Working…" : !session && "Starting…");
-    fill(tail, [
-      ...waiting.map((text) => h("div", "user dim", text)),
-      activity && h("div", "row dim", icon("loading codicon-modifier-spin"), activity),
-    ]);
-  }
-  document.body.classList.toggle("idle", Boolean(session) && !busy && waiting.length === 0);
-  composer.update((state = next));
+  const focused = document.activeElement;
+  heading.update(next);
+  composer.update(next);
+  showCard(next);
+  refill(conflicts, next.conflicts, () => next.conflicts.map(conflictCard));
+  const conflict = next.conflicts.find(({ id }) => !before?.conflicts.some((old) => old.id === id));
+  if (conflict) announce(conflict.text);
+  showStatus();
+  document.body.classList.toggle(
+    "idle",
+    Boolean(next.session) && !next.busy && !next.sending.length,
+  );
+  if (focused && !focused.isConnected) composer.box.focus();
 }
 
-window.addEventListener("message", ({ data: message }: MessageEvent<ToView>) => {
-  if (message.type === "state") showState(message.state);
-  else if (message.type === "entries") showEntries(message.entries, message.replace);
-  else if (message.type === "draft") composer.restore(message.text);
-  else if (message.type === "focus") composer.focus();
-  else if (message.type === "suggestions") composer.suggest(message.word, message.suggestions);
-});
+function showCard({ chat: name, asks: [ask], step, session }: State): void {
+  refill(cards, [name, ask?.requestId ?? step], () => {
+    card = ask && newCard(name, ask, session?.cwd ?? "");
+    if (!ask && step) announce(step.title);
+    return [card?.element ?? (step && stepCard(step))];
+  });
+  armCard();
+}
 
+function newCard(name: string, ask: Ask, cwd: string): AskCard {
+  const { requestId } = ask;
+  const unticked = composer.drafts.unticked(name, requestId);
+  if (ask.type === "question_request") announce(`lurus asks: ${ask.question}`);
+  else announce(`lurus needs approval: ${visible(ask.summary)}`);
+  // A diff that opened over the file in which the user is typing would swallow the keys.
+  if (document.hasFocus() && "after" in ask) post({ type: "showProposal", requestId });
+  return new AskCard(ask, {
+    cwd,
+    unticked,
+    decide: (choice) => whenReady((now) => composer.act(decision(choice, now))),
+    onTick: () => {
+      composer.drafts.keepUnticked(name, requestId, unticked);
+      armCard();
+    },
+  });
+}
+
+function armCard(): void {
+  whenReady((now) => card?.update((choice) => decision(choice, now) !== undefined));
+}
+
+function whenReady(use: (situation: Situation) => void): void {
+  const { situation } = composer;
+  if (situation) use({ ...situation, hunks: card?.hunks });
+}
+
+function receive(message: ToView): void {
+  switch (message.type) {
+    case "state":
+      return showState(message.state);
+    case "entries":
+      return showEntries(message.entries, message.replace);
+    case "giveBack":
+      composer.drafts.giveBack(message.chat, message.words);
+      return composer.draw();
+    case "leftDraft":
+      composer.drafts.inherit(message.chat, message.text);
+      return composer.draw();
+    case "inDiff":
+      return whenReady((now) => composer.act(actionInDiff(message.requestId, message.move, now)));
+    case "focus":
+      return composer.box.focus();
+    case "suggestions":
+      return composer.suggestions.show(message.word, message.suggestions);
+  }
+}
+
+/** Returns whether the key was ours. */
+function press(event: KeyboardEvent): boolean {
+  const isInBox = event.target === composer.box;
+  if (isInBox && composer.suggestions.press(event)) return true;
+  const gesture = gestureOf(event);
+  if (!gesture || (gesture === "submit" && !isInBox)) return false; // Enter presses a button
+  // A key that is held down must not answer the next card too.
+  if (!event.repeat) whenReady((now) => composer.act(actionFor(gesture, now)));
+  return true;
+}
+
+window.addEventListener("message", ({ data }: MessageEvent<ToView>) => receive(data));
 document.addEventListener("keydown", (event) => {
-  const ask = state?.asks[0]?.type === "approval_request" ? state.asks[0] : undefined;
-  const isAllow = event.key === "Enter" && (event.ctrlKey || event.metaKey);
-  // A key that is held down must not answer the next request too.
-  if (event.repeat || event.isComposing || !(isAllow || event.key === "Escape")) return;
-  if (ask)
-    vscode.postMessage({
-      type: "decide",
-      requestId: ask.requestId,
-      decision: isAllow ? "allow_once" : "deny",
-    });
-  else if (state?.busy && !isAllow) vscode.postMessage({ type: "stop" });
+  if (event.isComposing || !press(event)) return;
   event.preventDefault();
+  event.stopPropagation(); // or VS Code would act on it too
 });
-
-// The view follows new text until the user scrolls up, and again once they are back at the end.
-let lastTop = 0;
-scroller.onscroll = () => {
-  const { scrollTop, scrollHeight, clientHeight } = scroller;
-  isFollowing =
-    scrollHeight - scrollTop - clientHeight < 8 || (isFollowing && scrollTop >= lastTop);
-  lastTop = scrollTop;
+addKeys(scroller, history, () => chat.view);
+history.onclick = ({ target }) => {
+  if (!state?.busy && (target as Element).closest("summary")) follower.stay(); // while it unfolds
 };
-history.onclick = () => (isFollowing &&= Boolean(state?.busy)); // unfolding a call keeps its place
-composer.element.addEventListener("sent", () => (isFollowing = true));
-const follower = new ResizeObserver(
-  () => isFollowing && scroller.scrollTo({ top: scroller.scrollHeight }),
-);
-for (const element of [scroller, history, tail]) follower.observe(element);
-
-window.onfocus = () => document.activeElement === document.body && composer.focus();
-vscode.postMessage({ type: "ready" });
+window.onfocus = () => document.activeElement === document.body && composer.box.focus();
+setInterval(() => state?.busy && showStatus(), 1000); // a wait counts without any event
+post({ type: "ready" });

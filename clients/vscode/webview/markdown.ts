@@ -1,81 +1,118 @@
-import MarkdownIt, { type Token } from "markdown-it";
-import { button, h, icon, titled } from "./dom";
+import { announce, button, fill, h, icon, titled } from "./dom";
+import { Blocks, slug, type Branch, type Target, type Tree } from "./state/markdown";
 
-const parser = MarkdownIt({ html: false });
+const SIGN_MILLISECONDS = 2000;
+/** Blocks stand in groups, so that the browser can skip those of a long answer that are out of sight. */
+const GROUP_BLOCKS = 40;
 
-/** Markdown that arrives in pieces. Only its last blocks are drawn again. */
+/** Draws Markdown as it arrives. What has not changed keeps its nodes, and so its selection. */
 export class Markdown {
   readonly element = h("div", "markdown");
-  #open = "";
-  #drawn: ChildNode[] = [];
+  readonly #blocks = new Blocks();
+  readonly #groups: { element: HTMLElement; shown: Tree[] }[] = [];
+  #gathered = "";
+  #pause: ReturnType<typeof setTimeout> | undefined;
 
-  append(text: string): void {
-    const lines = (this.#open + text).split(/\r\n|\r(?!$)|\n/);
-    const tokens = parser.parse(lines.join("\n"), {});
-    // A last block that is half written may yet turn out to continue the one before it.
-    const starts = tokens.filter(({ level, nesting }) => level === 0 && nesting >= 0);
-    const unsettled = starts.at(-2);
-    const cut = unsettled ? tokens.indexOf(unsettled) : 0;
-    this.#open = lines.slice(unsettled?.map?.[0] ?? 0).join("\n");
-    for (const node of this.#drawn) node.remove();
-    const last = draw(tokens.slice(cut));
-    this.#drawn = [...last.childNodes];
-    this.element.append(draw(tokens.slice(0, cut)), last);
+  append(text: string, isWhole: boolean): this {
+    this.#gathered += text;
+    if (isWhole || this.#pause === undefined) this.#draw();
+    return this;
+  }
+
+  #draw(): void {
+    clearTimeout(this.#pause);
+    this.#pause = undefined;
+    if (!this.#gathered) return;
+    const first = this.#blocks.append(this.#gathered);
+    this.#gathered = "";
+    this.#drawFrom(Math.floor(first / GROUP_BLOCKS));
+    this.#pause = setTimeout(() => this.#draw(), this.#blocks.pauseMilliseconds);
+  }
+
+  #drawFrom(firstGroup: number): void {
+    const { trees } = this.#blocks;
+    const count = Math.ceil(trees.length / GROUP_BLOCKS);
+    for (const { element } of this.#groups.splice(count)) element.remove();
+    for (let index = firstGroup; index < count; index++) {
+      const element = this.#groups[index]?.element ?? this.element.appendChild(h("div", "group"));
+      const shown = trees.slice(index * GROUP_BLOCKS, (index + 1) * GROUP_BLOCKS);
+      patch(element, this.#groups[index]?.shown ?? [], shown);
+      this.#groups[index] = { element, shown };
+      this.#groups[index - 2]?.element.classList.add("earlier");
+    }
   }
 }
 
-/** Tags come from the parser's fixed set. Of attributes, only a web link's address is the model's. */
-function draw(tokens: Token[]): DocumentFragment {
-  const root = document.createDocumentFragment();
-  const parents: ParentNode[] = [];
-  for (const token of tokens) {
-    if (token.hidden) continue;
-    const parent = parents.at(-1) ?? root;
-    if (token.nesting === 1) parents.push(parent.appendChild(container(token)));
-    else if (token.nesting === -1) parents.pop();
-    else parent.append(leaf(token));
+/** Makes the children of `parent`, which show `before`, show `after`. */
+function patch(parent: Node, before: Tree[], after: Tree[]): void {
+  const nodes = [...parent.childNodes].slice(0, before.length).reverse();
+  for (const [index, tree] of after.entries()) {
+    const [node, old] = [nodes.pop(), before[index]];
+    if (old === tree) continue;
+    if (!node || old === undefined) parent.appendChild(create(tree));
+    else if (typeof old === "string" && typeof tree === "string") retype(node as Text, old, tree);
+    else if (typeof old !== "string" && typeof tree !== "string" && isAlike(old, tree))
+      patch(node, old.children, tree.children);
+    else node.replaceWith(create(tree));
   }
-  return root;
+  for (const node of nodes) node.remove();
 }
 
-function container(token: Token): HTMLElement {
-  if (token.tag === "a") return link(String(token.attrGet("href")));
-  const element = document.createElement(token.tag);
-  if (element instanceof HTMLOListElement) element.start = Number(token.attrGet("start") ?? 1);
+function retype(node: Text, before: string, after: string): void {
+  if (after.startsWith(before)) node.appendData(after.slice(before.length));
+  else node.data = after;
+}
+
+function isAlike(one: Branch, other: Branch): boolean {
+  return (
+    one.tag === other.tag &&
+    one.className === other.className &&
+    one.start === other.start &&
+    JSON.stringify(one.target) === JSON.stringify(other.target)
+  );
+}
+
+function create(tree: Tree): Node {
+  if (typeof tree === "string") return document.createTextNode(tree);
+  if (tree.tag === "copy") return copyButton();
+  const element = tree.target ? link(tree.target) : document.createElement(tree.tag);
+  if (tree.className) element.className = tree.className;
+  if (tree.start !== undefined) element.setAttribute("start", String(tree.start));
+  for (const child of tree.children) element.append(create(child));
   return element;
 }
 
-function leaf({ type, tag, content, children, attrs }: Token): Node | string {
-  switch (type) {
-    case "inline":
-      return draw(children ?? []);
-    case "code_inline":
-      return h("code", "", content);
-    case "fence":
-    case "code_block": {
-      const copy = button(
-        "quiet copy",
-        () => void navigator.clipboard.writeText(content),
-        icon("copy"),
-      );
-      return h("div", "code", h("pre", "", content), titled(copy, "Copy"));
-    }
-    case "image": // loading it would tell its host whatever the model put into the address
-      return `[image: ${content || attrs?.[0]?.[1]}]`;
-    case "softbreak":
-    case "hardbreak":
-    case "hr":
-      return document.createElement(tag);
-    default:
-      return content;
+/** VS Code opens a web link, after asking about unknown sites. A path opens in the editor. */
+function link(target: Target): HTMLElement {
+  if ("web" in target) return Object.assign(h("a"), { href: target.web, title: target.web });
+  if ("file" in target) {
+    const open = button("link", { type: "openFile", path: target.file });
+    return Object.assign(open, { title: target.file });
   }
+  const jump = button("link", () => {
+    const headings = jump.closest(".markdown")?.querySelectorAll<HTMLElement>("h1,h2,h3,h4,h5,h6");
+    const heading = [...(headings ?? [])].find((each) => slug(each.textContent) === target.heading);
+    if (!heading) return announce("This answer has no such heading.");
+    Object.assign(heading, { tabIndex: -1 }).focus({ preventScroll: true });
+    heading.scrollIntoView();
+  });
+  return jump;
 }
 
-/** VS Code opens a web link, after asking about unknown sites. A path opens in the editor. */
-function link(address: string): HTMLElement {
-  if (/^https?:\/\//i.test(address))
-    return Object.assign(h("a"), { href: address, title: address });
-  if (/^[\w+.-]+:(?!\d)/.test(address)) return h("span");
-  const path = parser.normalizeLinkText(address);
-  return Object.assign(button("link", { type: "openFile", path }), { title: path });
+function copyButton(): HTMLElement {
+  const copy = titled(
+    button("quiet copy", () => void copyCode(), icon("copy")),
+    "Copy",
+  );
+  async function copyCode(): Promise<void> {
+    const code = copy.previousElementSibling?.textContent ?? "";
+    const [mark, sign] = await navigator.clipboard.writeText(code).then(
+      () => ["check", "Copied"] as const,
+      () => ["error", "Not copied"] as const,
+    );
+    fill(copy, [icon(mark), h("span", "sign", sign)]);
+    announce(sign);
+    setTimeout(() => fill(copy, [icon("copy")]), SIGN_MILLISECONDS);
+  }
+  return copy;
 }

@@ -1,57 +1,90 @@
-"""Decides whether a turn without tool calls is an answer, and joins one that came in pieces."""
+"""Decides whether a turn without tool calls is an answer that can stand."""
 
 from __future__ import annotations
 
+import json
 import re
+from collections import deque
+from collections.abc import Collection
 from typing import TYPE_CHECKING
 
 from lurus_protocol.errors import LurusError
-from lurus_server.agent.modest_model import (
-    MAX_REMINDERS,
-    SHOWN_NOT_MADE,
-    is_modest,
-    speaks_of_a_change,
-)
+from lurus_server.agent.agent_context import AgentContext
 
 if TYPE_CHECKING:
-    from collections.abc import Collection
-
-    from lurus_server.agent.context import AgentContext
-    from lurus_server.core.conversation import ToolCallBlock, ToolResultBlock
+    from lurus_server.config.formats import HookEvent
+    from lurus_server.core.messages import ToolCallBlock, ToolResultBlock
 
 MAX_ASKS = 2
-_SAME_CHARS = 20  # two texts that share this many are not alike by chance
+MAX_HOOK_RETRIES = 8
+_SHORT_ANSWER_CHARS = 200
 _MAX_CALL_CHARS = 1 << 20
 _TAG_ENDS = ("</function>", "</tool_call>", "</invoke>", "</function_calls>", "</parameter>")
 # Qwen's and Llama's tags, Claude's, and the JSON of Hermes and Mistral.
 _TAGGED = r"""<function=([\w.-]+)>|<invoke name="([\w.-]+)">|<tool_call>\s*([\w.-]+)\s*<arg_key>"""
 _JSON = r"""\{\s*"(?:name|tool)"\s*:\s*"([\w.-]+)"\s*,\s*"(?:arguments|parameters|input)"\s*:"""
+# Neither JSON, nor the word alone, nor a comparison such as "above 5" or "above the limit".
+_REFERS_BACK = r"""(?s)(?!\s*(?:[{["]|```)).*\S \(?above\b(?! (?:\W?\d|(?:the|an?|zero)\b))"""
 _SHOWS = r"(?i)\b(?:example|e\.g\.|looks? like|format|syntax|would|such as|shape)\b"
+_SPEAKS_OF_A_CHANGE = (
+    r"(?i)```|\n    |\b(?:I've|I have|I'll|I will|has been|have been|was|should|now)\b[^.]*"
+    r"\b(?:fix|chang|updat|add|replac|renam|remov|delet|creat|writ|implement|correct|modif|set)"
+)
+
+
+class StopHooks:
+    """The hooks that may send one agent back to work when it has answered, a few times at most."""
+
+    def __init__(
+        self, context: AgentContext, event: HookEvent, agent: str = "", **payload: str
+    ) -> None:
+        self._context, self._event, self._agent, self._payload = context, event, agent, payload
+        self._retries = 0
+
+    async def feedback(self, answer: str) -> str | None:
+        outcome = await self._context.run_hooks(
+            self._event,
+            self._agent,
+            stop_hook_active=self._retries > 0,
+            last_assistant_message=answer,
+            **self._payload,
+        )
+        if outcome.blocked is None or outcome.stop is not None:
+            return None
+        if self._retries == MAX_HOOK_RETRIES:
+            problem = f"A {self._event} hook still objects after {MAX_HOOK_RETRIES} more tries"
+            raise LurusError("hook_blocked", f"{problem}: {outcome.blocked}")
+        self._retries += 1
+        return f"A hook says that you are not finished: {outcome.blocked}"
 
 
 class Endings:
-    """Sends a model back to work if it stops without an answer, or with work of its own open."""
+    """The reasons to send a model back to work: it gave no answer, or has work of its own open."""
 
     def __init__(self, context: AgentContext) -> None:
         self._context = context
         self._agent = context.reporter.address.get("parentToolUseId")
         self._asks = 0
-        self._reminders = MAX_REMINDERS
+        self._remarks: deque[str] = deque(maxlen=3)  # what the latest turns said beside calls
+        self._reminders = context.model_config.model.abilities.reminders
 
     def news(self) -> str:
         """Return what the model should know before its next turn."""
-        news = self._context.shell.jobs.take_news(self._agent)
+        news = self._context.environment.jobs.take_news(self._agent)
         if not self._agent:
-            news = "\n\n".join(filter(None, [news, self._context.hooks.take_news()]))
-        return news and self._context.mask(news)
+            news = "\n\n".join(filter(None, [news, self._context.environment.hooks.take_news()]))
+        return news and self._context.environment.mask(news)
 
-    def progressed(self, calls: list[ToolCallBlock], results: list[ToolResultBlock]) -> None:
+    def progressed(
+        self, text: str, calls: list[ToolCallBlock], results: list[ToolResultBlock]
+    ) -> None:
+        self._remarks.append(text.strip())
         for call, result in zip(calls, results, strict=True):
             if call["name"] not in ("Read", "Grep") and result["status"] == "success":
                 self._reminders = 0
         self._asks = 0
 
-    def objection(self, answer: str, tools: Collection[str]) -> str:
+    def feedback(self, answer: str, tools: Collection[str], *, is_last: bool) -> str:
         """Return why the answer cannot stand, if it cannot. Raise once asking has not helped."""
         if not answer.strip():
             self._ask_again(LurusError("no_answer", "The model ended without an answer."))
@@ -66,19 +99,34 @@ class Endings:
                 "call. If you only meant to show it, answer again and end with a sentence."
             )
         self._asks = 0
+        if is_last:  # what follows would only cost the answer
+            return ""
         if self._is_only_shown(answer):
-            return SHOWN_NOT_MADE
+            return "No file has changed yet. Call Write now, with the whole corrected file."
         if news := self.news():
             return f"{news}\n\nTake this into account, and give your whole final answer again."
-        return self._context.shell.jobs.take_reminder(self._agent)
+        environment = self._context.environment
+        # With a person there, or kept jobs, the answer ends nothing.
+        are_at_stake = environment.unattended and not environment.keeps_jobs
+        return environment.jobs.take_reminder(self._agent) if are_at_stake else ""
+
+    def whole(self, answer: str) -> str:
+        """Return an answer, after the report that the model wrote beside its last calls, if any.
+
+        A parent can skip what it does not need. A user's program may expect an exact form, so it
+        gets more only where the answer refers to it.
+        """
+        refers_back = len(answer) < _SHORT_ANSWER_CHARS and re.match(_REFERS_BACK, answer)
+        if not (self._agent or refers_back):
+            return answer
+        return "\n\n".join([*(each for each in self._remarks if len(each) > len(answer)), answer])
 
     def _is_only_shown(self, answer: str) -> bool:
-        """Tell whether a modest model speaks of a change although it has made none."""
-        context = self._context
-        if not (self._reminders and is_modest(context.model_config.model.acts_as)):
+        """Tell whether a weak model speaks of a change although it has made none."""
+        if not self._reminders:
             return False
         self._reminders -= 1
-        return context.mode == "agent" and speaks_of_a_change(answer)
+        return self._context.mode == "agent" and bool(re.search(_SPEAKS_OF_A_CHANGE, answer[:4000]))
 
     def _ask_again(self, failure: LurusError) -> None:
         if self._asks == MAX_ASKS:
@@ -110,27 +158,8 @@ def written_call(answer: str, tools: Collection[str]) -> tuple[str, str] | None:
 
 def _is_last(text: str) -> bool:
     """Tell whether only a call's closing marks follow the JSON object at the start of `text`."""
-    import json
-
     try:
         end = json.JSONDecoder(strict=False).raw_decode(text)[1]
     except (ValueError, RecursionError):
         return True  # a server leaves a call in the text just because it is malformed
     return text[end:].strip() in ("", "]", "</tool_call>")
-
-
-def joined(before: str, after: str) -> str:
-    """Join an answer that broke off to what the model said when it was asked to go on.
-
-    Some models start over, or go back to the start of the sentence. Text that recurs in `before`,
-    such as the start of a table's rows, shows neither.
-    """
-    opening = before.strip()[:_SAME_CHARS]
-    if " " in opening and after.lstrip().startswith(opening) and before.count(opening) == 1:
-        return after
-    resumed = after.lstrip()[:_SAME_CHARS]
-    if len(resumed) == _SAME_CHARS and before.count(resumed) == 1:
-        start = before.index(resumed)
-        if after.lstrip().startswith(before[start:]):
-            return before[:start] + after.lstrip()
-    return before + after

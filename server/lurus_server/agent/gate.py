@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, NamedTuple
 
 import trio
@@ -10,36 +11,34 @@ import trio
 from lurus_protocol import codec
 from lurus_protocol.errors import LurusError
 from lurus_server.agent import tracing
-from lurus_server.agent.history import UNKNOWN_OUTCOME
+from lurus_server.agent.agent_context import AgentContext
+from lurus_server.agent.context.history import UNKNOWN_OUTCOME
+from lurus_server.agent.grants import CallGrants
 from lurus_server.agent.permission import Denied, Permission
-from lurus_server.core.conversation import unwrapped
-from lurus_server.core.errors import ToolError, to_lurus_error
-from lurus_server.core.logs import log
+from lurus_server.core.conversation import Json, unwrapped
+from lurus_server.core.errors import ToolError, log, to_lurus_error
 from lurus_server.core.text import MAX_OUTPUT_CHARS, clip, one_line
-from lurus_server.tools.base import Call, Part
-from lurus_server.tools.buffers import Buffers
-from lurus_server.tools.files import Files
+from lurus_server.environment.own_writes import accept_change
+from lurus_server.tools.base import Call, Change, Delegate, Part, Tool, ToolResult
+from lurus_server.tools.catalog import describe
+from lurus_server.tools.files.buffers import Buffers
+from lurus_server.tools.files.seen import without_rows
+from lurus_server.tools.files.view import Files
 
 if TYPE_CHECKING:
-    from collections.abc import Awaitable, Callable, Iterable, Mapping
-
     from lurus_protocol.events import ToolStatus
-    from lurus_server.agent.context import AgentContext
-    from lurus_server.agent.grants import CallGrants
     from lurus_server.config.formats import HookEvent
-    from lurus_server.core.conversation import (
+    from lurus_server.core.messages import (
         FileEdit,
         ImageBlock,
-        Json,
         ShownEdit,
+        Sighting,
         ToolCallBlock,
         ToolResultBlock,
     )
-    from lurus_server.tools.base import Change, Delegate, Tool, ToolResult
 
 # Built-in tools bound their own output and say how to get more; this is for all the others.
 _LAST_RESORT_CHARS = 4 * MAX_OUTPUT_CHARS
-_SMALL_MODEL_CHARS = 6000  # more makes it ramble, and it cannot write a usable summary
 
 
 class ToolOutcome(NamedTuple):
@@ -50,12 +49,16 @@ class ToolOutcome(NamedTuple):
     images: tuple[ImageBlock, ...] = ()
     edit: ShownEdit | None = None
     partial: bool = False
+    seen: tuple[Sighting, ...] = ()
+    has_user_note: bool = False
     reason: str = ""  # of a denial, for the user: `text` goes on to advise the model
 
 
 class Gate:
+    """The way from one agent's calls to their results. Nothing runs a tool but this."""
+
     def __init__(self, context: AgentContext, delegate: Delegate | None = None) -> None:
-        self._context = context
+        self._context, self._environment = context, context.environment
         self._delegate = delegate
         self._totals, self._reporter = context.totals, context.reporter
         self._permission = Permission(context)
@@ -70,7 +73,7 @@ class Gate:
     async def _serve(self, call: ToolCallBlock, tools: Mapping[str, Tool]) -> ToolResultBlock:
         offered = self._context.toolbox.for_model(tools, self._context.model_config.model)
         tools = {**tools, **offered}  # after a change of model, history still invites Edit
-        self._reporter.tool_begin(call)
+        self._reporter.tool_begin(call, describe(call, self._environment.workspace.cwd))
         outcome = ToolOutcome("cancelled", UNKNOWN_OUTCOME)
         try:
             if call["name"] not in tools:
@@ -92,8 +95,12 @@ class Gate:
             result.update(self._measures.pop(call["id"], {}))  # type: ignore[typeddict-item]
             if outcome.images:
                 result["images"] = list(outcome.images)
+            if outcome.seen:
+                result["seen"] = list(outcome.seen)
+            if outcome.has_user_note:
+                result["hasUserNote"] = True
             try:
-                self._context.history.add({"role": "tool", "result": result}, edit=outcome.edit)
+                self._context.recorder.add({"role": "tool", "result": result}, edit=outcome.edit)
             finally:
                 self._reporter.tool_end(result, outcome.edit)
         log.debug("tool call", extra={"tool": call["name"], "status": outcome.status})
@@ -115,7 +122,7 @@ class Gate:
             if (failure := to_lurus_error(error)).code != "internal":
                 raise failure from None
             outcome = ToolOutcome("error", failure.message)
-        return outcome._replace(text=self._fitted(self._context.mask(outcome.text)))
+        return self._fitted(outcome)
 
     def report_undone(self, undone: Iterable[str], tool: str, call_id: str | None) -> None:
         for sentence in undone:
@@ -130,8 +137,6 @@ class Gate:
             )
 
     def grants(self, tool: Tool, name: str, input_: Json, call_id: str | None) -> CallGrants:
-        from lurus_server.agent.grants import CallGrants  # a plain prompt makes no call
-
         return CallGrants(self._context, self._permission, tool, name, input_, call_id)
 
     def check_stop(self) -> None:
@@ -141,15 +146,10 @@ class Gate:
 
     async def _run(self, tool: Tool, input_: Json, call_id: str | None) -> ToolOutcome:
         name, id_ = tool.spec["name"], call_id or ""
-        context = self._context
-        await context.secrets.scanned()
-        seen = context.history.seen_files, context.history.just_read
-        before_write = context.checkpoints.before_write
-        editor = context.client if context.has_buffers else None
-        buffers = Buffers(editor, context.reporter.address, call_id)
-        files = Files(
-            context.workspace, context.secrets, context.policy, *seen, before_write, buffers
-        )
+        context, environment = self._context, self._environment
+        await environment.secrets.scanned()
+        buffers = Buffers(environment.editor, context.reporter.address, call_id)
+        files = Files(environment, context.history.seen, buffers)
         mode = context.mode
         grant = await self._permission.obtain(tool, input_, call_id, files)
         if mode == "agent" and context.mode != mode:  # the user switched while it waited
@@ -159,8 +159,7 @@ class Gate:
             input=grant.input,
             mode=context.mode,
             files=files,
-            shell=context.shell,
-            client=context.client,
+            environment=environment,
             reporter=context.reporter,
             grants=self.grants(tool, name, grant.input, call_id),
             delegate=self._delegate,
@@ -172,18 +171,21 @@ class Gate:
             for part in call.parts or [Part(tool, call.input, granted=call.granted)]:
                 access = part.tool.access(part.input)
                 if access.kind == "write":
-                    path = context.workspace.resolve(access.target)
+                    path = environment.workspace.resolve(access.target)
                     await buffers.save(path, files.name(path))
-                running.enter_context(context.policy.running(access, part.granted))
-                if access.kind == "write" and part.granted == "protected":
-                    await running.enter_async_context(context.shell.reports.files.approving())
-            around = context.checkpoints.around(name, access.kind, call.mode)
-            result = await self._measured(tool, call, lambda: running.enter_async_context(around))
+                running.enter_context(environment.policy.running(access, part.granted))
+                # Bash sees to this itself, but not for a command that is typed to a job.
+                if part.granted == "protected" and (access.kind == "write" or call.parts):
+                    await running.enter_async_context(environment.shell.protected.approving())
+            around = environment.checkpoints.around(tool.effect(call))
+            await running.enter_async_context(around)
+            result = await self._measured(tool, call)
         if result.next_mode:
-            context.mode_switch.set(result.next_mode)
+            context.settings.change({"mode": result.next_mode}, context.reporter)
+            context.mode_switch.mode = result.next_mode
         if result.todos is not None:
-            history = context.history
-            history.record({"kind": "todos", "prompt": history.prompt, "todos": result.todos})
+            prompt = context.history.prompt
+            context.recorder.record({"kind": "todos", "prompt": prompt, "todos": result.todos})
             self._reporter.todos(result.todos)
         edit = _joined([self._note_change(change) for change in result.changes])
         self.report_undone(result.undone, name, call_id)
@@ -193,14 +195,16 @@ class Gate:
         notes = await self._after(name, call, text, failed=result.failed)
         text = "\n\n".join(filter(None, [text, *result.undone, *grant.notes, *notes]))
         status: ToolStatus = "error" if result.failed else "success"
-        return ToolOutcome(status, text, result.images, edit, result.partial)
+        return ToolOutcome(
+            status, text, result.images, edit, result.partial, result.seen, grant.has_user_note
+        )
 
     async def _after(self, name: str, call: Call, text: str, *, failed: bool) -> list[str]:
         """Run the hooks that follow a call, and return what they add for the model."""
         event: HookEvent = "PostToolUseFailure" if failed else "PostToolUse"
-        if not self._context.hooks.has(event):
+        if not self._environment.hooks.has(event):
             return []
-        text = self._context.mask(text)
+        text = self._environment.mask(text)
         fields = {"error": text, "is_interrupt": False} if failed else {"tool_response": text}
         parts = [(part.tool.spec["name"], part.input) for part in call.parts]
         notes = []
@@ -213,22 +217,12 @@ class Gate:
             notes += [after.blocked, after.context]
         return list(dict.fromkeys(filter(None, notes)))
 
-    async def _measured(
-        self, tool: Tool, call: Call, look: Callable[[], Awaitable[None]]
-    ) -> ToolResult:
-        """Run a tool, and note how long it took from the end of the `look` that precedes it."""
+    async def _measured(self, tool: Tool, call: Call) -> ToolResult:
+        """Run a tool, and note how long it took."""
         start = trio.current_time()
-
-        async def begin() -> None:
-            nonlocal start
-            await look()
-            start = trio.current_time()
-
-        if not tool.begins_late:
-            await begin()
         measures = self._measures[call.id] = {}
         try:
-            result = await tool.run(call._replace(begin=begin) if tool.begins_late else call)
+            result = await tool.run(call)
         except (ToolError, OSError) as error:
             if notes := await self._after(tool.spec["name"], call, str(error), failed=True):
                 raise ToolError("\n\n".join([str(error), *notes])) from None
@@ -240,18 +234,18 @@ class Gate:
         return result
 
     def _note_change(self, change: Change) -> FileEdit:
-        context = self._context
-        context.shell.accept_change(change.path)
-        context.secrets.learn(change.path)
-        return {"path": str(change.path), "diff": context.mask(change.diff)}
+        accept_change(change.path)
+        self._environment.secrets.learn(change.path)
+        return {"path": str(change.path), "diff": self._environment.mask(change.diff)}
 
-    def _fitted(self, text: str) -> str:
-        text = codec.clean(text) or "(no output)"
-        if self._context.model_config.model.small:
-            return clip(text, _SMALL_MODEL_CHARS)
-        if len(text) <= _LAST_RESORT_CHARS:
-            return text
-        return self._context.spills.shorten(text)
+    def _fitted(self, outcome: ToolOutcome) -> ToolOutcome:
+        """Mask an outcome's text, and cut it to what the model can take."""
+        text = codec.clean(self._environment.mask(outcome.text)) or "(no output)"
+        limit = self._context.model_config.model.abilities.max_result_chars
+        if len(text) <= (limit or _LAST_RESORT_CHARS):
+            return outcome._replace(text=text)
+        text = clip(text, limit) if limit else self._environment.spills.shorten(text)
+        return outcome._replace(text=text, seen=tuple(without_rows(outcome.seen)))
 
 
 def _joined(edits: list[FileEdit]) -> ShownEdit | None:

@@ -2,23 +2,26 @@
 
 from __future__ import annotations
 
+import itertools
+from collections.abc import Awaitable, Callable, Iterator, Mapping
 from typing import TYPE_CHECKING
 
 import trio
 
-from lurus_server.agent.compaction import Compactor
+from lurus_server.agent.budget import Budget
+from lurus_server.agent.context.compaction import Compactor
+from lurus_server.agent.context.nested import after_calls
+from lurus_server.agent.context.recovery import recover
 from lurus_server.agent.endings import Endings
+from lurus_server.agent.gate import Gate
 from lurus_server.agent.repeats import RepeatWatch
+from lurus_server.agent.turn import ModelChanged, Turn, TurnRunner
 from lurus_server.core.conversation import user_text
 from lurus_server.models.base import ModelError
+from lurus_server.tools.base import Tool
 
 if TYPE_CHECKING:
-    from collections.abc import Awaitable, Callable, Iterator, Mapping
-
-    from lurus_server.agent.gate import Gate
-    from lurus_server.agent.turn import Turn, TurnRunner
-    from lurus_server.core.conversation import ToolCallBlock, ToolResultBlock
-    from lurus_server.tools.base import Tool
+    from lurus_server.core.messages import ToolCallBlock, ToolResultBlock
 
 MAX_CONCURRENT_CALLS = 10
 
@@ -26,50 +29,58 @@ MAX_CONCURRENT_CALLS = 10
 async def run_agent(
     runner: TurnRunner,
     gate: Gate,
-    prepare: Callable[[], Awaitable[Mapping[str, Tool]]],
-    accept: Callable[[str], Awaitable[bool]],
+    budget: Budget,
+    begin_turn: Callable[[], Awaitable[Mapping[str, Tool]]],
+    answer_stands: Callable[[str], Awaitable[bool]],
 ) -> str:
     """Run an agent and return its final answer. Every other ending is an exception.
 
-    Before each turn, `prepare` brings the history up to date and gives the tools on offer.
-    `accept` says whether an answer stands, and adds the reason to the history if it does not.
+    `begin_turn` brings the history up to date and gives the tools on offer. `answer_stands` has the
+    last word on an answer, and adds the reason to the history if the agent must go on.
     """
-    compactor, repeats = Compactor(runner), RepeatWatch()
-    endings, history = Endings(runner.context), runner.context.history
+    context, recorder = runner.context, runner.context.recorder
+    compactor, repeats, endings = Compactor(runner), RepeatWatch(), Endings(context)
     while True:
-        tools = await prepare()
+        await runner.choose_model()
+        tools = await begin_turn()
         if news := endings.news():
-            history.add(user_text(news))
-        turn = await _next_turn(runner, compactor)
-        results = await _run_calls(gate, turn.calls, tools)
+            recorder.add(user_text(news))
+        if await budget.can_spare_summary():
+            await compactor.make_room()
+        try:
+            turn = await _next_turn(runner, compactor)
+        except ModelChanged:
+            continue
+        budget.observe(turn)
+        with budget.time_for_calls() as time_for_calls:
+            results = await _run_calls(gate, turn.calls, tools)
         runner.complete(turn)
         gate.check_stop()
-        if turn.calls:
-            from lurus_server.agent.nested import after_calls  # a plain prompt makes no call
-
-            if instructions := after_calls(runner.context, turn.calls, results):
-                history.add({"role": "user", "content": instructions})
-            endings.progressed(turn.calls, results)
-            note = repeats.observe(turn.calls, results)
-        elif not (note := endings.objection(runner.answer, tools)) and await accept(runner.answer):
-            return runner.answer
-        if note:
-            history.add(user_text(note))
+        if time_for_calls.cancelled_caught:
+            recorder.close_turn()
+        elif turn.calls:
+            if instructions := after_calls(context, turn.calls, results):
+                recorder.add({"role": "user", "content": instructions})
+            endings.progressed(runner.answer, turn.calls, results)
+            if warning := repeats.observe(turn.calls, results):
+                recorder.add(user_text(warning))
+        elif feedback := endings.feedback(runner.answer, tools, is_last=bool(budget.last)):
+            recorder.add(user_text(feedback))
+        elif await answer_stands(answer := await budget.accept(runner.answer, endings.whole)):
+            return endings.whole(answer)
+        await budget.check_subagent()
 
 
 async def _next_turn(runner: TurnRunner, compactor: Compactor) -> Turn:
-    await compactor.make_room()
     try:
         return await runner.ask()
     except ModelError as error:
         if error.code == "model_rejected":
-            from lurus_server.agent.recovery import recover
-
             if not await recover(runner, compactor, error):
                 raise
         elif error.code != "context_overflow" or not await compactor.after_overflow():
             raise
-    return await runner.ask(again=True)
+    return await runner.ask()
 
 
 async def _run_calls(
@@ -77,40 +88,23 @@ async def _run_calls(
 ) -> list[ToolResultBlock]:
     results: dict[str, ToolResultBlock] = {}
 
-    async def run(call: ToolCallBlock) -> None:
+    async def run(call: ToolCallBlock, task_status: trio.TaskStatus[None]) -> None:
+        task_status.started()  # left to itself, trio starts tasks in a random order
         results[call["id"]] = await gate.serve(call, tools)
 
     for group in _groups(calls, tools):
         if len(group) == 1:
-            await run(group[0])
+            await run(group[0], trio.TASK_STATUS_IGNORED)
         else:
             async with trio.open_nursery() as nursery:
                 for call in group:
-                    await nursery.start(_started, run, call)
+                    await nursery.start(run, call)
     return [results[call["id"]] for call in calls]
-
-
-async def _started(
-    run: Callable[[ToolCallBlock], Awaitable[None]],
-    call: ToolCallBlock,
-    task_status: trio.TaskStatus[None],
-) -> None:
-    """Begin a call in the model's order. Left to itself, trio starts tasks in a random one."""
-    task_status.started()
-    await run(call)
 
 
 def _groups(calls: list[ToolCallBlock], tools: Mapping[str, Tool]) -> Iterator[list[ToolCallBlock]]:
     """Group neighbouring calls that cannot disturb each other. Any other call runs alone."""
-    group: list[ToolCallBlock] = []
-    for call in calls:
-        concurrent = call["name"] in tools and tools[call["name"]].concurrent
-        if group and (not concurrent or len(group) == MAX_CONCURRENT_CALLS):
+    concurrent = {name for name, tool in tools.items() if tool.concurrent}
+    for is_concurrent, run in itertools.groupby(calls, lambda call: call["name"] in concurrent):
+        while group := list(itertools.islice(run, MAX_CONCURRENT_CALLS if is_concurrent else 1)):
             yield group
-            group = []
-        if concurrent:
-            group.append(call)
-        else:
-            yield [call]
-    if group:
-        yield group

@@ -3,26 +3,24 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Callable
 from typing import TYPE_CHECKING, NamedTuple
 
-from lurus_server.core.conversation import map_text
+from lurus_server.agent.agent_context import AgentContext
+from lurus_server.core.conversation import Json, map_text
 from lurus_server.core.errors import ToolError
 from lurus_server.core.text import one_line
-from lurus_server.extensions.hook_output import HookOutcome
+from lurus_server.environment.hooks.output import HookOutcome
 from lurus_server.policy.access import ROUTINE, Access, Verdict
-from lurus_server.tools.base import Part
+from lurus_server.sandbox.kinds import sandbox_choice, sandbox_kind
+from lurus_server.tools.base import Change, Part, Tool
+from lurus_server.tools.files.view import Files
 
 if TYPE_CHECKING:
-    from collections.abc import Callable
-
-    from lurus_protocol.common import Category, Denial
-    from lurus_protocol.events import Approval
+    from lurus_protocol.common import Approvals, Category, Denial
+    from lurus_protocol.events import Approval, Scope
     from lurus_protocol.requests import ApprovalResponse
-    from lurus_server.agent.context import AgentContext
     from lurus_server.config.formats import HookEvent
-    from lurus_server.core.conversation import Json
-    from lurus_server.tools.base import Change, Tool
-    from lurus_server.tools.files import Files
 
 MAX_REWRITES = 10
 _PERSON_SECONDS = 1  # a program answers sooner, and then there is nobody to call
@@ -46,27 +44,37 @@ _ADVICE = {
     "there is one. Else do the rest, and say what you left out.",
     "protected": "Do the rest, and tell the user which change to make there.",
 }
+_ADVICE_IF_DISPOSABLE = _ADVICE | {
+    "dangerous": "Use a way that loses nothing, if there is one. Else do the rest, and say what "
+    "you left out.",
+}
 
 
 class Denied(Exception):
     """A call may not run. The exception's text is for the model."""
 
     def __init__(self, denial: Denial) -> None:
-        advice = _ADVICE.get(denial["category"], _USUAL_ADVICE)
+        by_category = _ADVICE_IF_DISPOSABLE if sandbox_choice() == "external" else _ADVICE
+        advice = by_category.get(denial["category"], _USUAL_ADVICE)
         super().__init__(f"Denied: {denial['reason']} {advice}")
         self.denial = denial
 
 
 class Grant(NamedTuple):
+    """Leave for a call, with the input that was allowed."""
+
     input: Json
     category: Category | None
     approved: Change | None
     notes: list[str]  # for the model, beside the result
     parts: tuple[Part, ...] = ()
     amended: bool = False  # the user changed an edit, so the model is owed its diff
+    has_user_note: bool = False
 
 
 class _Case(NamedTuple):
+    """A parsed call that is up for a decision."""
+
     tool: Tool
     input: Json
     call_id: str | None
@@ -93,6 +101,19 @@ class _Case(NamedTuple):
 
 
 class Permission:
+    """One agent's way to get leave for its calls.
+
+    A call's input goes round this loop until it is allowed or denied:
+
+    1. The PreToolUse hooks may block it, rewrite it, allow it or demand approval.
+    2. The policy judges it. Its denial is final, and so is its allowance.
+    3. The PermissionRequest hooks may answer in the user's place, but only for routine calls.
+    4. The client is asked.
+
+    If step 3 or 4 allows a changed input, that starts again at step 1. It needs no second approval
+    if it stays in the category that was approved.
+    """
+
     def __init__(self, context: AgentContext) -> None:
         self.stop: str | None = None  # why a hook wants the prompt to end
         self._context = context
@@ -100,14 +121,17 @@ class Permission:
     async def obtain(self, tool: Tool, input_: Json, call_id: str | None, files: Files) -> Grant:
         """Get leave for a call. Raise Denied, or ToolError if it could never work."""
         grant = await self._obtain(tool, input_, call_id, files)
-        wanted, parts = tool.parts(grant.input), []
+        wanted, parts = tool.parts(grant.input, self._context.environment), []
         if len(wanted) > 1:
             await self._rehearse([self._case(*part, call_id) for part in wanted], files)
         for each, fields in wanted:
             given = await self._obtain(each, fields, call_id, files)
             parts.append(Part(each, given.input, given.approved, given.category))
             grant.notes.extend(given.notes)
-            grant = grant._replace(amended=grant.amended or given.amended)
+            grant = grant._replace(
+                amended=grant.amended or given.amended,
+                has_user_note=grant.has_user_note or given.has_user_note,
+            )
         return grant._replace(notes=list(dict.fromkeys(grant.notes)), parts=tuple(parts))
 
     async def _rehearse(self, cases: list[_Case], files: Files) -> None:
@@ -121,7 +145,11 @@ class Permission:
     async def _obtain(self, tool: Tool, input_: Json, call_id: str | None, files: Files) -> Grant:
         notes: list[str] = []
         agreed: Category | None = None  # under which the client allowed the input that it wrote
-        amended = False
+        amended = has_user_note = False
+
+        def grant(approved: Change | None = None) -> Grant:
+            return Grant(case.input, verdict.category, approved, notes, (), amended, has_user_note)
+
         for _ in range(MAX_REWRITES):
             case = self._case(tool, input_, call_id)
             hook = await self._guard("PreToolUse", case)
@@ -130,12 +158,12 @@ class Permission:
             notes.append(hook.context)
             verdict = self._judge(case, hook)
             if verdict.outcome == "allow" or verdict.category == agreed:
-                return Grant(case.input, verdict.category, None, notes, amended=amended)
+                return grant()
 
             hook = await self._guard("PermissionRequest", case)
             if _hook_allows(hook, verdict):
                 if hook.updated_input in (None, case.input):
-                    return Grant(case.input, verdict.category, None, notes, amended=amended)
+                    return grant()
                 input_, agreed = hook.updated_input or {}, verdict.category
                 continue
 
@@ -144,19 +172,23 @@ class Permission:
             response = await self._ask(case, verdict, change)
             if response.get("message"):
                 notes.append(f"The user adds: {response['message']}")
+                has_user_note = True
+            if change and "hunks" in response:
+                amended = has_user_note = True
+                return grant(change._replace(hunks=frozenset(response["hunks"])))
             if "input" not in response or response["input"] == map_text(case.input, case.mask):
-                return Grant(case.input, verdict.category, change, notes, amended=amended)
+                return grant(change)
             input_, agreed = response["input"], verdict.category
-            amended = writes
+            amended, has_user_note = writes, True
             told = "" if writes else f" to {one_line(repr(input_), 2000)}"
             notes.append(f"The user changed the call's input{told}.")
         raise case.denied("rule", f"Its input was rewritten {MAX_REWRITES} times.")
 
-    async def settle(
+    async def obtain_more(
         self, tool: Tool, input_: Json, call_id: str | None, access: Access, verdict: Verdict
     ) -> None:
         """Get leave for something that a running call needs, or raise Denied."""
-        case = _Case(tool, input_, call_id, access, self._context.mask)
+        case = _Case(tool, input_, call_id, access, self._context.environment.mask)
         if verdict.outcome == "deny":
             raise case.denied(verdict.category, verdict.reason)
         await self._ask(case, verdict, None)
@@ -165,7 +197,7 @@ class Permission:
         if tool.only_in == "plan" and self._context.mode != "plan":
             raise ToolError("This is not plan mode. Go on without a plan.")
         parsed = tool.parse(input_)
-        return _Case(tool, parsed, call_id, tool.access(parsed), self._context.mask)
+        return _Case(tool, parsed, call_id, tool.access(parsed), self._context.environment.mask)
 
     async def _guard(self, event: HookEvent, case: _Case) -> HookOutcome:
         name = case.access.tool
@@ -185,7 +217,7 @@ class Permission:
         mode = self._context.mode
         if case.tool.only_in == "agent" and mode != "agent":
             raise case.denied("edit", f"Nothing can be changed in {mode} mode.")
-        verdict = self._context.policy.judge(case.access, mode)
+        verdict = self._context.environment.policy.judge(case.access, mode)
         if verdict.outcome == "deny":
             raise case.denied(verdict.category, verdict.reason)
         if hook.permission == "ask":
@@ -193,13 +225,15 @@ class Permission:
             return Verdict("ask", category, "A hook wants this call approved.", by_rule=True)
         if _hook_allows(hook, verdict):
             return verdict._replace(outcome="allow")
-        return self._context.approvals.apply(verdict)
+        return _with_approvals(verdict, self._context.settings.approvals)
 
     async def _preview(self, case: _Case, verdict: Verdict, files: Files) -> Change | None:
         """Work out the change, if the file may be read: even a failed match tells of its text."""
         context, target = self._context, case.access.target
-        reading = context.policy.judge(Access("Read", "read", target), context.mode)
-        if reading.outcome != "allow" and os.path.exists(context.workspace.resolve(target)):
+        reading = context.environment.policy.judge(Access("Read", "read", target), context.mode)
+        if reading.outcome != "allow" and os.path.exists(
+            context.environment.workspace.resolve(target)
+        ):
             return None
         try:
             return await case.tool.preview(case.input, files)
@@ -221,30 +255,53 @@ class Permission:
         }
         texts = {}
         if case.access.kind == "write":
-            approval["path"] = str(context.workspace.resolve(case.access.target))[:4096]
+            approval["path"] = str(context.environment.workspace.resolve(case.access.target))[:4096]
         if change:
             approval["diff"] = change.diff
             sides = {"before": change.before, "after": change.after}
-            texts = {side: context.mask(text) for side, text in sides.items() if text is not None}
-        approval = map_text(approval, context.secrets.mask)
+            texts = {
+                side: context.environment.mask(text)
+                for side, text in sides.items()
+                if text is not None
+            }
+        approval = map_text(approval, context.environment.secrets.mask)
         message = f"lurus needs your permission: {case.summary}"
-        reminder = context.hooks.remind("permission_prompt", message, _PERSON_SECONDS)
+        reminder = context.environment.hooks.remind("permission_prompt", message, _PERSON_SECONDS)
         try:
-            response = await context.client.approve(context.reporter.address, approval, texts)
+            response = await context.environment.client.approve(
+                context.reporter.address, approval, texts
+            )
         finally:
             reminder.cancel()
-        if response["decision"] == "deny":
+        for scope in verdict.scopes:
+            if scope["decision"] == response["decision"]:
+                await context.environment.rules.grant(scope)
+                if scope["decision"] == "allow_sandboxed":
+                    context.settings.change({"approvals": "sandboxed"}, context.reporter)
+                break
+        if response["decision"] in ("deny", "deny_session"):
             because = "" if verdict.category in (*ROUTINE, "plan") else verdict.reason
             reason = f"{because} {response.get('message') or 'The user did not allow it.'}"
             raise case.denied(verdict.category, reason.strip())
-        for scope in verdict.scopes:
-            if scope["decision"] == response["decision"]:
-                context.policy.remember(scope["rules"])
-                await context.save_rules(scope)
-                if scope["decision"] == "allow_sandboxed":
-                    context.approvals.stop_asking(context.reporter)
-                break
         return response
+
+
+def _with_approvals(verdict: Verdict, setting: Approvals) -> Verdict:
+    """Allow what the `approvals` setting covers, or else offer the setting where it would."""
+    confined = sandbox_kind() != "none" or sandbox_choice() == "external"
+    covered = ("edit", "command") if confined else ("edit",)
+    if verdict.outcome != "ask" or verdict.category not in covered:
+        return verdict
+    if setting == "sandboxed":
+        return verdict._replace(outcome="allow")
+    if not confined:
+        return verdict
+    offer: Scope = {
+        "decision": "allow_sandboxed",
+        "description": "Allow all edits and sandboxed commands for this session",
+        "rules": [],
+    }
+    return verdict._replace(scopes=(*verdict.scopes, offer))
 
 
 def _hook_allows(hook: HookOutcome, verdict: Verdict) -> bool:

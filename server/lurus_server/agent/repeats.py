@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING
 
 from lurus_protocol import codec
 from lurus_protocol.errors import LurusError
-from lurus_server.shell.shell import STILL_RUNNING
+from lurus_server.environment.shell.command import STILL_RUNNING
 
 if TYPE_CHECKING:
-    from lurus_server.core.conversation import ToolCallBlock, ToolResultBlock
+    from lurus_server.core.messages import ToolCallBlock, ToolResultBlock
 
 LONGEST_CIRCLE = 4
 WARN_AT = 2
@@ -20,14 +20,14 @@ MAX_WAITS = 100  # in a row with nothing new, so that awaiting a server's end is
 
 
 class RepeatWatch:
-    """A turn is a repeat if a recent one had the same calls with the same results."""
+    """The latest turns. One is a repeat if a recent one had the same calls and results."""
 
     def __init__(self) -> None:
         self._recent: deque[int] = deque(maxlen=LONGEST_CIRCLE)
         self._repeats = 0
 
     def observe(self, calls: list[ToolCallBlock], results: list[ToolResultBlock]) -> str | None:
-        """A warning for the model, if one is due. Raises once it has gone on too long."""
+        """Return a warning for the model, if one is due. Raise once it has gone on too long."""
         asked = codec.dumps([[call["name"], call["input"]] for call in calls])
         signature = hash((asked, *(result["text"] for result in results)))
         self._repeats = self._repeats + 1 if signature in self._recent else 0
@@ -48,5 +48,6 @@ class RepeatWatch:
 
 def _is_wait(call: ToolCallBlock, result: ToolResultBlock) -> bool:
     if call["name"] == "Job":
-        return bool(call["input"].get("wait")) and STILL_RUNNING in result["text"]
+        waits = call["input"].get("wait") or call["input"].get("until")
+        return bool(waits) and STILL_RUNNING in result["text"]
     return call["name"] == "Bash" and str(call["input"].get("command")).startswith("sleep ")

@@ -4,23 +4,22 @@ from __future__ import annotations
 
 import contextlib
 import itertools
+from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any
 
 import trio
 from opentelemetry import trace
 
 from lurus_protocol import codec
+from lurus_server.agent.agent_context import AgentContext
 from lurus_server.agent.tracing import Tracer
-from lurus_server.core.conversation import calls_of, map_text
+from lurus_server.core.conversation import Json, calls_of, map_text
+from lurus_server.models.base import Reply
 
 if TYPE_CHECKING:
-    from collections.abc import Callable, Iterator
-
     from lurus_protocol.common import Usage
     from lurus_protocol.events import Outcome
-    from lurus_server.agent.context import AgentContext
-    from lurus_server.core.conversation import Json, Message, ToolCallBlock, ToolResultBlock
-    from lurus_server.models.base import Reply
+    from lurus_server.core.messages import Message, ToolCallBlock, ToolResultBlock
 
 # Our names of providers, where the conventions have another.
 _PROVIDERS = {
@@ -79,7 +78,7 @@ class SpanTracer(Tracer):
     def call(
         self, context: AgentContext, call: ToolCallBlock
     ) -> Iterator[Callable[[ToolResultBlock], None]]:
-        name = context.secrets.mask(call["name"])[:64]  # a model may call any name
+        name = context.environment.secrets.mask(call["name"])[:64]  # a model may call any name
         attributes = {"gen_ai.tool.name": name, "gen_ai.tool.call.id": call["id"]}
         with self._span(
             "execute_tool", name, attributes | {"gen_ai.tool.type": "function"}
@@ -118,7 +117,7 @@ class SpanTracer(Tracer):
 
     def _content(self, span: trace.Span, context: AgentContext, name: str, value: Any) -> None:
         if self._with_content:
-            masked = map_text(value, context.secrets.mask)
+            masked = map_text(value, context.environment.secrets.mask)
             text = masked if isinstance(masked, str) else codec.dumps(masked).decode()
             span.set_attribute(f"gen_ai.{name}", text)
 
@@ -143,7 +142,7 @@ def _of_usage(usage: Usage) -> Json:
         "gen_ai.usage.input_tokens": usage["totalTokens"] - usage["outputTokens"],
         "gen_ai.usage.output_tokens": usage["outputTokens"],
         "gen_ai.usage.cache_read.input_tokens": usage["cacheReadTokens"],
-        "gen_ai.usage.cache_creation.input_tokens": usage["cacheWriteTokens"],
+        "gen_ai.usage.cache_write.input_tokens": usage["cacheWriteTokens"],
     }
 
 

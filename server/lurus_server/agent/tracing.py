@@ -3,17 +3,16 @@
 from __future__ import annotations
 
 import contextlib
-from typing import TYPE_CHECKING
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from typing import TYPE_CHECKING, TypeVar
+
+from lurus_server.agent.agent_context import AgentContext
+from lurus_server.models.base import Reply
 
 if TYPE_CHECKING:
-    from collections.abc import Callable
-    from contextlib import AbstractContextManager
-    from typing import TypeVar
-
     from lurus_protocol.events import Outcome
-    from lurus_server.agent.context import AgentContext
-    from lurus_server.core.conversation import ToolCallBlock, ToolResultBlock
-    from lurus_server.models.base import Reply
+    from lurus_server.core.messages import ToolCallBlock, ToolResultBlock
 
     T = TypeVar("T")
     # A block that lasts as long as the work, and gives a function that takes its result.

@@ -5,10 +5,11 @@ from __future__ import annotations
 import contextlib
 import json
 import os
-from typing import TYPE_CHECKING, Any, Generic, TypeVar
+from collections.abc import AsyncIterator
+from pathlib import Path
+from typing import Any, Generic, TypeVar
 
 import orjson
-import trio
 
 from lurus_protocol import codec
 from lurus_protocol.errors import LurusError
@@ -16,10 +17,6 @@ from lurus_server.core.files import make_private_folder, storing, write_atomical
 from lurus_server.core.validation import ValidationError, explain, validator
 from lurus_server.core.waiting import lock
 from lurus_server.core.workspace import real
-
-if TYPE_CHECKING:
-    from collections.abc import AsyncIterator
-    from pathlib import Path
 
 FORMAT_VERSION = 1
 MAX_BYTES = 16 * 1024 * 1024
@@ -29,7 +26,7 @@ Shape = TypeVar("Shape")
 
 
 class Document(Generic[Shape]):
-    """Reads and changes one file. A missing or blank one is `{}`, and no `version` means 1."""
+    """One such file. A missing or blank one is `{}`, and no `version` means 1."""
 
     def __init__(self, path: Path, shape: str, locks: Path, *, ours: bool = True) -> None:
         """Name the file. One that is not `ours` is shared with other programs, unversioned."""
@@ -59,14 +56,15 @@ class Document(Generic[Shape]):
     @contextlib.asynccontextmanager
     async def edit(self) -> AsyncIterator[Shape]:
         """Lock, reread, let the caller change the content, and replace the file."""
+        import trio  # the settings are read before it is loaded
+
         with storing(self.path):
             make_private_folder(self._locks)
             with open(self._locks / f"{self._shape}.lock", "ab") as lock_file:
                 if not await lock(lock_file.fileno(), _LOCK_SECONDS):
-                    problem = (
-                        f"Another process has been changing {self.path} for {_LOCK_SECONDS} s."
-                    )
-                    raise LurusError("storage_failed", f"{problem} End it, then try again.")
+                    problem = f"Another process has been changing {self.path}"
+                    problem += f" for {_LOCK_SECONDS} s. End it, then try again."
+                    raise LurusError("storage_failed", problem)
                 content: Any = self.read()
                 yield content
                 await trio.to_thread.run_sync(self._write, content)

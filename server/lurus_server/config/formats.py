@@ -9,12 +9,14 @@ from lurus_protocol.common import (
     Approvals,
     Closed,
     Count,
+    FallbackModels,
     HostPattern,
     Json,
     McpServer,
     Positive,
     ProjectPart,
     Settings,
+    SideModel,
 )
 from lurus_protocol.common import Permissions as Permissions
 
@@ -60,6 +62,8 @@ Hook = TypedDict(
 
 
 class HookGroup(Closed):
+    """The hooks of one event that share a matcher."""
+
     matcher: NotRequired[str]
     hooks: list[Hook]
 
@@ -68,11 +72,15 @@ HookTable = dict[Literal[HookEvent, OtherHookEvent], list[HookGroup]]
 
 
 class SandboxSettings(Closed, total=False):
+    """What a project's settings may say of the sandbox."""
+
     writable: list[str]
     allowHosts: list[HostPattern]
 
 
 class UserSandboxSettings(SandboxSettings, total=False):
+    """What the user's settings may say of the sandbox."""
+
     readable: list[str]
     passEnv: list[str]
 
@@ -112,6 +120,8 @@ class ProviderSettings(Closed, total=False):
 
 
 class _AnySettings(Settings, total=False):
+    """What both the user's and a project's settings may hold."""
+
     version: int
     permissions: Permissions
     hooks: HookTable
@@ -124,11 +134,15 @@ class ProjectSettings(_AnySettings, total=False):
 
 
 class UserSettings(_AnySettings, total=False):
+    """The user's `settings.json`."""
+
     sandbox: UserSandboxSettings
     approvals: Approvals
     providers: dict[str, ProviderSettings]
     mcpServers: dict[str, McpServer]
     maxRetries: Annotated[int, Field(ge=0, le=100)]
+    fallbackModels: FallbackModels
+    sideModel: SideModel
 
 
 class McpFile(TypedDict, total=False):
@@ -145,18 +159,24 @@ class StoredLogin(Closed):
 
 
 class Credentials(Closed, total=False):
+    """`credentials.json`: keys by provider, and logins to MCP servers."""
+
     version: int
     keys: dict[str, str]
     mcpLogins: dict[str, StoredLogin]
 
 
 class ProjectTrust(Closed, total=False):
+    """What the user has decided about one project."""
+
     trusted: bool
     consents: dict[Literal[ProjectPart, "claude_settings", "claude_hooks"], str]
     allowRules: list[str]
 
 
 class KeptGuards(Closed):
+    """A project's guarding hooks, as they were before a command changed them."""
+
     hooks: HookTable
     parts: list[str]  # the digests of the parts that they came from
     scripts: dict[str, str]
@@ -173,5 +193,7 @@ class ProjectRecord(Closed, total=False):
 
 
 class TrustFile(Closed, total=False):
+    """`trust.json`, by project."""
+
     version: int
     projects: dict[str, ProjectTrust]

@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
+import contextlib
+import functools
 import os
+import stat
 import zlib
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from lurus_server.config.documents import Document
+from lurus_server.core.files import storing
 from lurus_server.core.workspace import named_folder, project_root, real
 
 if TYPE_CHECKING:
@@ -22,7 +26,7 @@ if TYPE_CHECKING:
 
 
 class Home:
-    """Locates the user's files: under `LURUS_HOME` if set, and else in the platform's folders."""
+    """The places of the user's files: under `LURUS_HOME`, or else in the platform's folders."""
 
     def __init__(self) -> None:
         self.user_home = real(Path.home())
@@ -42,9 +46,15 @@ class Home:
         self.credentials: Document[Credentials] = self._own("credentials.json", "credentials")
         self.trust: Document[TrustFile] = self._own("trust.json", "trust")
 
+    @functools.cached_property
+    def transient(self) -> Path:
+        """Return the folder for what ends with a session: `data`, unless that cannot be written."""
+        nearest = next(path for path in (self.data, *self.data.parents) if os.path.exists(path))
+        return self.data if os.access(nearest, os.W_OK) else _private_temp_folder()
+
     @property
     def folders(self) -> tuple[Path, ...]:
-        return tuple({self.config: None, self.data: None, self.cache: None})
+        return tuple(dict.fromkeys((self.config, self.data, self.cache, self.transient)))
 
     def project_of(self, cwd: str | None, *, must_exist: bool = True) -> Path:
         """Return the root of the project around a folder that the client named."""
@@ -62,6 +72,20 @@ class Home:
 
     def _own(self, name: str, shape: str) -> Document[Any]:
         return Document(self.config / name, shape, self._locks)
+
+
+def _private_temp_folder() -> Path:
+    """Return a folder in TMPDIR that this user's daemons share, since they meet there for locks."""
+    import tempfile
+
+    with storing("the temporary folder (TMPDIR)"):
+        folder = real(tempfile.gettempdir()) / f"lurus-state-{os.geteuid()}"
+        with contextlib.suppress(FileExistsError):
+            folder.mkdir(mode=0o700)
+        found = folder.lstat()
+        if found.st_uid == os.geteuid() and found.st_mode & ~stat.S_ISGID == stat.S_IFDIR | 0o700:
+            return folder
+        return real(tempfile.mkdtemp(prefix="lurus-state-"))  # another user has taken the name
 
 
 def mcp_servers_in(file: McpFile) -> dict[str, Any]:

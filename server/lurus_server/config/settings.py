@@ -3,15 +3,14 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
 from lurus_protocol.flags import DEFAULT_SETTINGS
+from lurus_server.config.home import Home
 
 if TYPE_CHECKING:
-    from collections.abc import Iterable, Mapping
-
     from lurus_protocol.common import Settings
-    from lurus_server.config.home import Home
     from lurus_server.core.reporter import Reporter
 
 _NAMES = ("model", *DEFAULT_SETTINGS)
@@ -37,6 +36,7 @@ def resolve_settings(
 
 
 async def save_defaults(home: Home, settings: Any, reporter: Reporter) -> None:
+    """Make `settings` the user's defaults, and tell the client."""
     if not settings:
         return
     async with home.settings.edit() as stored:

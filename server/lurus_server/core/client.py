@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
+from pathlib import Path
 from typing import TYPE_CHECKING, Protocol
 
 if TYPE_CHECKING:
-    from collections.abc import Mapping
-    from pathlib import Path
-
     from lurus_protocol.common import Json
     from lurus_protocol.events import Address, Approval
     from lurus_protocol.requests import ApprovalResponse, ClientToolResponse
@@ -15,7 +14,7 @@ if TYPE_CHECKING:
 
 
 class Sink(Protocol):
-    """Takes events."""
+    """A receiver of events."""
 
     def emit(self, event: Output) -> None:
         """Send an event. It never waits, so cancelled code can close what it opened."""
@@ -25,7 +24,11 @@ class Sink(Protocol):
 
 
 class Client(Sink, Protocol):
-    """Takes events, and answers approvals, questions and calls of its own tools."""
+    """A receiver of events that also answers approvals, questions and calls of its own tools."""
+
+    @property
+    def is_watched(self) -> bool:
+        """Tell whether a client that shows things to a person may be there."""
 
     async def approve(
         self, address: Address, approval: Approval, texts: Mapping[str, str] | None = None

@@ -5,10 +5,8 @@ from __future__ import annotations
 import contextlib
 import ipaddress
 import os
-from typing import TYPE_CHECKING
-
-if TYPE_CHECKING:
-    import ssl
+import ssl
+import sys
 
 
 def bypasses_proxy(host: str, port: int, no_proxy: str) -> bool:
@@ -34,6 +32,11 @@ def new_tls_context() -> ssl.SSLContext:
     file = os.environ.get("SSL_CERT_FILE") or os.environ.get("REQUESTS_CA_BUNDLE") or None
     folder = os.environ.get("SSL_CERT_DIR") or None
     if not file and not folder:
+        if sys.platform == "linux" and ssl.get_default_verify_paths().cafile:
+            # What truststore would do here, but it reads the file anew for each connection.
+            context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+            context.set_default_verify_paths()
+            return context
         import truststore
 
         return truststore.SSLContext(ssl.PROTOCOL_TLS_CLIENT)

@@ -3,30 +3,29 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Callable
+import os
+import re
+from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any
 
-if TYPE_CHECKING:
-    from lurus_server.core.messages import AssistantBlock as AssistantBlock
-    from lurus_server.core.messages import AssistantMessage as AssistantMessage
-    from lurus_server.core.messages import FileEdit as FileEdit
-    from lurus_server.core.messages import ImageBlock as ImageBlock
-    from lurus_server.core.messages import Message as Message
-    from lurus_server.core.messages import ShownEdit as ShownEdit
-    from lurus_server.core.messages import TextBlock as TextBlock
-    from lurus_server.core.messages import ThinkingBlock as ThinkingBlock
-    from lurus_server.core.messages import ToolCallBlock as ToolCallBlock
-    from lurus_server.core.messages import ToolMessage as ToolMessage
-    from lurus_server.core.messages import ToolResultBlock as ToolResultBlock
-    from lurus_server.core.messages import ToolSpec as ToolSpec
-    from lurus_server.core.messages import UserBlock as UserBlock
-    from lurus_server.core.messages import UserMessage as UserMessage
-
 from lurus_protocol import codec
+from lurus_server.core.fingerprints import digest
+
+if TYPE_CHECKING:
+    from lurus_server.core.messages import (
+        AssistantBlock,
+        Message,
+        ToolCallBlock,
+        ToolSpec,
+        UserBlock,
+        UserMessage,
+    )
 
 Json = dict[str, Any]
 
 MCP_CALL = "McpCall"
+# Anthropic takes only these characters in a call's id, and Chat Completions no more than 40.
+_PORTABLE_ID = re.compile(r"[\w-]{1,40}", re.ASCII)
 
 
 class Epoch:
@@ -59,8 +58,13 @@ def calls_of(content: list[AssistantBlock]) -> list[ToolCallBlock]:
     return [block for block in content if block["type"] == "tool_call"]
 
 
+def first_call_only(content: list[AssistantBlock]) -> list[AssistantBlock]:
+    later = calls_of(content)[1:]
+    return [block for block in content if not any(block is call for call in later)]
+
+
 def map_text(value: Any, change: Callable[[str], str]) -> Any:
-    """A copy of parsed JSON in which every string, keys too, has been through `change`."""
+    """Return a copy of parsed JSON in which every string, keys too, has been through `change`."""
     if isinstance(value, dict):
         return {change(key): map_text(item, change) for key, item in value.items()}
     if isinstance(value, list):
@@ -80,3 +84,21 @@ def unwrapped(call: ToolCallBlock) -> ToolCallBlock:
     if named and isinstance(arguments, dict) and not codec.too_deep(arguments):
         return {**call, "name": str(name), "input": arguments}
     return call
+
+
+def mend_call_ids(calls: Iterable[ToolCallBlock], used: set[str]) -> None:
+    """Give a new id to each call whose own is missing, odd or in `used`, and add all to `used`.
+
+    Some local servers send no ids, or number the calls of every answer from zero.
+    """
+    for call in calls:
+        if call["id"] in used or not _PORTABLE_ID.fullmatch(call["id"]):
+            call["id"] = f"call_{os.urandom(12).hex()}"
+        used.add(call["id"])
+
+
+def short_call_id(call_id: str) -> str:
+    """Return the nine letters and digits that stand for `call_id` at Mistral, which wants that."""
+    if len(call_id) == 9 and call_id.isalnum():
+        return call_id
+    return digest(call_id.encode())[:9]

@@ -5,19 +5,17 @@ from __future__ import annotations
 import contextlib
 import errno
 import os
+import shutil
 import sys
-from typing import TYPE_CHECKING
+from collections.abc import Iterable, Iterator
+from pathlib import Path
 
 from lurus_protocol.errors import LurusError
-
-if TYPE_CHECKING:
-    from collections.abc import Iterator
-    from pathlib import Path
 
 
 @contextlib.contextmanager
 def storing(path: Path | str) -> Iterator[None]:
-    """Turns the system's refusals, while working on `path`, into a typed error."""
+    """Turn the system's refusals, while working on `path`, into a typed error."""
     try:
         yield
     except OSError as error:
@@ -37,8 +35,23 @@ def make_private_folder(path: Path) -> None:
         path.mkdir(mode=0o700, exist_ok=True)
 
 
+def remove_folder(path: Path | str) -> None:
+    """Remove all that can be removed. Go, for one, leaves folders that must first be opened."""
+    shutil.rmtree(path, ignore_errors=True)
+    waiting = [path]
+    while waiting:
+        with contextlib.suppress(OSError):
+            if not os.path.islink(folder := waiting.pop()):
+                os.chmod(folder, 0o700)
+                waiting += [each.path for each in os.scandir(folder) if each.is_dir()]
+    shutil.rmtree(path, ignore_errors=True)
+
+
 def write_atomically(path: Path, data: bytes, mode: int = 0o600, *, sync: bool = False) -> None:
-    """`path` has its links resolved. `mode` is for a new file; an old one keeps its attributes."""
+    """Replace a file in one step. `path` must have its links resolved.
+
+    `mode` is for a new file. An old one keeps its mode, owner and attributes.
+    """
     draft = path.with_name(f".lurus-{os.urandom(6).hex()}.tmp")
     try:
         with open(draft, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
@@ -56,6 +69,19 @@ def write_atomically(path: Path, data: bytes, mode: int = 0o600, *, sync: bool =
     except BaseException:
         draft.unlink(missing_ok=True)
         raise
+
+
+def flush(paths: Iterable[Path | str]) -> None:
+    """Have the disk itself hold those of the files and folders that exist."""
+    for path in paths:
+        try:
+            descriptor = os.open(path, os.O_RDONLY)
+        except (FileNotFoundError, NotADirectoryError):
+            continue
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
 
 
 def write_in_place(path: Path, old: bytes, data: bytes) -> None:

@@ -3,11 +3,8 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Callable, Sequence
 from fnmatch import fnmatchcase
-from typing import TYPE_CHECKING
-
-if TYPE_CHECKING:
-    from collections.abc import Callable, Sequence
 
 _GROUP = r"\{([^{}]*)\}"
 # For bash, `{a}` is plain text and `{a..c}` is a range.
@@ -15,7 +12,7 @@ _SHELL_GROUP = r"\{(?:([^{},]*+,[^{}]*+)|(-?\w++)\.\.(-?\w++)(?:\.\.-?\d++)?)\}"
 
 
 def expand_braces(text: str, limit: int, *, shell: bool = False) -> list[str] | None:
-    """Returns the alternatives that `{a,b}` stands for, in order, or None if they exceed `limit`.
+    """Return the alternatives that `{a,b}` stands for, in order, or None if they exceed `limit`.
 
     With `shell`, the limit is on the work instead, which is two steps for each alternative.
     """
@@ -29,7 +26,8 @@ def expand_braces(text: str, limit: int, *, shell: bool = False) -> list[str] | 
         else:
             done.append(word)
         steps += 1
-        if steps > 2 * limit if shell else len(done) + len(waiting) > limit:
+        used = steps / 2 if shell else len(done) + len(waiting)
+        if used > limit:
             return None
     return done
 
@@ -37,7 +35,7 @@ def expand_braces(text: str, limit: int, *, shell: bool = False) -> list[str] | 
 def matched_depths(
     globs: Sequence[str], names: Sequence[str], fits: Callable[[str, str], bool] = fnmatchcase
 ) -> list[int]:
-    """Returns each n, in rising order, for which `globs` match the first n names of a path.
+    """Return each n, in rising order, for which `globs` match the first n names of a path.
 
     `**` stands for any number of names, and `fits(name, glob)` decides for the other globs.
     """
@@ -53,7 +51,7 @@ def matched_depths(
 
 
 def _range(first: str, last: str) -> list[str]:
-    """Returns a range's letters, but only the ends of `{1..100000}`, whose members are alike."""
+    """Return a range's letters, but only the ends of `{1..100000}`, whose members are alike."""
     if len(first + last) > 2 or not (first + last).isascii() or not (first + last).isalpha():
         return [first, last]
     low, high = sorted(map(ord, (first, last)))

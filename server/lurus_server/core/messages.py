@@ -1,7 +1,8 @@
-"""The shapes of messages. Import them from `conversation`, under `TYPE_CHECKING` only."""
+"""The shapes of messages. This loads pydantic, so import it under `TYPE_CHECKING` only."""
 
-from typing import Any, Literal, NotRequired
+from typing import Annotated, Any, Literal, NotRequired
 
+from pydantic import Field
 from typing_extensions import TypedDict
 
 Json = dict[str, Any]
@@ -12,6 +13,8 @@ class TextBlock(TypedDict):
     text: str
     # `opaque` is a provider's own data, echoed unchanged within an epoch and dropped after it.
     opaque: NotRequired[Json]
+    # Whether it is commentary or the final answer. The Responses format needs it in every epoch.
+    phase: NotRequired[str]
 
 
 class ImageBlock(TypedDict):
@@ -35,13 +38,25 @@ class ToolCallBlock(TypedDict):
     opaque: NotRequired[Json]
 
 
+class Sighting(TypedDict):
+    """What a message shows of one version of a file. With no more, the model wrote it all."""
+
+    path: str
+    version: str
+    rows: NotRequired[list[Annotated[list[int], Field(min_length=2, max_length=2)]]]  # first, last
+    total: NotRequired[int]  # how many lines or cells there are, if the last was reached
+    editOf: NotRequired[Annotated[list[str], Field(min_length=2, max_length=2)]]  # path, version
+
+
 class ToolResultBlock(TypedDict):
     type: Literal["tool_result"]
     id: str
     status: Literal["success", "error", "denied", "cancelled"]
     text: str
     images: NotRequired[list[ImageBlock]]
-    # For clients; no model is sent these.
+    # No model is sent these.
+    seen: NotRequired[list[Sighting]]
+    hasUserNote: NotRequired[bool]  # the text holds what the user said with an approval
     durationMs: NotRequired[int]
     exitCode: NotRequired[int]
 
@@ -53,6 +68,7 @@ AssistantBlock = TextBlock | ThinkingBlock | ToolCallBlock
 class UserMessage(TypedDict):
     role: Literal["user"]
     content: list[UserBlock]
+    seen: NotRequired[list[Sighting]]  # in its attachments
 
 
 class AssistantMessage(TypedDict):

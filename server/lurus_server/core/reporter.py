@@ -5,30 +5,21 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 from lurus_protocol.errors import LurusError, empty_outcome
-from lurus_server.core.conversation import unwrapped
+from lurus_server.core.file_changes import file_change
 from lurus_server.core.text import one_line
 
 if TYPE_CHECKING:
-    from collections.abc import Mapping
-
-    from lurus_protocol.common import McpState
-    from lurus_protocol.events import (
-        Address,
-        Outcome,
-        Todo,
-        ToolUseEnd,
-        Voice,
-    )
-    from lurus_protocol.results import Acknowledged, Receipt
+    from lurus_protocol.common import Canceller, McpState
+    from lurus_protocol.events import Address, CallDescription, Outcome, Todo, Voice
     from lurus_server.core.client import Sink
-    from lurus_server.core.conversation import ShownEdit, ToolCallBlock, ToolResultBlock
+    from lurus_server.core.messages import ShownEdit, ToolCallBlock, ToolResultBlock
 
 # Fits in a line even if every character needs a six-byte escape.
 FRAGMENT_CHARS = 8000
 
 
 class Reporter:
-    """Sends events that all carry one address."""
+    """The sender of events that all carry one address."""
 
     def __init__(self, sink: Sink, address: Address) -> None:
         self._sink = sink
@@ -39,130 +30,73 @@ class Reporter:
     def of_subagent(self, tool_use_id: str) -> Reporter:
         return Reporter(self._sink, {**self.address, "parentToolUseId": tool_use_id})
 
+    def send(self, type_: str, /, **fields: Any) -> None:
+        """Send an event, with the fields that `lurus_protocol.events` gives its type."""
+        event: Any = {"type": type_, **self.address, **fields}
+        self.emit(event)
+
+    def system(self, subtype: str, /, **fields: Any) -> None:
+        event: Any = {"type": "system", "subtype": subtype, **self.address, **fields}
+        self.emit(event)
+
     def assistant(self, channel: Voice, text: str) -> None:
         for fragment in _fragments(text):
             self.emit({"type": "assistant", "subtype": channel, **self.address, "text": fragment})
 
     def notice(self, code: str, message: str) -> None:
-        self.emit(
-            {
-                "type": "system",
-                "subtype": "notice",
-                **self.address,
-                "code": code,
-                "message": message,
-            }
-        )
+        self.system("notice", code=code, message=message)
 
     def progress(self, label: str, completed: int, total: int | None) -> None:
-        self.emit(
-            {
-                "type": "system",
-                "subtype": "progress",
-                **self.address,
-                "label": label,
-                "completed": completed,
-                "total": total,
-            }
-        )
+        self.system("progress", label=label, completed=completed, total=total)
 
     def mcp_status(self, server: str, state: McpState, message: str, needs_login: bool) -> None:
-        self.emit(
-            {
-                "type": "system",
-                "subtype": "mcp_status",
-                **self.address,
-                "server": one_line(server),
-                "state": state,
-                "message": message,
-                "needsLogin": needs_login,
-            }
-        )
+        name = one_line(server)
+        self.system("mcp_status", server=name, state=state, message=message, needsLogin=needs_login)
 
     def compacted(self, before: int, after: int) -> None:
-        self.emit(
-            {
-                "type": "system",
-                "subtype": "compacted",
-                **self.address,
-                "tokensBefore": before,
-                "tokensAfter": after,
-            }
-        )
+        self.system("compacted", tokensBefore=before, tokensAfter=after)
 
     def todos(self, todos: list[Todo]) -> None:
-        self.emit({"type": "system", "subtype": "todos", **self.address, "todos": todos})
+        self.system("todos", todos=todos)
 
-    def accepted(self, number: int, title: str | None = None) -> None:
-        event: Any = {"type": "accepted", **self.address, "promptNumber": number}
-        if title:
-            event["title"] = title
-        self.emit(event)
+    def accepted(self, number: int, **more: object) -> None:
+        self.send("accepted", promptNumber=number, **more)
 
-    def user_message(
-        self,
-        number: int,
-        text: str,
-        *,
-        steer: bool,
-        **more: object,
-    ) -> None:
-        event: Any = {
-            "type": "user_message",
-            **self.address,
-            "promptNumber": number,
-            "text": text,
-            "steer": steer,
-        }
-        self.emit(event | more)
+    def user_message(self, number: int, text: str, *, steer: bool, **more: object) -> None:
+        self.send("user_message", promptNumber=number, text=text, steer=steer, **more)
 
-    def tool_begin(self, call: ToolCallBlock) -> None:
-        call = unwrapped(call)
-        id_, name = call["id"], one_line(call["name"])
-        self.emit({"type": "tool_use_begin", **self.address, "toolUseId": id_, "name": name})
-        self.emit({"type": "tool_input", **self.address, "toolUseId": id_, "input": call["input"]})
+    def tool_begin(self, call: ToolCallBlock, description: CallDescription) -> None:
+        self.send("tool_use_begin", toolUseId=call["id"], name=one_line(call["name"]))
+        self.send("tool_input", toolUseId=call["id"], input=call["input"], **description)
 
     async def tool_output(self, id_: str, text: str) -> None:
         for fragment in _fragments(text):
-            self.emit({"type": "tool_output", **self.address, "toolUseId": id_, "text": fragment})
+            self.send("tool_output", toolUseId=id_, text=fragment)
         await self.drained()
 
     def tool_end(self, result: ToolResultBlock, edit: ShownEdit | None = None) -> None:
-        event: ToolUseEnd = {
-            "type": "tool_use_end",
-            **self.address,  # type: ignore[typeddict-item]
-            "toolUseId": result["id"],
-            "status": result["status"],
-            "output": result["text"],
-        }
-        for key in ("durationMs", "exitCode"):
-            if key in result:
-                event[key] = result[key]
+        fields = {key: value for key, value in result.items() if key in ("durationMs", "exitCode")}
         if edit:
-            event["path"], event["diff"] = edit["path"], edit["diff"]
-            if "edits" in edit:
-                event["edits"] = edit["edits"]
-        self.emit(event)
+            changes = [
+                file_change(each["path"], each["diff"]) for each in edit.get("edits", [edit])
+            ]
+            fields |= {**edit, "changes": changes}
+        id_, status = result["id"], result["status"]
+        self.send("tool_use_end", toolUseId=id_, status=status, output=result["text"], **fields)
 
-    def refused(self, error: LurusError | None) -> None:
-        """End a prompt that never ran. Without an error, it counts as cancelled."""
-        self.done(empty_outcome(error))
+    def steer_dropped(self, text: str, why: str = "") -> None:
+        message = why or f"The prompt ended before the model saw: {text}"
+        self.system("notice", code="steer_dropped", message=message, text=text)
+
+    def refused(self, cause: LurusError | Canceller, session_cost: float | None = None) -> None:
+        """End a prompt that never ran, since it failed or was cancelled."""
+        self.done(empty_outcome(cause, session_cost))
 
     def done(self, outcome: Outcome) -> None:
         if outcome["error"]:
-            self.emit({"type": "error", **self.address, **outcome["error"]})
-        self.emit({"type": "done", **self.address, **outcome})
+            self.send("error", **outcome["error"])
+        self.send("done", **outcome)
 
 
 def _fragments(text: str) -> list[str]:
     return [text[start : start + FRAGMENT_CHARS] for start in range(0, len(text), FRAGMENT_CHARS)]
-
-
-def acknowledged(request: Mapping[str, Any]) -> Acknowledged:
-    """Return the result of a request that has nothing to report but its success."""
-    return {**receipt(request), "request": request["type"]}
-
-
-def receipt(request: Mapping[str, Any]) -> Receipt:
-    """Return the fields with which every result begins."""
-    return {"type": "result", "id": request["id"]}

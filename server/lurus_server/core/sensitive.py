@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
-import contextlib
 import os
+import re
+
+from lurus_server.core.fingerprints import digest_at
 
 # Relative to the user's home. The sandbox hides these, so none may be needed by a build.
 CREDENTIAL_STORES = (
@@ -46,7 +48,7 @@ SKILL_FOLDERS = (".agents/skills", ".claude/skills")
 CONFIGURATION = (
     ".lurus/settings.json", ".mcp.json", ".claude/settings.json", ".claude/settings.local.json",
 )  # fmt: skip
-PROTECTED = (".lurus", *CONFIGURATION[1:], ".git/config", ".git/hooks")
+PROTECTED = (".lurus", *CONFIGURATION[1:])
 _MAX_CONFIGURATION_BYTES = 16 << 20  # a larger file is never used
 
 # Variables that move a folder of the home, with the stores in it.
@@ -68,11 +70,12 @@ _SECRET_NAMES = frozenset({
 })  # fmt: skip
 _KEY_SUFFIXES = (".key", ".p12", ".pfx", ".p8", ".jks", ".keystore", ".ppk", ".kdbx")
 _SSH_KEYS = ("id_rsa", "id_dsa", "id_ecdsa", "id_ed25519")
+_FIXTURE_MARKS = {"test", "tests", "testing", "testdata", "fixtures", "ci", "e2e", "development"}
 _PUBLIC_MARKS = ("pub", "cert", "chain", "bundle", "crt", "csr", "dhparam")
 
 
 def credential_stores(home: str) -> list[str]:
-    """Returns `CREDENTIAL_STORES` as absolute paths, and where variables have moved them."""
+    """Return `CREDENTIAL_STORES` as absolute paths, and where variables have moved them."""
     paths = [f"{home}/{name}" for name in CREDENTIAL_STORES]
     for variable, usual in _MOVABLE.items():
         if os.path.isabs(moved := os.environ.get(variable, "")):
@@ -82,22 +85,15 @@ def credential_stores(home: str) -> list[str]:
 
 
 def configuration_digests(root: os.PathLike[str]) -> dict[str, str]:
-    """Returns a digest of each of a project's configuration files, or "" if there is none."""
-    digests = dict.fromkeys(CONFIGURATION, "")
-    for name in CONFIGURATION:
-        if os.path.isfile(path := os.path.join(root, name)):
-            import hashlib
-
-            # A running command may have put a named pipe there since.
-            with contextlib.suppress(OSError), open(os.open(path, os.O_NONBLOCK), "rb") as file:
-                digests[name] = hashlib.sha256(
-                    file.read(_MAX_CONFIGURATION_BYTES) or b""
-                ).hexdigest()
-    return digests
+    """Return a digest of each of a project's configuration files, or "" if there is none."""
+    return {
+        name: digest_at(os.path.join(root, name), _MAX_CONFIGURATION_BYTES)
+        for name in CONFIGURATION
+    }
 
 
 def is_env_file(name: str) -> bool:
-    """Tells whether a name is like `.env`, `.env.local` or `prod.env`.
+    """Tell whether a name is like `.env`, `.env.local` or `prod.env`.
 
     `.env.example` and `env.py` are not.
     """
@@ -108,8 +104,14 @@ def is_env_file(name: str) -> bool:
     return _TEMPLATE_MARKS.isdisjoint(parts) and not name.endswith(_SOURCE_SUFFIXES)
 
 
+def is_test_data(path: str) -> bool:
+    """Tell whether a project's file is named as test data, like `.env.test`."""
+    words = re.split(r"[/._-]", path.lower())
+    return not _FIXTURE_MARKS.isdisjoint(words) and "local" not in words
+
+
 def is_secret_name(name: str) -> bool:
-    """Tells whether a file of this name holds secrets, wherever it lies."""
+    """Tell whether a file of this name holds secrets, wherever it lies."""
     name = name.lower()
     if name in _SECRET_NAMES or is_env_file(name):
         return True

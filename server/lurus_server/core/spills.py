@@ -4,20 +4,17 @@ from __future__ import annotations
 
 import os
 from collections import deque
-from typing import TYPE_CHECKING
+from io import FileIO
+from pathlib import Path
 
 from lurus_server.core.text import MAX_OUTPUT_CHARS, clip
 from lurus_server.core.workspace import real
-
-if TYPE_CHECKING:
-    from io import FileIO
-    from pathlib import Path
 
 MAX_SPILL_FILES = 16
 
 
 class SpillFolder:
-    """Makes such files in a session's temp folder. Whoever writes must have masked the text."""
+    """A session's files of long text, in its temp folder. The writer must have masked the text."""
 
     def __init__(self, temp: Path) -> None:
         self._temp = temp
@@ -32,8 +29,9 @@ class SpillFolder:
         return open(path, "xb", buffering=0)
 
     def save(self, text: str, name: str = "") -> Path:
-        """Write a file that stays until the session closes."""
+        """Write a file that stays for as long as the folder does."""
         path = self._path(name or f"text-{os.urandom(4).hex()}.txt")
+        path.unlink(missing_ok=True)  # a resumed session saves it again
         with path.open("x", encoding="utf-8", newline="") as file:
             file.write(text)
         return path

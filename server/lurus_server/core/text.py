@@ -1,4 +1,4 @@
-"""Shortening text for the model."""
+"""Shortening text for the model and for messages."""
 
 import re
 
@@ -14,13 +14,20 @@ def clip(text: str, limit: int = MAX_OUTPUT_CHARS, where: str = "") -> str:
 
 
 def join_ends(head: str, omitted: int, tail: str, where: str = "") -> str:
+    """Join the ends of a text, with a note on how many characters were between them."""
     return f"{head}\n[{omitted:,} characters left out. {where}".rstrip() + f"]\n{tail}"
 
 
 def one_line(text: str, limit: int = 200) -> str:
-    """The start of `text`, for a title or a summary."""
+    """Return the start of `text` on one line, for a title or a summary."""
     line = " ".join(text[: limit * 8].split())
     return line if len(line) <= limit and len(text) <= limit * 8 else f"{line[: limit - 1]}…"
+
+
+def first_names(names: list[str], most: int = 10) -> str:
+    """Join the first of some names, and count the rest."""
+    shown = ", ".join(names[:most])
+    return f"{shown} and {len(names) - most:,} more" if names[most:] else shown
 
 
 def unquoted(name: str) -> str:
@@ -33,7 +40,7 @@ def unquoted(name: str) -> str:
 
 
 def printable(name: str) -> str:
-    """A file name on one line; in git's quotes if it holds control or undecodable bytes."""
+    """Return a file name, in git's quotes if it holds control or undecodable bytes."""
     if name.isprintable() or not re.search(r"[\x00-\x1f\x7f\udc80-\udcff]", name):
         return name
     escaped = re.sub(

@@ -30,21 +30,23 @@ def _load_extension() -> Any:
 
 
 if TYPE_CHECKING:
+    from pydantic_core import SchemaError as SchemaError
     from pydantic_core import SchemaValidator as SchemaValidator
     from pydantic_core import ValidationError as ValidationError
 else:
+    SchemaError = _load_extension().SchemaError
     SchemaValidator = _load_extension().SchemaValidator
     ValidationError = _load_extension().ValidationError
 
 
 @cache
 def validator(name: str) -> SchemaValidator:
-    """`name` is a key of `COMPILED_TYPES` in `scripts/generate.py`."""
+    """Return the validator for `name`, a key of `COMPILED_TYPES` in `scripts/generate.py`."""
     return SchemaValidator(orjson.loads((COMPILED / f"{name}.json").read_bytes()))
 
 
 def explain(error: ValidationError, skip: int = 0) -> str:
-    """Where and why, without the first `skip` parts of each place. Never quotes a value."""
+    """Say where and why, without the first `skip` parts of each place. Never quote a value."""
     problems = []
     for problem in error.errors(include_url=False, include_input=False)[:_SHOWN_PROBLEMS]:
         place = ".".join(str(part)[:80] for part in problem["loc"][skip:])

@@ -3,13 +3,8 @@
 from __future__ import annotations
 
 import fcntl
+from collections.abc import Callable
 from contextvars import ContextVar
-from typing import TYPE_CHECKING
-
-import trio
-
-if TYPE_CHECKING:
-    from collections.abc import Callable
 
 _POLL_SECONDS = 0.02
 
@@ -35,8 +30,20 @@ def try_lock(descriptor: int) -> bool:
     return True
 
 
+def is_locked(descriptor: int) -> bool:
+    """Tell whether somebody else holds the file's lock."""
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_SH | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return True
+    fcntl.flock(descriptor, fcntl.LOCK_UN)
+    return False
+
+
 async def lock(descriptor: int, seconds: float) -> bool:
     """Lock an open file, and return False if its holder does not let go in time."""
+    import trio  # the settings are read before it is loaded
+
     with trio.move_on_after(seconds):
         while not try_lock(descriptor):
             step_aside()

@@ -2,91 +2,99 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+import os
+from argparse import Namespace
+from typing import TYPE_CHECKING, Any, cast
 
-from lurus_protocol import flags
+from lurus_protocol import codec, flags
 from lurus_protocol.errors import LurusError
-from lurus_server.daemon.flag_files import read_servers, read_text
+from lurus_protocol.flags import Holds
 from lurus_server.sandbox.kinds import choose_sandbox
 
 if TYPE_CHECKING:
-    from argparse import Namespace
-
     from lurus_protocol.requests import SessionOptions
+
+MAX_FILE_BYTES = 1024 * 1024
 
 
 def parse_flags(arguments: list[str]) -> Namespace:
     parser = flags.Parser(prog="lurus chat", add_help=False)
-    # Adding a flag to a parser is slow enough to show in a cold start, so only those given are.
-    known = flags.SESSION_FLAGS | flags.PIPE_FLAGS
-    given = {argument.partition("=")[0] for argument in arguments}
-    absent = [flag for flag in known if given.isdisjoint((flag, f"--no-{flag[2:]}"))]
-    parser.set_defaults(**{flag[2:].replace("-", "_"): None for flag in absent})
-    flags.add_flags(parser, known, without=absent)
+    flags.add_flags(parser, flags.SESSION_FLAGS | flags.PIPE_FLAGS)
     options, others = parser.parse_known_args(arguments)
     if others:
         raise LurusError(
             "usage",
-            f"{others[0]!r} cannot be used with --pipe, where prompts and their limits are sent "
-            "as `prompt` requests. See `lurus chat --help`.",
+            f"{others[0]!r} is no option of --pipe. `lurus chat --help` lists them. A prompt and "
+            "its limits go in a `prompt` request, and a session's options in `session_start`.",
         )
     flags.check_session_flags(options)
     choose_sandbox(options.sandbox)
-    for flag in ("--resume", "--continue", "--from-pr"):
-        if options.no_session and flags.flag_value(options, flag) is not None:
-            raise LurusError("usage", f"{flag} needs a session. Leave out --no-session.")
+    for option in flags.options_for(Holds.FIRST):
+        if options.no_session and flags.flag_value(options, option.flag) is not None:
+            raise LurusError("usage", f"{option.flag} needs a session. Leave out --no-session.")
     return options
 
 
 def default_options(given: Namespace) -> SessionOptions:
-    """Return what the flags say of every session."""
-    options: SessionOptions = {
-        "settings": flags.settings_of(given),
-        "persist": not given.no_persist,
-        "trust": bool(given.trust),
-        "projectConfig": not given.no_project_config,
-        "save": not given.no_save,
-        "requireSandbox": bool(given.require_sandbox),
-        "unattended": bool(given.unattended),
-        "canAnswer": bool(given.can_answer),
-    }
-    return options | _run_options(given)
+    """Return what the flags say of every session.
 
-
-def _run_options(given: Namespace) -> SessionOptions:
-    """Return only those that were given, since a resumed session keeps the others."""
-    rules = {name: each for name in ("allow", "deny") if (each := getattr(given, name))}
-    options: Any = {
-        "addDirs": given.add_dir,
-        "allowHosts": given.allow_host,
-        "passEnv": given.pass_env,
-        "approvals": given.approvals,
-        "webSearch": given.web_search,
-        "permissions": rules or None,
-        "builtinTools": None if given.tools is None else given.tools.replace(",", " ").split(),
-        "systemPrompt": _text(given, "--system-prompt"),
-        "appendSystemPrompt": _text(given, "--append-system-prompt"),
-        "mcpServers": given.mcp_config and read_servers(given.mcp_config),
-    }
-    return {name: value for name, value in options.items() if value is not None}  # type: ignore[return-value]
-
-
-def _text(given: Namespace, flag: str) -> str | None:
-    path = flags.flag_value(given, f"{flag}-file")
-    return flags.flag_value(given, flag) if path is None else read_text(f"{flag}-file", path)
+    Each switch that a session does not keep has a value. Of the other options, only those that were
+    given are there, so that a resumed session can keep the rest.
+    """
+    defaults: Any = {"settings": {}}
+    for option in flags.options_for(Holds.EVERY, Holds.SETTING, Holds.KEPT):
+        value = flags.flag_value(given, option.flag)
+        if option.holds is Holds.EVERY and option.argument.get("action") == "store_true":
+            value = bool(value)
+        elif value is None:
+            continue
+        elif option.reads == "text":
+            value = _read_text(option.flag, value)
+        elif option.reads == "servers":
+            value = _read_servers(option.flag, value)
+        option.set(defaults, option.convert(value))
+    return cast("SessionOptions", defaults)
 
 
 def first_session_options(given: Namespace) -> SessionOptions | None:
     """Return what the flags say of the session that they name, if they name one."""
     if given.no_session:
         return None
-    options: SessionOptions = {"settings": flags.settings_of(given)}
-    if given.resume is not None:
-        options["resume"] = given.resume
-    if getattr(given, "continue"):
-        options["resumeLatest"] = True
-    if given.from_pr:
-        options["fromPr"] = given.from_pr
-    if given.base is not None:
-        options["base"] = given.base
+    options: SessionOptions = flags.fields_of(given, flags.options_for(Holds.FIRST, Holds.SETTING))
     return options
+
+
+def _read_text(flag: str, path: str) -> str:
+    try:
+        with open(os.path.expanduser(path), encoding="utf-8-sig") as file:
+            text = file.read(MAX_FILE_BYTES + 1)
+    except OSError as error:
+        raise _unusable(flag, path, str(error.strerror)) from None
+    except UnicodeDecodeError:
+        raise _unusable(flag, path, "it is not saved as UTF-8") from None
+    if len(text) > MAX_FILE_BYTES:
+        raise _unusable(flag, path, f"it is over {MAX_FILE_BYTES >> 20} MiB")
+    if not text.strip():
+        raise _unusable(flag, path, "it is empty")
+    return text.strip()
+
+
+def _read_servers(flag: str, paths: list[str]) -> dict[str, Any]:
+    """Return the servers of files in the form of `.mcp.json`. Each is checked when it starts."""
+    servers: dict[str, Any] = {}
+    for path in paths:
+        try:
+            content = codec.loads(_read_text(flag, path))
+        except ValueError as error:
+            raise _unusable(flag, path, f"it is not valid JSON ({error})") from None
+        found = content.get("mcpServers", content) if isinstance(content, dict) else None
+        is_table = isinstance(found, dict) and all(isinstance(v, dict) for v in found.values())
+        if not is_table or codec.too_deep(found):
+            cause = 'it is not of the form {"mcpServers": {"NAME": {"command": …}}}'
+            raise _unusable(flag, path, cause)
+        servers |= found or {}
+    return servers
+
+
+def _unusable(flag: str, path: str, cause: str) -> LurusError:
+    return LurusError("usage", f"Cannot use {flag} {path}: {cause}. Correct it, or name another.")

@@ -6,20 +6,18 @@ import contextlib
 import itertools
 import os
 import tempfile
-from typing import TYPE_CHECKING, Any
+from collections.abc import Iterable, Mapping
+from typing import Any
 
 from lurus_protocol import codec
 from lurus_protocol.errors import LurusError
-
-if TYPE_CHECKING:
-    from collections.abc import Iterable, Mapping
 
 KEPT_BYTES = 64 * 1024 * 1024
 _VALUE_PAGE_BYTES = 30_000  # JSON inside a JSON string at most doubles
 
 
 class TextOnDisk:
-    """Holds a long text as a JSON string in a nameless file, and is sliced like its bytes."""
+    """A long text, as a JSON string in a nameless file. It is sliced like its bytes."""
 
     def __init__(self, pieces: Iterable[str]) -> None:
         self._file = tempfile.TemporaryFile()  # noqa: SIM115
@@ -40,9 +38,11 @@ class TextOnDisk:
 
 
 class OverflowStore:
-    """Keeps the newest large values as JSON. A pinned one is outside the budget until dropped."""
+    """The newest large values, as JSON. A pinned one is outside the budget until dropped."""
 
-    def __init__(self) -> None:
+    def __init__(self, tag: str = "") -> None:
+        """Make handles that end with `tag`."""
+        self.tag = tag
         self._numbers = itertools.count(1)
         self._recent: dict[str, bytes | TextOnDisk] = {}
         self._recent_bytes = 0
@@ -54,7 +54,7 @@ class OverflowStore:
         if len(line) <= codec.MAX_OUTPUT_LINE:
             return line
         fields = {name: codec.encode(value)[:-1] for name, value in event.items()}
-        slim = {**event, "overflow": {}}
+        slim = {**event, "overflow": {**event.get("overflow", {})}}
         size = len(line)
         for name in sorted(fields, key=lambda name: -len(fields[name])):
             slim[name] = None
@@ -65,7 +65,7 @@ class OverflowStore:
         return codec.encode(slim)
 
     def pin(self, value: object) -> str:
-        handle = f"v{next(self._numbers)}"
+        handle = f"v{next(self._numbers)}{self.tag}"
         self._pinned[handle] = codec.encode(value)[:-1]
         return handle
 
@@ -78,22 +78,22 @@ class OverflowStore:
         if data is None:
             problem = f"No value has the handle {handle!r}, or it has expired."
             raise LurusError("not_found", f"{problem} Read a value as soon as it is announced.")
-        end = min(offset + _VALUE_PAGE_BYTES, len(data))
-        while end < len(data) and _continues(data[end : end + 1][0]):
-            end -= 1
         if offset >= len(data) or _continues(data[offset : offset + 1][0]):
             raise LurusError("invalid_request", "`offset` must be 0 or a page's `nextOffset`.")
-        return data[offset:end].decode(), end if end < len(data) else None
+        # The value is valid UTF-8, so only a character that the page's end cuts is dropped.
+        text = data[offset : offset + _VALUE_PAGE_BYTES].decode(errors="ignore")
+        end = offset + len(text.encode())
+        return text, end if end < len(data) else None
 
     def keep(self, data: bytes | TextOnDisk) -> str:
         while self._recent_bytes > KEPT_BYTES:
             self._recent_bytes -= len(self._recent.pop(next(iter(self._recent))))
-        handle = f"v{next(self._numbers)}"
+        handle = f"v{next(self._numbers)}{self.tag}"
         self._recent[handle] = data
         self._recent_bytes += len(data)
         return handle
 
 
 def _continues(byte: int) -> bool:
-    """Say whether `byte` is in the middle of a UTF-8 character."""
+    """Return whether `byte` is in the middle of a UTF-8 character."""
     return byte & 0xC0 == 0x80

@@ -3,52 +3,50 @@
 from __future__ import annotations
 
 import itertools
-from typing import TYPE_CHECKING, Any, TypeVar
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping
+from typing import Any
 
 import trio
 
 from lurus_protocol import codec
 from lurus_protocol.errors import LurusError
 
-if TYPE_CHECKING:
-    from collections.abc import Iterable, Iterator
-
 KEPT_CURSORS = 16
 _PAGE_BYTES = 56_000
 
-Item = TypeVar("Item")
-
 
 class Pager:
-    """Cuts lists into pages. A cursor holds the rest, so a page costs only its own items."""
+    """The unread rests of long lists. A cursor holds one, so a page costs only its items."""
 
-    def __init__(self) -> None:
+    def __init__(self, tag: str) -> None:
+        """Make cursors that end with `tag`."""
+        self._tag = tag
         self._numbers = itertools.count(1)
         self._rests: dict[tuple[str, str], tuple[list[Any], Iterator[Any]]] = {}
 
-    async def first(self, kind: str, items: Iterable[Item]) -> tuple[list[Item], str | None]:
-        return await self._page(kind, [], iter(items))
-
-    async def following(self, kind: str, cursor: str) -> tuple[list[Any], str | None]:
-        if (kind, cursor) not in self._rests:
+    async def page(
+        self, request: Mapping[str, Any], read: Callable[[], Awaitable[Iterable[Any]]]
+    ) -> tuple[list[Any], str | None]:
+        """Return a page and the next one's cursor. `read` is called for the first page only."""
+        kind, cursor = request["type"], request.get("cursor", "")
+        if (kind, cursor) in self._rests:
+            page, rest = self._rests.pop((kind, cursor))
+        elif cursor:
             problem = f"The cursor {cursor!r} is unknown, used or expired."
             raise LurusError("not_found", f"{problem} Start again without one.")
-        return await self._page(kind, *self._rests.pop((kind, cursor)))
-
-    async def _page(
-        self, kind: str, page: list[Item], rest: Iterator[Item]
-    ) -> tuple[list[Item], str | None]:
+        else:
+            page, rest = [], iter(await read())
         # In a thread, since the items are read from the disk as they are asked for.
         if not (left_over := await trio.to_thread.run_sync(_fill, page, rest)):
             return page, None
         if len(self._rests) == KEPT_CURSORS:
             del self._rests[next(iter(self._rests))]
-        cursor = f"c{next(self._numbers)}"
+        cursor = f"c{next(self._numbers)}{self._tag}"
         self._rests[kind, cursor] = left_over, rest
         return page, cursor
 
 
-def _fill(page: list[Item], rest: Iterator[Item]) -> list[Item]:
+def _fill(page: list[Any], rest: Iterator[Any]) -> list[Any]:
     """Add items to the page, and return the one that did not fit, if any."""
     size = len(codec.encode(page))
     for item in rest:

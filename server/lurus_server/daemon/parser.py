@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from array import array
 from bisect import bisect_left
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from lurus_protocol import codec
 from lurus_protocol.errors import LurusError
@@ -12,8 +12,7 @@ from lurus_server.core.text import one_line
 from lurus_server.core.validation import ValidationError, explain, validator
 
 if TYPE_CHECKING:
-    from lurus_protocol.common import Failure
-    from lurus_protocol.requests import Request
+    from lurus_protocol.common import Failure, Json
 
 MAX_ID_CHARS = 256
 
@@ -27,11 +26,13 @@ class Rejected(NamedTuple):
 
 
 class RequestParser:
+    """The judge of lines, which remembers every id that the client has used."""
+
     def __init__(self) -> None:
         # Sorted 64-bit hashes: a set of the ids would cost a long-lived daemon 20 times as much.
         self._used_ids = array("q")
 
-    def parse(self, line: bytes) -> Request | Rejected:
+    def parse(self, line: bytes) -> Json | Rejected:
         type_ = id_ = None
         try:
             message = codec.decode(line)
@@ -41,7 +42,7 @@ class RequestParser:
         except LurusError as error:
             return Rejected(error.failure(), type_, id_)
 
-    def _claim_id(self, message: dict[str, Any]) -> str | None:
+    def _claim_id(self, message: Json) -> str | None:
         if "id" not in message:
             return None
         id_ = message["id"]
@@ -56,12 +57,12 @@ class RequestParser:
         return id_
 
 
-def _validated(message: dict[str, Any]) -> Request:
+def _validated(message: Json) -> Json:
     if codec.too_deep(message):
         problem = f"The request nests deeper than {codec.MAX_DEPTH} levels. Flatten it."
         raise LurusError("invalid_request", problem)
     try:
-        request: Request = validator("request").validate_python(message, strict=True)
+        request: Json = validator("request").validate_python(message, strict=True)
     except ValidationError as error:
         first = error.errors(include_input=False)[0]
         if first["loc"]:

@@ -4,11 +4,10 @@ from __future__ import annotations
 
 import os
 import select
+from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 import trio
-
-from lurus_server.daemon.overflow import OverflowStore
 
 if TYPE_CHECKING:
     from lurus_protocol.results import Output
@@ -18,10 +17,10 @@ _READ_BYTES = 256 * 1024
 
 
 class Pipe:
-    """Reads and writes without blocking. Its `with` block restores both descriptors' flags."""
+    """A connection's two descriptors, which do not block while its `with` block lasts."""
 
-    def __init__(self, stdin: int, stdout: int) -> None:
-        self.overflow = OverflowStore()
+    def __init__(self, stdin: int, stdout: int, encode: Callable[[Output], bytes]) -> None:
+        self._encode = encode
         self._stdin, self._stdout = stdin, stdout
         self._was_blocking = {fd: os.get_blocking(fd) for fd in (stdin, stdout)}
         self._unsent = bytearray()
@@ -54,9 +53,21 @@ class Pipe:
         return data
 
     def emit(self, event: Output) -> None:
+        if not self._broken:  # encoding would keep large values for nobody
+            self.write(self._encode(event))
+
+    def write(self, line: bytes) -> None:
         if not self._broken:
-            self._unsent += self.overflow.fit(event)
+            self._unsent += line
             self._writer.unpark()
+
+    @property
+    def unsent_bytes(self) -> int:
+        return len(self._unsent)
+
+    @property
+    def is_behind(self) -> bool:
+        return len(self._unsent) > BACKLOG_BYTES
 
     async def drained(self, backlog: int = BACKLOG_BYTES) -> None:
         while len(self._unsent) > backlog:
@@ -64,16 +75,20 @@ class Pipe:
 
     async def write_until_closed(self) -> None:
         """Send all that is waiting in one call, which halves the cost of a fast stream."""
-        while not self._broken:
-            if not self._unsent:
-                await self._writer.park()
-            try:
-                del self._unsent[: os.write(self._stdout, self._unsent)]
-            except BlockingIOError:
-                await trio.lowlevel.wait_writable(self._stdout)
-            except OSError:
-                self._broken = True
-                self._unsent.clear()
+        try:
+            while True:
+                if not self._unsent:
+                    await self._writer.park()
+                try:
+                    del self._unsent[: os.write(self._stdout, self._unsent)]
+                except BlockingIOError:
+                    await trio.lowlevel.wait_writable(self._stdout)
+                except OSError:
+                    return
+                self._waiters.unpark_all()
+        finally:  # also when cancelled, or `drained` would wait for ever
+            self._broken = True
+            self._unsent.clear()
             self._waiters.unpark_all()
 
     def reader_is_gone(self) -> bool:

@@ -2,27 +2,32 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import trio
 
 from lurus_protocol.errors import LurusError
+from lurus_protocol.flags import with_flags
 from lurus_server.config.settings import save_defaults
 from lurus_server.core.reporter import Reporter
 from lurus_server.core.waiting import step_aside
-from lurus_server.sandbox.kinds import sandbox_kind
+from lurus_server.sandbox.gaps import wholly_open
+from lurus_server.sandbox.kinds import sandbox_choice, sandbox_kind
+from lurus_server.session.opening import SessionOpener
+from lurus_server.session.session import Session
 
 if TYPE_CHECKING:
-    from collections.abc import Mapping
-
+    from lurus_protocol.common import Canceller
     from lurus_protocol.requests import SessionOptions
-    from lurus_server.session.opening import SessionOpener
-    from lurus_server.session.session import Session
 
 MAX_SESSIONS = 500
 
 
 class SessionRegistry:
+    """The open sessions by id. A request that names none means the one that the flags named."""
+
     def __init__(
         self,
         opener: SessionOpener,
@@ -35,29 +40,30 @@ class SessionRegistry:
         self.defaults = defaults
         self.first_id = first.get("resume") if first else None  # a `cancel` may name it at once
         self.is_opening_first = first is not None
-        self._first = first
+        self.first = first
         self._nursery = nursery
         self._sessions: dict[str, Session] = {}
         self._opening = 0
 
-    async def open_first(self) -> None:
-        if self._first is not None:
-            await self.open(self._first, None)
+    def name_first(self, session_id: str) -> None:
+        self.first_id, self.is_opening_first = session_id, False
 
-    async def open(self, given: SessionOptions, request_id: str | None) -> Session:
+    async def open(
+        self, given: SessionOptions, request_id: str | None, *, is_bare: bool = False
+    ) -> Session:
         if len(self._sessions) + self._opening >= MAX_SESSIONS:
             problem = f"{MAX_SESSIONS} sessions are open. Send `session_close` for some."
             raise LurusError("busy", problem, retryable=True)
         reporter = Reporter(self.opener.client, {"id": request_id, "sessionId": None})
         self._opening += 1
         try:
-            options = await self._completed(given)
-            session: Session = await self._nursery.start(self.opener.run, options, reporter)
+            options = await self.complete(given)
+            session: Session = await self._nursery.start(
+                self.opener.run, options, reporter, is_bare
+            )
         finally:
             self._opening -= 1
         self._sessions[session.id] = session
-        if request_id is None:
-            self.first_id, self.is_opening_first = session.id, False
         if options["persist"] and options.keys().isdisjoint(("resume", "fork")):
             try:
                 await save_defaults(self.opener.home, given.get("settings", {}), reporter)
@@ -70,13 +76,13 @@ class SessionRegistry:
         if self._sessions.get(session.id) is session:
             del self._sessions[session.id]
 
-    async def close_all(self, *, hurry: bool) -> None:
-        """Close every session: once it is idle, or else cancelling its work."""
+    async def close_all(self, hurried_by: Canceller | None) -> None:
+        """Close every session: cancelling its work if there is a cause, or else once it is idle."""
         for session in self._sessions.values():
-            if hurry:
-                session.hurry()
+            if hurried_by:
+                session.hurry(hurried_by)
             session.close_when_idle()
-        for session in self._sessions.values():
+        for session in list(self._sessions.values()):
             await session.closed.wait()
 
     def session_id(self, request: Mapping[str, Any]) -> str | None:
@@ -98,18 +104,17 @@ class SessionRegistry:
         problem = f"The session {self.require_id(request)!r} is not open."
         raise LurusError("session_not_found", f"{problem} Send `session_start` with `resume`.")
 
-    async def _completed(self, given: SessionOptions) -> SessionOptions:
+    def journal_path(self, request: Mapping[str, Any]) -> Path:
+        """Return the journal of the request's session, which need not be open."""
+        if session := self.find(request):
+            session.recorder.save_fragments()
+            return session.journal.path
+        return self.opener.store.find(self.require_id(request))
+
+    async def complete(self, given: SessionOptions) -> SessionOptions:
         """Check a session's options, and fill in the defaults and the session to resume."""
-        options = self.defaults | given
-        options["settings"] = self.defaults["settings"] | options["settings"]
-        if "permissions" in given:  # a request cannot lift what the flags forbid
-            flagged, asked = self.defaults.get("permissions", {}), given["permissions"]
-            options["permissions"] = flagged | asked
-            if "deny" in flagged:
-                options["permissions"]["deny"] = [*flagged["deny"], *asked.get("deny", ())]
-        if "mcpServers" in given:
-            options["mcpServers"] = self.defaults.get("mcpServers", {}) | given["mcpServers"]
-        _check(options)
+        options: SessionOptions = with_flags(self.defaults, given)
+        check_options(options)
         if options.get("resumeLatest"):
             root = self.opener.home.project_of(options.get("cwd"))
             options["resume"] = await trio.to_thread.run_sync(self.opener.store.latest, root)
@@ -122,20 +127,47 @@ class SessionRegistry:
         return options
 
 
-def _check(options: SessionOptions) -> None:
-    if ("resume" in options) + ("fork" in options) + options.get("resumeLatest", False) > 1:
+def check_options(options: SessionOptions) -> None:
+    """Refuse options that contradict each other, or that this machine cannot honour."""
+    _check_combination(options)
+    _check_sandbox(options)
+
+
+def _check_combination(options: SessionOptions) -> None:
+    sources = [name for name in ("resume", "resumeLatest", "fork") if options.get(name)]
+    resumes = "resume" in sources or "resumeLatest" in sources
+    if len(sources) > 1:
         raise LurusError("invalid_request", "Give one of `resume`, `resumeLatest` and `fork`.")
-    if not options["save"] and ("resume" in options or options.get("resumeLatest")):
+    if not options["save"] and resumes:
         raise LurusError("invalid_request", "A saved session cannot go on unsaved. Use `fork`.")
+    if options["keepAlive"] and not options["save"]:
+        raise LurusError("invalid_request", "A kept session must be saved. Drop `save`.")
+    if options.get("attachOnly") and not resumes:
+        raise LurusError("invalid_request", "`attachOnly` only applies to `resume`. Add that.")
     if "forkBefore" in options and "fork" not in options:
         raise LurusError("invalid_request", "`forkBefore` only applies to `fork`. Add that.")
-    if "newSessionId" in options and ("resume" in options or options.get("resumeLatest")):
+    if "newSessionId" in options and resumes:
         raise LurusError("invalid_request", "A resumed session has an id. Drop `newSessionId`.")
     if "base" in options and "fromPr" not in options:
         raise LurusError("invalid_request", "`base` only applies to `fromPr`. Add that.")
+    if "setup" in options and "worktree" not in options:
+        raise LurusError("invalid_request", "`setup` only applies to `worktree`. Add that.")
+    if options.get("worktree") and "configCwd" in options:
+        raise LurusError("invalid_request", "A worktree is configured by `cwd`. Drop `configCwd`.")
+
+
+def _check_sandbox(options: SessionOptions) -> None:
+    if options.get("keepJobs") and sandbox_choice() != "external":
+        problem = "Jobs can outlive a session only on a disposable machine."
+        raise LurusError("usage", f"{problem} Add --sandbox external, or leave out --keep-jobs.")
     if options["requireSandbox"] and sandbox_kind() == "none":
         raise LurusError(
             "no_sandbox",
             "A sandbox is required, but none works here. It takes Linux with Landlock, or macOS, "
             "and --sandbox or LURUS_SANDBOX must be `auto`.",
+        )
+    if options["requireSandbox"] and (gaps := " ".join(wholly_open())):
+        raise LurusError(
+            "no_sandbox",
+            f"A sandbox is required, but the one here is too weak. {gaps} See `lurus doctor`.",
         )

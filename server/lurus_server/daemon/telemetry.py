@@ -6,18 +6,16 @@ import contextlib
 import os
 import re
 import threading
+from collections.abc import Callable, Iterator
 from importlib.metadata import entry_points
 from importlib.util import find_spec
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from lurus_protocol import VERSION
 from lurus_server.agent import tracing
-from lurus_server.core.logs import log, start_logging
+from lurus_server.core.errors import log, start_logging
 from lurus_server.secrets.masking import MASK
 from lurus_server.secrets.values import MIN_SECRET_CHARS
-
-if TYPE_CHECKING:
-    from collections.abc import Callable, Iterator
 
 _FLUSH_SECONDS = 1.5  # a collector that is down must not hold up the exit for longer
 _CONTENT = "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT"
@@ -74,10 +72,8 @@ def _start(names: str) -> Callable[[], None]:
 
 def _exporter(name: str) -> Any:
     if name == "otlp":
-        given = map(
-            _variable, ("OTEL_EXPORTER_OTLP_TRACES_PROTOCOL", "OTEL_EXPORTER_OTLP_PROTOCOL")
-        )
-        protocol = next(filter(None, given), "http/protobuf")
+        protocol = _variable("OTEL_EXPORTER_OTLP_TRACES_PROTOCOL")
+        protocol = protocol or _variable("OTEL_EXPORTER_OTLP_PROTOCOL") or "http/protobuf"
         name = _OTLP.get(protocol, protocol)
     for entry in entry_points(group="opentelemetry_traces_exporter", name=name):
         return entry.load()()

@@ -6,20 +6,22 @@ import os
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from lurus_protocol.errors import LurusError
-from lurus_server.models.endpoint import checked_address, checked_key, header_secrets
-from lurus_server.models.providers import NO_SERVER, Provider, all_providers
+from lurus_server.config.home import Home
+from lurus_server.models.credentials import checked_key, header_secrets
+from lurus_server.models.http.routes import BaseUrl, parse_address
+from lurus_server.models.providers import NO_SERVER, Provider, all_providers, split_name
+from lurus_server.secrets.values import Word
 
 if TYPE_CHECKING:
-    from lurus_protocol.requests import Login
-    from lurus_protocol.results import ProviderEntry
-    from lurus_server.config.home import Home
-    from lurus_server.secrets.values import Word
+    from lurus_protocol.requests import Login, ProviderEntry
 
 KEY_VARIABLE = "LURUS_API_KEY"
 URL_VARIABLE = "LURUS_BASE_URL"
 
 
 class Account(NamedTuple):
+    """A provider, with the address and the key that requests to it use."""
+
     provider: Provider
     url: str  # empty for a cloud's usual host
     key: str | None
@@ -27,17 +29,23 @@ class Account(NamedTuple):
 
 
 class _Key(NamedTuple):
+    """A provider's key, and where it comes from."""
+
     value: str  # empty if it is yet to be fetched
     source: Literal["environment", "stored", "command", "cloud"]
     label: str
 
 
 class Accounts:
-    """Reads the files afresh each time, since other processes log in and out too."""
+    """The user's accounts with providers.
 
-    def __init__(self, home: Home, start_provider: str | None) -> None:
+    The files are read afresh each time, since other processes log in and out too. LURUS_API_KEY
+    and LURUS_BASE_URL serve only the provider of `start_model`.
+    """
+
+    def __init__(self, home: Home, start_model: str | None) -> None:
         self._home = home
-        self._start_provider = start_provider
+        self._start_provider = split_name(start_model or "")[0] or None
 
     def account(self, name: str) -> Account:
         """Return the provider's address and key, or raise if a request could not be made."""
@@ -45,12 +53,13 @@ class Accounts:
         key, url = self._key(provider), self._url(provider)
         if not key and provider.needs_key:
             raise LurusError("not_logged_in", self._how_to_log_in(provider))
-        if not url and not _has_usual_host(provider):
-            raise _no_address(provider)
+        if not url:
+            _require_usual_host(provider)
         fixed = checked_key(key.value, key.label) if key and key.value else None
         return Account(provider, url or "", fixed, renews=bool(key and not fixed))
 
     def keys(self) -> list[str | Word]:
+        """Return every secret that a request to any provider could hold."""
         keys: list[str | Word] = [_variable(KEY_VARIABLE), *map(str.strip, self._stored().values())]
         for provider in self._providers().values():
             keys += [_variable(provider.settings.get("apiKeyEnv", "")), *header_secrets(provider)]
@@ -74,13 +83,14 @@ class Accounts:
         url = request.get("baseUrl", "").strip() or old_url
         if effective := url or self._url(provider):
             checked_address(effective)
-        elif not _has_usual_host(provider):
-            raise _no_address(provider)
-        moved = bool(old_url and url) and _origin(old_url) != _origin(url)
-        kept = self._key(provider) if not moved else None
+        else:
+            _require_usual_host(provider)
+        moved = _origin(old_url) != _origin(url)
+        # The key for an old address does not count.
+        kept = None if moved and old_url else self._key(provider)
         if not key and not kept and _login_needs_key(provider):
             raise LurusError("usage", f"The provider {name} needs an API key. Give one.")
-        if moved or (url and not old_url):
+        if moved:
             # First, so that a key given for one server can never go to another.
             await self.logout(name)
             kept = None
@@ -93,7 +103,7 @@ class Accounts:
         stored = self._stored()
         if name is not None and name not in stored and name not in NO_SERVER:
             self._provider(name)
-        if stored if name is None else name in stored:
+        if any(name in (None, each) for each in stored):
             async with self._home.credentials.edit() as credentials:
                 keys = credentials.get("keys", {})
                 credentials["keys"] = {n: key for n, key in keys.items() if name not in (None, n)}
@@ -174,8 +184,21 @@ class Accounts:
         return f"{advice}."
 
 
+def checked_address(url: str) -> BaseUrl:
+    try:
+        if "@" in url.partition("//")[2].partition("/")[0]:
+            raise ValueError("it holds a user name or password, which belong in a key or header")
+        return parse_address(url)
+    except ValueError as error:
+        raise LurusError(
+            "usage",
+            f"The provider's address is unusable: {error}. LURUS_BASE_URL and baseUrl look like "
+            "https://example.com/v1.",
+        ) from None
+
+
 def _variable(name: str) -> str:
-    return os.environ.get(name, "").strip() if name else ""
+    return os.environ.get(name, "").strip()
 
 
 def _login_needs_key(provider: Provider) -> bool:
@@ -192,14 +215,13 @@ def _full_name(provider: str, model: str) -> str:
     return model if model.partition("/")[0] == provider else f"{provider}/{model}"
 
 
-def _has_usual_host(provider: Provider) -> bool:
-    return provider.cloud in ("bedrock", "vertex")
-
-
-def _no_address(provider: Provider) -> LurusError:
+def _require_usual_host(provider: Provider) -> None:
+    """Raise unless the provider can do without an address."""
+    if provider.cloud in ("bedrock", "vertex"):
+        return
     name = provider.name
     form = "such as https://NAME.services.ai.azure.com" if provider.cloud else "ending in /v1"
-    return LurusError(
+    raise LurusError(
         "usage",
         f"The provider {name} has no address. Give one, {form}, to `lurus login "
         f"{name} --base-url URL`, or in {URL_VARIABLE} if this provider is named at start.",

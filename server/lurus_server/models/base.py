@@ -2,37 +2,31 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Literal, NamedTuple, Protocol
 
 from lurus_protocol.errors import LurusError
 
 if TYPE_CHECKING:
-    from collections.abc import Callable
-
-    from lurus_protocol.common import Effort, ErrorCode, Usage
-    from lurus_server.core.conversation import AssistantBlock, Epoch
+    from lurus_protocol.common import Effort, Usage
+    from lurus_protocol.events import RateLimit
+    from lurus_server.core.conversation import Epoch
+    from lurus_server.core.messages import AssistantBlock
+    from lurus_server.models.abilities import Abilities
 
 
 class ModelError(LurusError):
-    """A failed request. `retry_after` is the wait that the provider asked for, in seconds."""
+    """A failed request."""
 
     outage = False  # the provider is busy or down, which passes and costs nothing
     advice = ""  # for the model, whose answer was at fault
     received = 0  # characters of the answer that had come
-
-    def __init__(
-        self,
-        code: ErrorCode,
-        message: str,
-        *,
-        retryable: bool = False,
-        retry_after: float | None = None,
-    ) -> None:
-        super().__init__(code, message, retryable=retryable)
-        self.retry_after = retry_after
+    limits: Sequence[RateLimit] = ()  # what the refusal says of the account's rate limits
 
 
 class Options(NamedTuple):
+    """What a request depends on, besides the conversation."""
+
     thinking: bool = True
     effort: Effort = "high"
     max_mode: bool = False
@@ -42,6 +36,10 @@ class Options(NamedTuple):
     mask: Callable[[str], str] = str  # hides that project's secrets in a recording
     web_search: bool = False
     must_call: bool = False  # the answer is to be a tool call, where the format can insist
+
+    @property
+    def reasoning_is_chosen(self) -> bool:
+        return not self.chosen.isdisjoint(("thinkingMode", "effort"))
 
 
 Stop = Literal["end", "length", "refusal", "pause"]  # the last, between a provider's own searches
@@ -58,7 +56,7 @@ class Reply(NamedTuple):
 
 
 class Listener(Protocol):
-    """Receives an answer as it arrives. Waiting in `text` or `thinking` is back-pressure."""
+    """The receiver of an arriving answer. Waiting in `text` or `thinking` is back-pressure."""
 
     async def text(self, fragment: str) -> None: ...
 
@@ -69,11 +67,18 @@ class Listener(Protocol):
 
     def progress(self, label: str, completed: int, total: int | None) -> None: ...
 
+    def rate_limits(self, limits: Sequence[RateLimit]) -> None: ...
+
+    def silent(self, seconds: float) -> None:
+        """Hear, once in a request, that the answer has made no progress for this long."""
+
 
 class Model(Protocol):
+    """A model that answers conversations, whether remote, embedded or replayed."""
+
     name: str  # PROVIDER/NAME
     provider: str
-    small: bool  # needs a short prompt and few tools
+    abilities: Abilities
 
     @property
     def acts_as(self) -> str:

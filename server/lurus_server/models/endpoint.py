@@ -1,96 +1,201 @@
-"""A provider's address and key, ready for requests."""
+"""Requests to one provider's address with its key, and their answers as they arrive."""
 
 from __future__ import annotations
 
 import contextlib
-import os
-import re
-from typing import TYPE_CHECKING
+from collections.abc import Awaitable, Callable, Iterator
+from typing import Any
 
 import trio
 
-from lurus_protocol import VERSION
-from lurus_protocol.errors import LurusError
-from lurus_server.models.base import ModelError
-from lurus_server.models.failures import MAX_ERROR_BYTES, REMEDIES, Refusal, http_failure
-from lurus_server.models.http.address import Address, Origin, parse_address
-from lurus_server.models.http.connection import Broken
+from lurus_protocol import VERSION, codec
+from lurus_server.models.accounts import checked_address
+from lurus_server.models.base import Listener, ModelError
+from lurus_server.models.company import clouds
+from lurus_server.models.company.tokens import TokenSource
+from lurus_server.models.credentials import header_secrets, key_headers, own_headers
+from lurus_server.models.failures import MAX_ERROR_BYTES, REMEDIES, Refusal, broken, http_failure
+from lurus_server.models.formats.parsing import Kind, StreamParser
+from lurus_server.models.http.connection import Broken, HttpConnection
 from lurus_server.models.http.pool import Pool
-from lurus_server.secrets.values import Word, header_values
+from lurus_server.models.http.routes import BaseUrl, Origin
+from lurus_server.models.providers import Provider
+from lurus_server.models.rate_limits import rate_limits
+from lurus_server.secrets.values import Word
 
-if TYPE_CHECKING:
-    from lurus_server.models.company.tokens import TokenSource
-    from lurus_server.models.http.connection import HttpConnection
-    from lurus_server.models.providers import Provider
-
-MAX_KEY_CHARS = 8192
+MAX_DOCUMENT_BYTES = 32 * 1024 * 1024
+STALL_SECONDS = 300
+# A model may think in silence for long, while its server shows that it is alive.
+KEPT_ALIVE_STALLS = 6
+_SILENT_SHARE = 0.2  # of the stall limit, after which the user is told
 _ERROR_BODY_SECONDS = 5
-_OUR_HEADERS = ("host", "content-length", "transfer-encoding", "connection", "accept-encoding")
-_SECRET_WORDS = ("auth", "key", "token", "secret", "cookie", "password", "credential")
-_VARIABLE = r"\$\{([A-Za-z_]\w*)(?::-([^}]*))?\}"
 
-Pools = dict[Origin, Pool]
+
+class _StallClock:
+    """The time that an answer has made no progress.
+
+    Only a wait for the network can run out, since a slow client is no stalled model.
+    """
+
+    def __init__(self, stall_seconds: float) -> None:
+        self._stall_seconds = stall_seconds
+        self._progressed = trio.current_time()
+        self._is_running = False
+        self.allowed = stall_seconds  # from the last progress to the end of the latest wait
+
+    def note_progress(self) -> None:
+        self._progressed = trio.current_time()
+
+    @contextlib.contextmanager
+    def running(self) -> Iterator[None]:
+        """Raise TooSlowError at the limit."""
+        idle = trio.current_time() - self._progressed
+        self.allowed = min(idle + self._stall_seconds, KEPT_ALIVE_STALLS * self._stall_seconds)
+        self._is_running = True
+        with trio.fail_at(self._progressed + self.allowed):
+            yield
+        self._is_running = False
+
+    async def report_silence(self, listener: Listener) -> None:
+        seconds = max(self._stall_seconds * _SILENT_SHARE, 1)
+        while True:
+            since = self._progressed if self._is_running else trio.current_time()
+            await trio.sleep_until(since + seconds)
+            if self._is_running and self._progressed <= since:
+                listener.silent(seconds)
+                return
 
 
 class Endpoint:
+    """A provider's address and key, ready for requests."""
+
     def __init__(
-        self, provider: Provider, url: str, key: str | TokenSource | None, pools: Pools
+        self, provider: Provider, url: str, key: str | TokenSource | None, pool: Pool
     ) -> None:
-        self.address = checked_address(url)
-        self._provider, self._pools = provider, pools
-        fixed = key if isinstance(key, str) else None
+        self.provider, self._url, self._pool = provider, url, pool
+        self._key = key if isinstance(key, str) else ""
         self._tokens = None if isinstance(key, str) else key
-        self._secrets = [
-            *filter(None, [fixed]),
-            *(each.text if isinstance(each, Word) else each for each in header_secrets(provider)),
-        ]
-        self._own_headers = _own_headers(provider)
-        self._headers = self._lines(key_headers(provider, fixed) if fixed else {})
+        self._own_headers = own_headers(provider)
 
     @property
-    def pool(self) -> Pool:
-        origin = self.address.origin
-        if origin not in self._pools:
-            self._pools[origin] = Pool(origin)
-        return self._pools[origin]
+    def address(self) -> BaseUrl:
+        """Return the address. A cloud's may depend on what `prepare` fetches."""
+        if not self.provider.cloud:
+            return checked_address(self._url)
+        token = self._tokens.token if self._tokens else None
+        return checked_address(clouds.address(self.provider, self._url, token))
 
-    async def request(self, path: str, body: list[bytes] | None, query: str = "") -> HttpConnection:
-        """Sends a request, and returns a connection with a successful response to read.
+    async def prepare(self) -> None:
+        """Fetch or renew the credential now, so that the wait counts against no request."""
+        if self._tokens:
+            await self._tokens.get()
+
+    async def exchange(
+        self,
+        path: str,
+        body: list[bytes],
+        parser: StreamParser,
+        listener: Listener,
+        inspect: Callable[[bytes], Awaitable[None]],
+    ) -> None:
+        """Send a request, and pass its answer on until `parser` is finished. Raise ModelError.
+
+        `inspect` sees the answer's first bytes, and can raise before anything is passed on.
+        """
+        clock = _StallClock(self.provider.settings.get("stallSeconds", STALL_SECONDS))
+        try:
+            async with trio.open_nursery() as nursery:
+                nursery.start_soon(clock.report_silence, listener)
+                await self._exchange(path, body, parser, listener, inspect, clock)
+                nursery.cancel_scope.cancel()
+        except BaseExceptionGroup as group:  # of the exchange's own exception, or of a cancel
+            raise group.exceptions[0] from None
+
+    async def _exchange(
+        self,
+        path: str,
+        body: list[bytes],
+        parser: StreamParser,
+        listener: Listener,
+        inspect: Callable[[bytes], Awaitable[None]],
+        clock: _StallClock,
+    ) -> None:
+        connection = None
+        try:
+            with clock.running():
+                connection = await self._request(path, body)
+                listener.rate_limits(rate_limits(connection.response.headers))
+                data = await (connection.read() if parser.bare_json else _first_bytes(connection))
+            await inspect(data)
+            while True:
+                size = parser.size
+                await _pass_on(parser.feed(data), listener)
+                if parser.error:
+                    raise parser.error
+                if parser.finished:
+                    return
+                if parser.size > size:
+                    clock.note_progress()
+                with clock.running():
+                    data = await connection.read()
+        except (ModelError, Broken, trio.TooSlowError) as error:
+            await _pass_on(parser.flush(last=True), listener)
+            failure = _to_model_error(error, clock.allowed)
+            failure.received = sum(len(draft.text) for draft in parser.drafts)
+            if not connection or error is parser.error:  # or else they were told above
+                listener.rate_limits(failure.limits)
+            raise self._without_secrets(failure) from None
+        finally:
+            if connection:
+                self._pool.release(connection, answered=parser.finished)
+
+    async def fetch(self, path: str, body: object = None, query: str = "") -> Any:
+        """Return the JSON document that a GET, or with `body` a POST, is answered with."""
+        connection = await self._request(path, [codec.dumps(body)] if body else None, query)
+        try:
+            return codec.loads(await connection.read_up_to(MAX_DOCUMENT_BYTES))
+        finally:
+            self._pool.release(connection)
+
+    async def _request(
+        self, path: str, body: list[bytes] | None, query: str = ""
+    ) -> HttpConnection:
+        """Send a request, and return a connection with a successful response to read.
 
         The caller releases it.
         """
-        target = self.address.target(path, query)
+        address = self.address
+        origin, target = address.origin, address.target(path, query)
         if not (tokens := self._tokens):
-            return await self._send(target, self._headers, body)
-        origin = self.address.origin
+            headers = key_headers(self.provider, self._key) if self._key else {}
+            return await self._send(origin, target, headers, body)
         url = f"{'https' if origin.secure else 'http'}://{origin.host_header}{target}"
         token, renewed = await tokens.get(), False
         while True:
-            headers = self._lines(await tokens.headers(self._provider, token, url, body))
+            headers = await tokens.headers(self.provider, token, url, body)
             try:
-                return await self._send(target, headers, body)
+                return await self._send(origin, target, headers, body)
             except ModelError as error:
                 if error.code != "auth_failed":
                     raise
                 error.message = error.message.replace(REMEDIES[error.code], tokens.remedy)
                 # It may have expired early, or been revoked.
                 if renewed or (fresh := await tokens.get(refused=token)) == token:
-                    raise self.without_secrets(error) from None
+                    raise self._without_secrets(error) from None
                 token, renewed = fresh, True
 
-    def _lines(self, credentials: dict[str, str]) -> str:
+    async def _send(
+        self, origin: Origin, target: str, credentials: dict[str, str], body: list[bytes] | None
+    ) -> HttpConnection:
         headers = {
             "user-agent": f"lurus/{VERSION}",
             "content-type": "application/json",
             "accept-encoding": "identity",
         }
-        if self._provider.api == "anthropic":
+        if self.provider.api == "anthropic":
             headers["anthropic-version"] = "2023-06-01"
         headers |= credentials | self._own_headers
-        return "".join(f"{name}: {value}\r\n" for name, value in headers.items())
-
-    async def _send(self, target: str, headers: str, body: list[bytes] | None) -> HttpConnection:
-        connection = await self.pool.request(target, headers, body)
+        connection = await self._pool.request(origin, target, headers, body)
         response = connection.response
         if response.status < 300:
             return connection
@@ -100,13 +205,15 @@ class Endpoint:
                 while len(received) < MAX_ERROR_BYTES and (data := await connection.read()):
                     received += data
         finally:
-            self.pool.release(connection)
+            self._pool.release(connection)
         text = received[:MAX_ERROR_BYTES].decode(errors="replace")
-        raise self.without_secrets(http_failure(response.status, response.headers, text))
+        raise self._without_secrets(http_failure(response.status, response.headers, text))
 
-    def without_secrets(self, error: ModelError) -> ModelError:
-        """Removes credentials from an error, since servers quote the key that they refuse."""
-        for secret in (*self._secrets, *(self._tokens.secrets if self._tokens else ())):
+    def _without_secrets(self, error: ModelError) -> ModelError:
+        """Remove credentials from an error, since servers quote the key that they refuse."""
+        keys = self._tokens.secrets if self._tokens else [self._key]
+        for each in (*keys, *header_secrets(self.provider)):
+            secret = each.text if isinstance(each, Word) else each
             # Keyless servers get stand-ins such as "x", which are part of any message.
             if len(secret) >= 6:
                 error.message = error.message.replace(secret, "[key]")
@@ -117,75 +224,33 @@ class Endpoint:
         return error
 
 
-def checked_address(url: str) -> Address:
-    try:
-        if "@" in url.partition("//")[2].partition("/")[0]:
-            raise ValueError("it holds a user name or password, which belong in a key or header")
-        return parse_address(url)
-    except ValueError as error:
-        raise LurusError(
-            "usage",
-            f"The provider's address is unusable: {error}. LURUS_BASE_URL and baseUrl look like "
-            "https://example.com/v1.",
-        ) from None
-
-
-def checked_key(key: str, source: str) -> str:
-    key = key.strip().removeprefix("\ufeff")
-    if (
-        not 0 < len(key) <= MAX_KEY_CHARS
-        or not key.isascii()
-        or not key.isprintable()
-        or " " in key
-    ):
-        raise LurusError(
-            "usage",
-            f"{source} is no API key: a key has 1 to {MAX_KEY_CHARS} visible ASCII characters, "
-            "with no space or line break. Copy it again.",
+def _to_model_error(error: Exception, stall_seconds: float) -> ModelError:
+    if isinstance(error, trio.TooSlowError):
+        return ModelError(
+            "stream_stalled",
+            f"The model made no progress for {stall_seconds:.4g} s. If it needs longer, raise "
+            "stallSeconds for its provider in the user settings.",
+            retryable=True,
         )
-    return key
+    return error if isinstance(error, ModelError) else broken(str(error))
 
 
-def key_headers(provider: Provider, key: str) -> dict[str, str]:
-    bearer = {"authorization": f"Bearer {key}"}
-    # Anthropic's SDK has moved on from x-api-key, unlike some servers.
-    anthropic = {"x-api-key": key} if provider.api == "anthropic" else {}
-    if provider.cloud == "azure":
-        return {"api-key": key} | anthropic
-    return bearer if provider.cloud else bearer | anthropic
+async def _first_bytes(connection: HttpConnection) -> bytes:
+    """Return the first bytes of the body, unless it is a web page or a JSON document."""
+    data = await connection.read()
+    if data.lstrip()[:1] not in (b"{", b"[", b"<"):
+        return data
+    response = connection.response
+    body = (data + await connection.read_up_to(MAX_ERROR_BYTES)).decode(errors="replace")
+    if '"error"' in body:
+        raise http_failure(response.status, response.headers, body)
+    raise ModelError(
+        "model_rejected",
+        "The server answered with a page or document, not a stream of events. Check that the "
+        "address is that of a model API, ending in /v1.",
+    )
 
 
-def header_secrets(provider: Provider) -> list[str | Word]:
-    """Returns the values of the variables in a provider's headers, and of headers such as `key`."""
-    secrets: list[str | Word] = []
-    for name, value in provider.settings.get("headers", {}).items():
-        is_secret = any(word in name.lower() for word in _SECRET_WORDS)
-        for variable, default in re.findall(_VARIABLE, value):
-            given = os.environ.get(variable, "")
-            secrets += header_values(variable, given or default * is_secret)
-            secrets += given.split()[-1:] * is_secret  # nobody keeps a stand-in in a variable
-        if is_secret and "${" not in value and value.strip():
-            secrets += header_values(name, value.split()[-1])  # without a scheme such as Bearer
-    return secrets
-
-
-def _own_headers(provider: Provider) -> dict[str, str]:
-    def invalid(cause: str) -> LurusError:
-        problem = f"The header {name!r} of the provider {provider.name} cannot be sent: {cause}."
-        return LurusError("invalid_settings", f"{problem} Correct the user settings.")
-
-    def substitute(found: re.Match[str]) -> str:
-        if found[1] == "LURUS_API_KEY":
-            raise invalid("LURUS_API_KEY serves only as the key of the provider named at start")
-        if not (value := os.environ.get(found[1], "").strip() or found[2]) and found[2] is None:
-            raise invalid(f"the variable {found[1]} is not set")
-        return value
-
-    headers = {}
-    for name, given in provider.settings.get("headers", {}).items():
-        value = (re.sub(_VARIABLE, substitute, given) if "${" in given else given).strip()
-        well_formed = re.fullmatch(r"[\w.-]+", name, re.ASCII) and value.isprintable()
-        if not well_formed or name.lower() in _OUR_HEADERS:
-            raise invalid("it has odd characters, or is one that lurus sets itself")
-        headers[name.lower()] = value
-    return headers
+async def _pass_on(fragments: list[tuple[Kind, str]], listener: Listener) -> None:
+    for kind, text in fragments:
+        await (listener.text if kind == "text" else listener.thinking)(text)

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from lurus_protocol import codec
 from lurus_server.models.base import ModelError
+from lurus_server.models.rate_limits import rate_limits, seconds_in, wait_for_spent
 
 if TYPE_CHECKING:
     from lurus_protocol.common import ErrorCode
@@ -21,6 +22,8 @@ _BILLING = (
     "insufficient_quota", "credit_balance_exhausted", "credit balance is too low",
     "enforced_spend_limit_reached", "billing_error", "billing_hard_limit", "insufficient balance",
     "budget has been exceeded", "budget_exceeded",  # LiteLLM
+    "api usage limits",  # Anthropic, with a 400
+    "key limit exceeded",  # OpenRouter, with a 403
 )  # fmt: skip
 _OVERFLOW = (
     "context_length_exceeded", "exceeds the context window", "prompt is too long",
@@ -51,7 +54,6 @@ _NO_MODEL = (
 # The server parses the model's calls itself, and found one wrong: Groq, and Ollama.
 _BAD_CALL = ("tool_use_failed", "error parsing tool call")
 _WAIT = r"(?:retrydelay\W+|(?:try again|retry) (?:in|after) )((?:[\d.]{1,16} ?[a-z]+ ?){1,3})"
-_SECONDS = {"ms": 0.001, "milliseconds": 0.001, "s": 1, "m": 60, "h": 3600}
 # An error inside a stream has no status of its own, only a name.
 _STATUS_BY_NAME = {
     "rate_limit": 429, "authentication_error": 401, "invalid_api_key": 401,
@@ -95,10 +97,11 @@ def http_failure(status: int, headers: dict[str, str], body: str) -> ModelError:
         problem = "The proxy wants a user name and password (HTTP 407). Put them in HTTP_PROXY."
         return ModelError("connection_failed", problem)
     try:
-        detail = _detail(codec.loads(body))
+        parsed = codec.loads(body)
     except ValueError:
-        detail = ""
-    error = _refusal(status, f"HTTP {status}", detail or body, body)
+        parsed = None
+    error = _refusal(status, f"HTTP {status}", _detail(parsed) or body, body)
+    _add_limits(error, _quoted_headers(parsed) | headers)
     if (wait := _retry_after(headers)) is not None:
         error.retry_after = wait
     if error.code not in ("billing", "context_overflow"):
@@ -108,12 +111,29 @@ def http_failure(status: int, headers: dict[str, str], body: str) -> ModelError:
 
 
 def stream_failure(error: Any) -> ModelError:
-    """Converts the `error` object of an event to a ModelError."""
+    """Convert the `error` object of an event to a ModelError."""
     whole = codec.dumps(error).decode()
     code = error.get("code") if isinstance(error, dict) else None
     named = (status for name, status in _STATUS_BY_NAME.items() if name in whole)
     status = code if isinstance(code, int) and 400 <= code < 600 else next(named, 500)
-    return _refusal(status, "an error", _detail(error) or whole, whole)
+    refusal = _refusal(status, "an error", _detail(error) or whole, whole)
+    _add_limits(refusal, _quoted_headers({"error": error}))
+    return refusal
+
+
+def _add_limits(error: ModelError, headers: dict[str, str]) -> None:
+    error.limits = limits = rate_limits(headers)
+    # A limit may have room long before it resets, so a wait that the message names comes first.
+    if error.code == "rate_limited" and error.retry_after is None:
+        error.retry_after = wait_for_spent(limits)
+
+
+def _quoted_headers(body: Any) -> dict[str, str]:
+    """Return the headers that OpenRouter puts inside an error."""
+    for key in ("error", "metadata", "headers"):
+        body = body.get(key) if isinstance(body, dict) else None
+    items = body.items() if isinstance(body, dict) else ()
+    return {name.lower(): value for name, value in items if isinstance(value, str)}
 
 
 def _refusal(status: int, label: str, detail: str, whole: str) -> Refusal:
@@ -139,14 +159,13 @@ def _refusal(status: int, label: str, detail: str, whole: str) -> Refusal:
 
 
 def _stated_wait(text: str) -> float | None:
-    """Returns the wait that a message names: `retryDelay: "48s"`, "try again in 1m2.5s"."""
+    """Return the wait that a message names: `retryDelay: "48s"`, "try again in 1m2.5s"."""
     found = re.search(_WAIT, text)
-    parts = re.findall(r"(\d+(?:\.\d+)?) ?(milliseconds|ms|[smh])", found[1]) if found else []
-    return sum(float(number) * _SECONDS[unit] for number, unit in parts) if parts else None
+    return seconds_in(found[1]) if found else None
 
 
 def plain(text: str) -> str:
-    """Returns `text` on one short line, with nothing that a terminal would obey."""
+    """Return `text` on one short line, with nothing that a terminal would obey."""
     text = re.sub(r"[\x00-\x1f\x7f-\x9f]", "", " ".join(codec.clean(text).split()))
     # At a space, since part of a key would escape masking.
     return text[:_QUOTED_CHARS].rpartition(" ")[0] + " …" if len(text) > _QUOTED_CHARS else text
@@ -167,7 +186,7 @@ def _code(status: int, text: str) -> ErrorCode:
 
 
 def _detail(body: Any) -> str:
-    """Returns the message for people, from wherever this server keeps it."""
+    """Return the message for people, from wherever this server keeps it."""
     for _ in range(4):
         if isinstance(body, list) and body:
             body = body[0]

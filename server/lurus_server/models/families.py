@@ -4,11 +4,10 @@ from __future__ import annotations
 
 import functools
 import re
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
-if TYPE_CHECKING:
-    from lurus_server.core.conversation import Json
-    from lurus_server.models.base import Options
+from lurus_server.core.conversation import Json
+from lurus_server.models.base import Options
 
 USUAL_EFFORTS = ("low", "medium", "high")
 
@@ -21,39 +20,51 @@ class Reasoning(NamedTuple):
 
 
 class Claude(NamedTuple):
+    """A Claude model's line, such as `opus`, and its version."""
+
     line: str
     version: tuple[int, int]
 
 
 @functools.cache
 def claude(model: str) -> Claude | None:
-    """Parses the name of a Claude model.
+    """Parse the name of a Claude model.
 
     It reads `claude-opus-4-5-20251101`, `claude-3-7-sonnet` and `anthropic/claude-sonnet-4.5`.
     """
-    if "claude" not in model:
-        return None
     if alias := re.search(r"claude-([a-z]+)-latest", model):  # OpenRouter's
         return Claude(alias[1], (5, 5) if alias[1] == "haiku" else (5, 6))
     found = re.search(r"claude-(?:([a-z]+)-)?(\d)(?:[-.](\d\d?)(?!\d))?(?:-([a-z]+))?", model)
     return found and Claude(found[1] or found[4] or "", (int(found[2]), int(found[3] or 0)))
 
 
+def needs_thinking_back(model: str) -> bool:
+    """Tell whether a model needs the thinking of its unfinished work, even in a new epoch.
+
+    Without it, a Claude with a thinking budget stops thinking until the user speaks again, and the
+    others lose their line of thought. Later Claudes do without it, and the latest refuse it once
+    anything before it has changed. OpenAI's models do without it too.
+    """
+    if family := claude(model):
+        return family.version < (4, 6)
+    return any(maker in model for maker in ("gemini", "deepseek", "kimi"))
+
+
 @functools.cache
 def gpt_version(model: str) -> tuple[int, int] | None:
-    """Returns the version in the name of an OpenAI model.
+    """Return the version in the name of an OpenAI model.
 
     The o-series counts as 4.9: it reasons, and came before GPT-5.
     """
     name = model.rpartition("/")[2].rpartition("openai.")[2]  # Bedrock's names begin so
     if name[:1] == "o" and name[1:2].isdigit():
         return (4, 9)
-    found = re.match(r"gpt-(\d)(?:\.(\d+))?", name) if name.startswith("gpt-") else None
+    found = re.match(r"gpt-(\d)(?:\.(\d+))?", name)
     return (int(found[1]), int(found[2] or 0)) if found else None
 
 
 def knows_apply_patch(model: str) -> bool:
-    """Tells whether a model was trained on Codex's patch format, as GPT is from 4.1 on."""
+    """Tell whether a model was trained on Codex's patch format, as GPT is from 4.1 on."""
     name = model.rpartition("/")[2]
     if name.startswith("codex-") or "gpt-oss" in name:
         return True
@@ -61,7 +72,7 @@ def knows_apply_patch(model: str) -> bool:
 
 
 def gpt_efforts(model: str) -> tuple[str, ...] | None:
-    """Returns the efforts that a model takes, from least to most.
+    """Return the efforts that a model takes, from least to most.
 
     They are empty for a model that does not reason, and None for an unknown one.
     """
@@ -83,7 +94,7 @@ def gpt_efforts(model: str) -> tuple[str, ...] | None:
 
 
 def nearest_effort(options: Options, efforts: tuple[str, ...]) -> tuple[str | None, dict[str, str]]:
-    """Returns which of `efforts` to ask for, and the settings that this leaves unmet."""
+    """Return which of `efforts` to ask for, and the settings that this leaves unmet."""
     if not efforts:
         unmet = {"effort": "it has no levels of effort"}
         return None, unmet | ({"thinkingMode": "it cannot think"} if options.thinking else {})
@@ -100,7 +111,7 @@ def nearest_effort(options: Options, efforts: tuple[str, ...]) -> tuple[str | No
 
 
 def output_limit(model: str) -> int | None:
-    """Returns the most tokens in one answer."""
+    """Return the most tokens in one answer."""
     if family := claude(model):
         if family.version < (3, 7):
             return 8192 if family.version == (3, 5) else 4096
@@ -115,7 +126,7 @@ def output_limit(model: str) -> int | None:
 
 
 def least_window(model: str) -> int | None:
-    """Returns a context window that a model has at least, for when no list has told yet."""
+    """Return a context window that a model has at least, for when no list has told yet."""
     if family := claude(model):
         return 1_000_000 if family.version >= (4, 6) else 200_000
     if gpt_efforts(model):
@@ -124,12 +135,12 @@ def least_window(model: str) -> int | None:
 
 
 def gemini_thinks(model: str) -> bool:
-    """Tells whether a model is Gemini 2.5 or later."""
+    """Tell whether a model is Gemini 2.5 or later."""
     return "gemini-" in model and not re.search(r"gemini-(?:1|2\.0|robotics|embed)", model)
 
 
 def sees(model: str) -> bool | None:
-    """Tells whether a model takes images, or None if its name does not say."""
+    """Tell whether a model takes images, or None if its name does not say."""
     if claude(model) or "gemini-" in model:
         return True
     if version := gpt_version(model):

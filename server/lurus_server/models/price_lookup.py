@@ -9,21 +9,15 @@ from datetime import UTC, datetime, time
 from decimal import Decimal
 from typing import TYPE_CHECKING
 
+from genai_prices import types
 from genai_prices.data_snapshot import get_snapshot
-from genai_prices.types import (
-    ConditionalPrice,
-    ModelInfo,
-    ModelPrice,
-    StartDateConstraint,
-    TieredPrices,
-)
 
-if TYPE_CHECKING:
+if TYPE_CHECKING:  # it imports trio, and a first prompt waits for this process
     from lurus_server.models.prices import PriceEntry, Rate, Tariff
 
 
 def look_up(model: str, price_list: str, url: str) -> PriceEntry:
-    """Returns a model's prices and context window.
+    """Return a model's prices and context window.
 
     A server with no price list of its own is taken for a gateway to the model's maker.
     """
@@ -39,13 +33,14 @@ def look_up(model: str, price_list: str, url: str) -> PriceEntry:
     return {"window": None, "tariffs": []}
 
 
-def entry_of(model: ModelInfo) -> PriceEntry:
-    prices = model.prices
-    listed = [ConditionalPrice(prices=prices)] if isinstance(prices, ModelPrice) else prices
+def entry_of(model: types.ModelInfo) -> PriceEntry:
+    listed = model.prices
+    if isinstance(listed, types.ModelPrice):
+        listed = [types.ConditionalPrice(prices=listed)]
     return {"window": model.context_window, "tariffs": [_tariff(price) for price in listed]}
 
 
-def _tariff(conditional: ConditionalPrice) -> Tariff:
+def _tariff(conditional: types.ConditionalPrice) -> Tariff:
     prices, constraint = conditional.prices, conditional.constraint
     plain = _rate(prices.input_mtok)
     tariff: Tariff = {
@@ -56,18 +51,15 @@ def _tariff(conditional: ConditionalPrice) -> Tariff:
         "thousandRequests": _rate(prices.requests_kcount),
         "thousandSearches": _rate(prices.web_searches_kcount),
     }
-    if isinstance(constraint, StartDateConstraint):
+    if isinstance(constraint, types.StartDateConstraint):
         tariff["since"] = datetime.combine(constraint.start_date, time(), UTC).timestamp()
     elif constraint:
-        tariff["daily"] = [
-            _second_of_day(constraint.start_time),
-            _second_of_day(constraint.end_time),
-        ]
+        tariff["daily"] = list(map(_second_of_day, (constraint.start_time, constraint.end_time)))
     return tariff
 
 
-def _rate(price: Decimal | TieredPrices | None) -> Rate:
-    if isinstance(price, TieredPrices):
+def _rate(price: Decimal | types.TieredPrices | None) -> Rate:
+    if isinstance(price, types.TieredPrices):
         return [(-1, float(price.base)), *((t.start, float(t.price)) for t in price.tiers)]
     return [] if price is None else [(-1, float(price))]
 

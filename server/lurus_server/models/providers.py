@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, Unpack
 
 if TYPE_CHECKING:
     from lurus_server.config.formats import ProviderSettings
@@ -10,14 +10,16 @@ if TYPE_CHECKING:
 NO_SERVER = ("local", "replay")  # providers that have no address and no key
 # Ollama's default of 4,096 tokens hardly holds the tools; a whole window may not fit in memory.
 OLLAMA_WINDOW = 32_768
+_PRICE_LISTS = {"gemini": "google", "bedrock": "aws", "vertex": "google"}  # where the name differs
 
 
 class Provider(NamedTuple):
+    """A service that serves models: what lurus knows of it, with the user's settings on top."""
+
     name: str
     settings: ProviderSettings
-    key_variable: str | None = None
+    key_variable: str | None = None  # only a vendor has one
     suggested_model: str | None = None
-    price_list: str | None = None  # its id in genai-prices
     dialect: str = ""  # whose quirks of Chat Completions it has
     path: str = ""  # of a request, where a cloud puts the model's name in it
     quirks: frozenset[str] = frozenset()  # what requests to one of its models must add
@@ -34,74 +36,47 @@ class Provider(NamedTuple):
     def needs_key(self) -> bool:
         return self.settings.get("needsKey", True)
 
+    @property
+    def price_list(self) -> str:
+        """Return its id in genai-prices, which only clouds and vendors have."""
+        seller = self.cloud or (self.name if self.key_variable else "")
+        return _PRICE_LISTS.get(seller, seller)
 
-PRESETS = {
-    provider.name: provider
-    for provider in (
-        Provider(
-            "anthropic",
-            {"api": "anthropic", "baseUrl": "https://api.anthropic.com/v1"},
-            "ANTHROPIC_API_KEY",
-            "claude-sonnet-5-6",
-            "anthropic",
-        ),
-        Provider(
-            "openai",
-            {"api": "openai", "baseUrl": "https://api.openai.com/v1"},
-            "OPENAI_API_KEY",
-            "gpt-6.2-sol",
-            "openai",
-        ),
-        Provider("openai-chat", {}),
-        Provider(
-            "openrouter",
-            {"baseUrl": "https://openrouter.ai/api/v1"},
-            "OPENROUTER_API_KEY",
-            "anthropic/claude-sonnet-5.6",
-            "openrouter",
-            "openrouter",
-        ),
-        Provider(
-            "gemini",
-            {"baseUrl": "https://generativelanguage.googleapis.com/v1beta/openai"},
-            "GEMINI_API_KEY",
-            "gemini-3.8-flash",
-            "google",
-            "gemini",
-        ),
-        Provider(
-            "deepseek",
-            {"baseUrl": "https://api.deepseek.com/v1"},
-            "DEEPSEEK_API_KEY",
-            "deepseek-v4-pro",
-            "deepseek",
-            "deepseek",
-        ),
-        Provider(
-            "mistral",
-            {"baseUrl": "https://api.mistral.ai/v1", "streamOptions": False},
-            "MISTRAL_API_KEY",
-            "mistral-medium-latest",
-            "mistral",
-            "mistral",
-        ),
-        Provider(
-            "ollama",
-            {
-                "api": "ollama",
-                "baseUrl": "http://localhost:11434/v1",
-                "needsKey": False,
-                "stallSeconds": 1800,
-            },
-            dialect="ollama",
-        ),
-        Provider(
-            "bedrock", {"cloud": "bedrock"}, None, "global.anthropic.claude-sonnet-5-6", "aws"
-        ),
-        Provider("vertex", {"cloud": "vertex"}, None, "claude-sonnet-5-6", "google"),
-        Provider("azure", {"cloud": "azure"}, price_list="azure"),
-    )
+
+def _vendor(name: str, url: str, model: str, **settings: Unpack[ProviderSettings]) -> Provider:
+    """Describe a vendor's service. Without `api`, it has its own dialect of Chat Completions."""
+    settings["baseUrl"] = url
+    dialect = "" if "api" in settings else name
+    return Provider(name, settings, f"{name.upper()}_API_KEY", model, dialect)
+
+
+_GEMINI_URL = "https://generativelanguage.googleapis.com/v1beta/openai"
+_OLLAMA: ProviderSettings = {
+    "api": "ollama",
+    "baseUrl": "http://localhost:11434/v1",
+    "needsKey": False,
+    "stallSeconds": 1800,
 }
+_BUILT_IN = (
+    _vendor("anthropic", "https://api.anthropic.com/v1", "claude-sonnet-5-6", api="anthropic"),
+    _vendor("openai", "https://api.openai.com/v1", "gpt-6.2-sol", api="openai"),
+    Provider("openai-chat", {}),
+    _vendor("openrouter", "https://openrouter.ai/api/v1", "anthropic/claude-sonnet-5.6"),
+    _vendor("gemini", _GEMINI_URL, "gemini-3.8-flash"),
+    _vendor("deepseek", "https://api.deepseek.com/v1", "deepseek-v4-pro"),
+    _vendor("mistral", "https://api.mistral.ai/v1", "mistral-medium-latest", streamOptions=False),
+    Provider("ollama", _OLLAMA, dialect="ollama"),
+    Provider("bedrock", {"cloud": "bedrock"}, suggested_model="global.anthropic.claude-sonnet-5-6"),
+    Provider("vertex", {"cloud": "vertex"}, suggested_model="claude-sonnet-5-6"),
+    Provider("azure", {"cloud": "azure"}),
+)
+PRESETS = {provider.name: provider for provider in _BUILT_IN}
+
+
+def split_name(name: str) -> tuple[str, str]:
+    """Return the two parts of PROVIDER/NAME."""
+    provider, _, model = name.strip().partition("/")
+    return provider, model
 
 
 def all_providers(own: dict[str, ProviderSettings]) -> dict[str, Provider]:

@@ -3,34 +3,28 @@
 from __future__ import annotations
 
 import functools
-from typing import TYPE_CHECKING
+from collections.abc import Awaitable, Callable
+from typing import TYPE_CHECKING, NamedTuple
 
+from lurus_server.core.conversation import Epoch
 from lurus_server.models import families
-from lurus_server.models.base import ModelError
+from lurus_server.models.abilities import abilities_of
+from lurus_server.models.base import Listener, ModelError, Options, Reply
+from lurus_server.models.endpoint import Endpoint
 from lurus_server.models.failures import Refusal
+from lurus_server.models.families import Reasoning
 from lurus_server.models.formats import load_format
+from lurus_server.models.formats.parsing import StreamParser
+from lurus_server.models.formats.transcript import Transcript, merged
+from lurus_server.models.listing import ServedWindow
 from lurus_server.models.prices import ModelInfo, flat_price, own_prices
 from lurus_server.models.providers import OLLAMA_WINDOW, can_search, quirks_of
-from lurus_server.models.streaming import exchange
-from lurus_server.models.transcript import merged
 
 if TYPE_CHECKING:
-    from collections.abc import Awaitable, Callable
-
     from lurus_protocol.common import Usage
-    from lurus_server.core.conversation import Epoch
-    from lurus_server.models.base import Listener, Options, Reply
-    from lurus_server.models.endpoint import Endpoint
-    from lurus_server.models.families import Reasoning
-    from lurus_server.models.parsing import Parser
-    from lurus_server.models.providers import Provider
-    from lurus_server.models.served import ServedWindow
-    from lurus_server.models.transcript import Transcript
 
-    Reach = Callable[[Listener], Awaitable[Endpoint]]
-    Setting = tuple[bool, str]  # thinking and effort
+Setting = tuple[bool, str]  # thinking and effort
 
-STALL_SECONDS = 300
 UNKNOWN_WINDOW = 128_000
 WORKING_WINDOW = 200_000
 WORKING_OUTPUT = 32_000
@@ -48,31 +42,45 @@ class _Switched(Exception):
     """The server turned out to be Ollama, so the request is to be made in its own format."""
 
 
+class Backend(NamedTuple):
+    """Where a model is served, and the sources of its price and context window."""
+
+    endpoint: Endpoint
+    model: str  # the name that requests carry
+    info: ModelInfo
+    served: ServedWindow | None = None
+
+
 class RemoteModel:
-    small = False
-    # Gives the same server as Ollama, if it answers as that. It is asked once.
-    find_ollama: Callable[[], Awaitable[tuple[Provider, Reach, ServedWindow] | None]] | None = None
+    """A model behind an HTTP API, which learns from refusals what its provider does not take.
+
+    A refusal that names something dispensable (a quirk, stale signatures, images, the fields for
+    reasoning) makes the model leave that out, and is raised as retryable. Leaving out is on trial
+    until a request succeeds: if the next one is refused too, it is undone.
+    """
 
     def __init__(
         self,
-        provider: Provider,
-        model: str,
-        reach: Reach,
-        info: ModelInfo,
-        served: ServedWindow | None = None,
+        name: str,
+        backend: Backend,
+        find_ollama: Callable[[], Awaitable[Backend | None]] | None = None,
     ) -> None:
-        self.name = f"{provider.name}/{model}"
-        self.provider = provider.name
-        self._provider = provider
-        self._model = model
-        self._reach = reach
-        self._info, self._served = info, served
-        self._format = load_format(provider.api)
-        self._quirks = quirks_of(provider, model)
-        self._limit = provider.settings.get("maxOutputTokens") or families.output_limit(model)
+        """Use `backend`, or what `find_ollama` gives if the server first answers as Ollama."""
+        self.name, self.provider = name, backend.endpoint.provider.name
+        self.abilities = abilities_of(name)
+        self._find_ollama = find_ollama
+        self._answered = False
+        self._use(backend)
+
+    def _use(self, backend: Backend) -> None:
+        self._endpoint, self._model, self._info, self._served = backend
+        self._provider = self._endpoint.provider
+        self._format = load_format(self._provider.api)
+        self._quirks = quirks_of(self._provider, self._model)
+        chosen_limit = self._provider.settings.get("maxOutputTokens")
+        self._limit = chosen_limit or families.output_limit(self._model)
         self._instead: dict[Setting, Reasoning] = {}  # of what the provider refused
         self._untried: set[Setting] = set()  # no request has succeeded with these yet
-        self._answered = False
 
     @property
     def acts_as(self) -> str:
@@ -88,18 +96,17 @@ class RemoteModel:
         """Drop an answer from Ollama's Chat Completions, which may rest on a part of the prompt."""
         if b'"fp_ollama"' not in start:
             return
-        if self.find_ollama:
-            found, self.find_ollama = await self.find_ollama(), None
+        if self._find_ollama:
+            found, self._find_ollama = await self._find_ollama(), None
             if found:
-                self._provider, self._reach, self._served = found
-                self._format, self._quirks = load_format("ollama"), frozenset()
-                self._info, self._instead, self._untried = ModelInfo(), {}, set()
+                self._use(found)
         if self._provider.api != sent_as:
             raise _Switched
 
     async def _stream(self, epoch: Epoch, options: Options, listener: Listener) -> Reply:
+        self._info.prepare()
+        await self._endpoint.prepare()
         await self._learn_window(options)
-        endpoint = await self._reach(listener)
         reasoning = self._reasoning(options, listener)
         transcript = self._transcript(epoch, options, listener)
         extra = merged(reasoning.fields, self._provider.settings.get("extraBody", {}))
@@ -107,16 +114,15 @@ class RemoteModel:
             extra = merged({"options": {"num_ctx": self._window}}, extra)
         body = transcript.body(options, self._allowed_output(options), extra)
         parser = self._parser()
-        size, path = parser.size, self._provider.path or self._format.PATH
-        stall = self._provider.settings.get("stallSeconds", STALL_SECONDS)
+        size, path = parser.size, self._provider.path or self._format.path
         inspect = functools.partial(self._check_for_ollama, self._provider.api)
         try:
-            await exchange(endpoint, path, body, parser, listener, stall, inspect)
+            await self._endpoint.exchange(path, body, parser, listener, inspect)
         except Refusal as refusal:
             if refusal.code == "context_overflow" and self._served:
                 await self._served.wait()
             elif refusal.advice:
-                pass
+                pass  # the model's answer was at fault, not the request
             elif parser.size == size and self._adapt(refusal, epoch, reasoning, options, listener):
                 # The caller sends it again, so that it is announced and counted like any retry.
                 refusal.retryable, refusal.retry_after = True, refusal.retry_after or 0
@@ -137,7 +143,6 @@ class RemoteModel:
         return await self._priced(parser.reply(transcript.call_ids), parser.searches)
 
     async def _learn_window(self, options: Options) -> None:
-        self._info.prepare()
         if options.max_mode:  # the only request that depends on the whole window
             await self._info.wait()
         if self._served and self._answered:  # so that a single request stays a single one
@@ -145,12 +150,12 @@ class RemoteModel:
         elif self._served and (options.max_mode or self._provider.api == "ollama"):
             await self._served.wait()
 
-    def _parser(self) -> Parser:
+    def _parser(self) -> StreamParser:
         if self._provider.cloud == "bedrock" and self._provider.api == "anthropic":
-            from lurus_server.models.formats.bedrock_stream import Decoder
+            from lurus_server.models.formats.bedrock_stream import BedrockParser
 
-            return Decoder()
-        return self._format.Decoder()
+            return BedrockParser()
+        return self._format.parser()
 
     async def _priced(self, reply: Reply, searches: int) -> Reply:
         if "prices" in self._provider.settings:  # which outrank the provider's own figure
@@ -179,7 +184,7 @@ class RemoteModel:
             return chosen or served or OLLAMA_WINDOW
         # Until the look-up ends, too small a guess would compact a history that fits.
         guess = families.least_window(self._model) or UNKNOWN_WINDOW
-        return chosen or served or self._info.window or guess
+        return chosen or served or self._info.entry["window"] or guess
 
     def _budget(self, max_mode: bool) -> int:
         window = self._window if max_mode else min(self._window, WORKING_WINDOW)
@@ -189,7 +194,7 @@ class RemoteModel:
         return self._budget(max_mode), self._output_tokens(max_mode)
 
     def _output_tokens(self, max_mode: bool) -> int | None:
-        """Returns the limit on the answer's tokens.
+        """Return the limit on the answer's tokens.
 
         None leaves it to the server: a guess above the model's limit would be refused.
         """
@@ -200,7 +205,7 @@ class RemoteModel:
         return None
 
     def _allowed_output(self, options: Options) -> int | None:
-        """Returns the limit to send. Hard thinking gets all that a full input leaves free."""
+        """Return the limit to send. Hard thinking gets all that a full input leaves free."""
         usual = self._output_tokens(options.max_mode)
         if usual and self._limit and options.thinking and options.effort in ("high", "max"):
             return max(usual, min(self._limit, self._window - self.context_window(options)))
@@ -212,13 +217,11 @@ class RemoteModel:
             quirks |= {"web_search"}
         elif options.web_search:
             cause = "only Anthropic's and OpenAI's own APIs and OpenRouter have a search tool"
-            listener.notice(
-                "setting_not_honoured", f"{self.name} cannot honour webSearch: {cause}."
-            )
+            self._report_unmet("webSearch", cause, listener)
         old = epoch.encoded and epoch.encoded.provider
         if not old or (old.api, old.quirks) != (self._provider.api, quirks):
             provider = self._provider._replace(quirks=quirks)
-            epoch.encoded = self._format.Encoder(epoch, provider, self._model)
+            epoch.encoded = self._format.transcript(epoch, provider, self._model)
         transcript: Transcript = epoch.encoded
         transcript.catch_up(epoch.messages)
         return transcript
@@ -231,9 +234,11 @@ class RemoteModel:
         if options.max_mode and self._limits(True) == self._limits(False):
             unmet = unmet | {"maxMode": "no larger context window or output limit is known for it"}
         for setting in sorted(options.chosen & unmet.keys()):
-            message = f"{self.name} cannot honour {setting}: {unmet[setting]}."
-            listener.notice("setting_not_honoured", message)
+            self._report_unmet(setting, unmet[setting], listener)
         return reasoning
+
+    def _report_unmet(self, setting: str, cause: str, listener: Listener) -> None:
+        listener.notice("setting_not_honoured", f"{self.name} cannot honour {setting}: {cause}.")
 
     def _adapt(
         self, refusal: Refusal, epoch: Epoch, sent: Reasoning, options: Options, listener: Listener
@@ -266,7 +271,7 @@ class RemoteModel:
             opaque = len(epoch.messages)
         else:
             return False
-        epoch.encoded = new = self._format.Encoder(epoch, old.provider, self._model)
+        epoch.encoded = new = self._format.transcript(epoch, old.provider, self._model)
         new.no_images_before, new.no_opaque_before, new.fuller = images, opaque, old.fuller or old
         return True
 
@@ -276,7 +281,7 @@ def _setting(options: Options) -> Setting:
 
 
 def _mended(quirks: frozenset[str], refusal: Refusal) -> frozenset[str]:
-    """Returns the quirks that a refusal asks for, where a gateway hides who serves a model."""
+    """Return the quirks that a refusal asks for, where a gateway hides who serves a model."""
     if refusal.mentions(("cache_control",)):
         return quirks - {"cache_marks"}
     if refusal.mentions(("reasoning_content",)):
@@ -286,7 +291,7 @@ def _mended(quirks: frozenset[str], refusal: Refusal) -> frozenset[str]:
 
 
 def _instead(sent: Reasoning, refusal: Refusal) -> Reasoning:
-    """Returns the nearest to `sent` that the provider may take."""
+    """Return the nearest to `sent` that the provider may take."""
     # OpenAI gives summaries only to organisations that it has verified.
     if refusal.mentions(("reasoning.summary",)) and "summary" in sent.fields.get("reasoning", ()):
         return sent._replace(fields={"reasoning": {"effort": sent.fields["reasoning"]["effort"]}})
@@ -295,4 +300,4 @@ def _instead(sent: Reasoning, refusal: Refusal) -> Reasoning:
     else:
         fields, cause = {}, "the provider refused it, so its own default applies"
     unmet = dict.fromkeys(("thinkingMode", "effort"), f"{cause} ({refusal.detail})")
-    return families.Reasoning(fields, unmet)
+    return Reasoning(fields, unmet)

@@ -5,12 +5,14 @@ from __future__ import annotations
 import os
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
-from lurus_server.core.workspace import within
+from lurus_server.core.workspace import MAX_PATH_CHARS, within
+from lurus_server.git import layout
+from lurus_server.policy.access import excerpt
 from lurus_server.policy.nearby import has_secret_files
+from lurus_server.policy.places import Places
 
 if TYPE_CHECKING:
     from lurus_protocol.common import Category
-    from lurus_server.policy.places import Places
 
 Use = Literal[
     "list",  # names and sizes, not contents
@@ -19,34 +21,34 @@ Use = Literal[
     "write",
     "delete",  # remove, move or change, with all that lies under it
 ]
-MAX_PATH_CHARS = 4096
+CHANGES = ("write", "delete")
 
 
-class Part(NamedTuple):
+class CommandPart(NamedTuple):
     """One simple command, as rules see it."""
 
     words: tuple[str, ...]
     variables: tuple[str, ...] = ()  # `NAME=value` before it, where that may change what it does
-    wrapper: Part | None = None  # the command that runs it, as `timeout 5 make` runs `make`
+    wrapper: CommandPart | None = None  # the command that runs it, as `timeout 5 make` runs `make`
     has_input: bool = False
+
+    @property
+    def text(self) -> str:
+        return " ".join((*self.variables, *self.words))
 
 
 class Finding(NamedTuple):
+    """One thing that a call would do: run a program, or use a path."""
+
     category: Category | None
     reason: str = ""
-    part: Part | None = None  # the command that does it
+    part: CommandPart | None = None  # the command that does it
     use: Use | None = None  # None for running a program
     path: str = ""  # with links resolved
     written: str = ""  # absolute, but with links as they were written
 
 
-def excerpt(text: str) -> str:
-    """Returns `text` shortened and on one line, to stand in a sentence."""
-    shown = "".join(c if c.isprintable() and c not in "\ufffb\ufffc" else "…" for c in text[:120])
-    return shown + "…" * (len(text) > 120)
-
-
-def touch(places: Places, use: Use, name: str, cwd: str, *, shell: bool) -> Finding:
+def judge_path(places: Places, use: Use, name: str, cwd: str, *, shell: bool) -> Finding:
     """Judge one use of a path. Commands, unlike the file tools, are confined by the sandbox."""
     joined = os.path.join(cwd, name[:MAX_PATH_CHARS])
     written = "/" + os.path.normpath(joined).lstrip("/")
@@ -56,7 +58,7 @@ def touch(places: Places, use: Use, name: str, cwd: str, *, shell: bool) -> Find
         path = os.path.join(_resolve(places, os.path.dirname(joined)), os.path.basename(joined))
     else:
         path = _resolve(places, joined)
-    judge = _changing if use in ("write", "delete") else _reading
+    judge = _judge_change if use in CHANGES else _judge_reading
     category, problem = judge(places, use, path, written, shell)
     shown = path[len(places.cwd) + 1 :] if path.startswith(f"{places.cwd}/") else path
     reason = f"{excerpt(shown)} {problem}." if category else ""
@@ -64,9 +66,10 @@ def touch(places: Places, use: Use, name: str, cwd: str, *, shell: bool) -> Find
 
 
 def _resolve(places: Places, path: str) -> str:
-    """Resolves a path.
+    """Resolve a path.
 
-    `realpath`, which is slow, is needed only if the path goes up or through a link.
+    A search judges every file that it finds, and `realpath` would more than double the time for
+    each. It is needed only if the path goes up or through a link.
     """
     if path.startswith(f"{places.root}/") and "/.." not in path:
         path = folder = os.path.normpath(path)
@@ -77,7 +80,7 @@ def _resolve(places: Places, path: str) -> str:
     return os.path.realpath(path)
 
 
-def _reading(
+def _judge_reading(
     places: Places, use: Use, path: str, written: str, shell: bool
 ) -> tuple[Category | None, str]:
     place = places.classify_path(path)
@@ -93,18 +96,18 @@ def _reading(
     foreign_git = place == "protected" and not any(within(path, p) for p in places.projects)
     if places.disposable or (place not in ("outside", "scratch") and not foreign_git):
         return None, ""
-    if not (places.nearby.holds(path) or places.made.has_entry(path)):
+    if not (places.nearby.holds(path) or places.created.has_entry(path)):
         return "outside", "is outside the project"
     if use == "search" and shell and has_secret_files(path):
         return "outside", "is outside the project and has secret files, which Grep would leave out"
     return None, ""
 
 
-def _changing(
+def _judge_change(
     places: Places, use: Use, path: str, written: str, shell: bool
 ) -> tuple[Category | None, str]:
     place = places.classify_path(path)
-    history = (f"{places.root}/.git{name}" for name in ("", "/objects", "/refs"))
+    history = (f"{places.root}/{name}" for name in layout.HISTORY)
     if use == "delete" and (places.is_vast(path) or path in (*places.projects, *history)):
         return "dangerous", "holds the whole project or its history"
     if (
@@ -117,9 +120,9 @@ def _changing(
         return "secret", "holds credentials"
     if place == "temp":
         return None, ""
-    scratch = place == "scratch" and not (use == "delete" and places.is_scratch_root(path))
+    scratch = place == "scratch" and not (use == "delete" and path == places.scratch)
     is_free = places.disposable or (scratch and (shell or not os.path.lexists(path)))
-    if place not in ("project", "made") and not is_free:
+    if place not in ("project", "created") and not is_free:
         return "dangerous", f"is outside the project (temporary files belong in {places.temp})"
     # A new `.env`, as from `cp .env.example .env`, has nothing to lose or to show.
     if (places.is_secret_file(path) or places.is_secret_file(written)) and os.path.exists(path):

@@ -6,13 +6,9 @@ import contextlib
 import os
 import stat
 from collections import deque
-from typing import TYPE_CHECKING
 
 from lurus_server.core.sensitive import is_secret_name
-from lurus_server.core.workspace import within
-
-if TYPE_CHECKING:
-    from lurus_server.core.workspace import Workspace
+from lurus_server.core.workspace import Workspace, within
 
 _SYSTEM_SETTINGS = ("/etc", "/private/etc")
 _GIT_SETTINGS = (".gitconfig", ".gitignore", ".gitignore_global", ".config/git")
@@ -27,6 +23,8 @@ _MAX_NAMES = 5000
 
 
 class Nearby:
+    """The places around one project that may be read without asking."""
+
     def __init__(self, workspace: Workspace) -> None:
         self._trusted, self._home = workspace.trusted, str(workspace.user_home)
         self._named = [str(path) for path in workspace.readable]
@@ -38,7 +36,7 @@ class Nearby:
         self._folders = [str(checkout), *filter(self._is_for_code, above)]
 
     def holds(self, path: str) -> bool:
-        """Tells whether a path, with its links resolved, may be read unasked."""
+        """Return whether a path, with its links resolved, may be read unasked."""
         if any(within(path, top) for top in self._named):
             return True
         if not self._trusted:
@@ -66,7 +64,7 @@ class Nearby:
 
 
 def has_secret_files(folder: str) -> bool:
-    """Looks among a folder's shallowest names for secret files, which masking would miss."""
+    """Return whether a folder's shallowest names include secret files, which masking misses."""
     waiting, seen = deque([folder]), 0
     while waiting and seen < _MAX_NAMES:
         with contextlib.suppress(OSError), os.scandir(waiting.popleft()) as entries:
@@ -81,7 +79,7 @@ def has_secret_files(folder: str) -> bool:
 
 
 def _anyone_may_read(path: str) -> bool:
-    """Goes by the modes, since root can open the system's keys too."""
+    """Return whether the modes let everyone read it. Root can open the system's keys too."""
     while path != "/":
         with contextlib.suppress(OSError):
             if not os.stat(path).st_mode & stat.S_IROTH:

@@ -8,8 +8,10 @@ from __future__ import annotations
 import contextlib
 import os
 import sys
+from collections.abc import Iterable
 from functools import cached_property
-from typing import TYPE_CHECKING, Literal
+from pathlib import Path
+from typing import Literal
 
 from lurus_server.core.sensitive import (
     PROTECTED,
@@ -18,20 +20,17 @@ from lurus_server.core.sensitive import (
     credential_stores,
     is_env_file,
     is_secret_name,
+    is_test_data,
 )
-from lurus_server.core.workspace import within
-from lurus_server.policy.fixtures import is_tracked_fixture
-from lurus_server.policy.made import Made
+from lurus_server.core.workspace import Workspace, within
+from lurus_server.git import layout
+from lurus_server.git.listing import is_tracked
+from lurus_server.policy.created import CreatedFiles
 from lurus_server.policy.nearby import Nearby
-
-if TYPE_CHECKING:
-    from collections.abc import Iterable
-
-    from lurus_server.core.workspace import Workspace
 
 Place = Literal[
     "temp", "state", "store", "protected", "project", "toolchain",
-    "made",  # in /tmp, by the agent
+    "created",  # in /tmp, by the agent
     "scratch",  # the rest of /tmp, except checkouts
     "outside",
 ]  # fmt: skip
@@ -57,17 +56,24 @@ _SYSTEM_STORES = (
     "/proc", "/etc/shadow", "/etc/gshadow", "/etc/sudoers", "/etc/ssh", "/etc/ssl/private",
     "/run/secrets", "/var/run/secrets", "/dev/mem",
 )  # fmt: skip
-# Under a `.git` folder, also a submodule's or a worktree's, these choose programs for git to run.
-_GIT_CONTROLS = frozenset({"config", "config.worktree", "hooks", "commondir"})
 
 
 def _folders(paths: Iterable[object]) -> tuple[str, ...]:
-    """Returns the paths as prefixes for `startswith`, in lower case since macOS ignores case."""
+    """Return the paths as prefixes for `startswith`, in lower case since macOS ignores case."""
     return tuple(f"{str(path).rstrip('/')}/".lower() for path in paths)
 
 
+def _holds_any(folder: str, prefixes: Iterable[str]) -> bool:
+    return any(within(prefix, folder.lower()) for prefix in prefixes)
+
+
 class Places:
-    def __init__(self, workspace: Workspace, *, disposable: bool = False) -> None:
+    """The kinds of place that one workspace divides the file system into."""
+
+    def __init__(
+        self, workspace: Workspace, *, disposable: bool = False, created: CreatedFiles | None = None
+    ) -> None:
+        self.workspace = workspace
         self.disposable = disposable  # the whole machine may be read and changed
         self.cwd = str(workspace.cwd)
         self.root = str(workspace.root)
@@ -76,22 +82,25 @@ class Places:
         self.projects = (self.root, *map(str, workspace.added))
         self._project_folders = tuple(f"{path.rstrip('/')}/" for path in self.projects)
         self._state = _folders(workspace.state)
+        self._worktree = (f"{self.root}/",) if workspace.lies_in_state else ()
         self._tool_caches = _folders(state / workspace.cache_name for state in workspace.state)
-        self._scratch = str(shared) if (shared := workspace.shared_temp()) else None
-        self.made = Made(self._scratch)
+        self.scratch = str(shared) if (shared := workspace.shared_temp()) else None
+        self.created = created or CreatedFiles(workspace)
         self.nearby = Nearby(workspace)
 
     def classify_path(self, path: str) -> Place:
-        """Returns the kind of place in which an absolute path lies, without following links."""
+        """Return the kind of place in which an absolute path lies, without following links."""
         exact = f"{path}/"
         folded = exact.lower()
         if exact.startswith(f"{self.temp}/"):
             return "temp"
-        if folded.startswith(self._state):
+        if folded.startswith(self._state) and not exact.startswith(self._worktree):
             return "toolchain" if folded.startswith(self._tool_caches) else "state"
         if folded.startswith(self._stores) and path not in _TOOLCHAINS:
             return "store"
-        if folded.startswith(self._protected) or self._controls_git(folded):
+        # The `.git` of a worktree is a file that says where the configuration is.
+        is_git_link = folded == f"{self.root}/.git/".lower()
+        if folded.startswith(self._protected) or layout.controls_git(folded) or is_git_link:
             return "protected"
         # Where the home folder is the project, its dot files still are the user's, not the work's.
         if exact.startswith(self._project_folders) and not (
@@ -100,12 +109,12 @@ class Places:
             return "project"
         if exact.startswith(self._toolchains) or "/site-packages/" in exact:
             return "toolchain"
-        if self.made.has_entry(path):
-            return "made"
+        if self.created.has_entry(path):
+            return "created"
         return "scratch" if self._is_scratch(path) else "outside"
 
     def is_secret_file(self, path: str) -> bool:
-        """Tells whether a file is secret: by its name, unless the agent made it.
+        """Return whether a file is secret: by its name, unless the agent made it.
 
         Installed packages are full of test keys, and `.env` may be a virtualenv.
         """
@@ -113,27 +122,20 @@ class Places:
         if not is_secret_name(name) or os.path.isdir(path):
             return False
         place = self.classify_path(path)
-        if place in ("temp", "made") or (place == "toolchain" and not is_env_file(name)):
+        if place in ("temp", "created") or (place == "toolchain" and not is_env_file(name)):
             return False
-        return not (self.made.has_file(path) or is_tracked_fixture(self.root, path))
+        return not (self.created.has_file(path) or self._is_tracked_fixture(path))
 
     def holds_stores(self, folder: str) -> bool:
-        """Tells whether reading all that lies under `folder` would reach a credential store."""
-        (prefix,) = _folders([folder])
-        return any(
-            store.startswith(prefix) and os.path.exists(path)
-            for store, path in zip(self._stores, self._store_paths, strict=True)
-        ) or any(state.startswith(prefix) for state in self._state)
+        """Return whether reading all that lies under `folder` would reach a credential store."""
+        stores = [path for path in self._store_paths if within(path.lower(), folder.lower())]
+        return any(map(os.path.exists, stores)) or _holds_any(folder, self._state)
 
     def holds_protected(self, folder: str) -> bool:
-        (prefix,) = _folders([folder])
-        return any(path.startswith(prefix) for path in (*self._protected, *self._state))
-
-    def is_scratch_root(self, path: str) -> bool:
-        return path == self._scratch
+        return _holds_any(folder, (*self._protected, *self._state))
 
     def is_vast(self, folder: str) -> bool:
-        """Tells whether a folder is too much for a rule to hand over.
+        """Return whether a folder is too much for a rule to hand over.
 
         That is the home folder, or one above it or above the project.
         """
@@ -152,7 +154,11 @@ class Places:
 
     @cached_property
     def _protected(self) -> tuple[str, ...]:
-        paths = [f"{project}/{name}" for project in self.projects for name in PROTECTED]
+        paths = [
+            f"{project}/{name}"
+            for project in self.projects
+            for name in (*PROTECTED, *layout.PROTECTED)
+        ]
         return _folders([*paths, *(os.path.realpath(p) for p in paths if os.path.islink(p))])
 
     @cached_property
@@ -169,20 +175,18 @@ class Places:
         return tuple(f"{path}/" for path in paths if not self.is_vast(path))
 
     def _is_scratch(self, path: str) -> bool:
-        if not self._scratch or not within(path, self._scratch):
+        if not self.scratch or not within(path, self.scratch):
             return False
-        while path != self._scratch:
+        while path != self.scratch:
             if os.path.lexists(f"{path}/.git"):
                 return False
             path = os.path.dirname(path)
         return True
 
-    def _controls_git(self, folded: str) -> bool:
-        _, found, inside = folded.partition("/.git/")
-        if not found:
-            return False
-        parts = inside.split("/")
-        if parts[0] in ("modules", "worktrees"):
-            return not _GIT_CONTROLS.isdisjoint(parts)
-        # The `.git` of a worktree is a file that says where the configuration is.
-        return parts[0] in _GIT_CONTROLS or folded == f"{self.root}/.git/".lower()
+    def _is_tracked_fixture(self, path: str) -> bool:
+        """Return whether a file is named as test data, like `.env.test`, and git tracks it.
+
+        Being tracked is not enough: a real `.env` gets committed by mistake.
+        """
+        name = path.removeprefix(f"{self.root}/")
+        return name != path and is_test_data(name) and is_tracked(Path(self.root), name)

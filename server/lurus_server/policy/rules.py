@@ -4,18 +4,13 @@ from __future__ import annotations
 
 import os
 import re
+from collections.abc import Sequence
 from fnmatch import fnmatchcase
-from typing import TYPE_CHECKING
 
 from lurus_protocol.errors import LurusError
 from lurus_server.core.globs import matched_depths
-from lurus_server.core.workspace import within
-from lurus_server.policy.findings import excerpt
-
-if TYPE_CHECKING:
-    from collections.abc import Sequence
-
-    from lurus_server.policy.places import Places
+from lurus_server.core.workspace import Workspace, within
+from lurus_server.policy.access import excerpt, is_text
 
 MAX_RULE_CHARS = 8192
 PATH_TOOLS = ("Read", "Grep", "Glob", "Edit", "Write")
@@ -27,7 +22,7 @@ _TOOLS = {name.lower(): name for name in (*PATH_TOOLS, "Bash", "Agent", "Network
 class Rule:
     """A permission rule, written `Tool` or `Tool(pattern)`."""
 
-    def __init__(self, text: str, places: Places, *, allows: bool) -> None:
+    def __init__(self, text: str, workspace: Workspace, *, allows: bool) -> None:
         self.text = text = text.strip()
         self.tool, self.pattern = split_rule(text)
         self.paths: list[PathPattern] = []
@@ -36,7 +31,7 @@ class Rule:
         if self.pattern is None:
             return
         if self.tool in PATH_TOOLS:
-            self.paths = _path_patterns(self.pattern, places, allows)
+            self.paths = _path_patterns(self.pattern, workspace, allows)
             return
         names_host = self.tool == "WebFetch" and self.pattern.startswith("domain:")
         if self.tool == "Network" or names_host:
@@ -69,40 +64,41 @@ class PathPattern:
     def __init__(self, base: str, globs: Sequence[str], *, fold: bool) -> None:
         self.base = base
         self.globs = globs
-        self._fold = fold
-        self._globs = [glob.lower() for glob in globs] if fold else globs
+        self._fold = str.lower if fold else str
 
     def covers(self, path: str) -> bool:
-        base = self.base
-        if self._fold:
-            path, base = path.lower(), base.lower()
-        if not within(path, base):
-            return False
-        return bool(matched_depths(self._globs, path[len(base) :].strip("/").split("/")))
+        path, base, *globs = map(self._fold, (path, self.base, *self.globs))
+        names = path[len(base) :].strip("/").split("/")
+        return within(path, base) and bool(matched_depths(globs, names))
 
 
 def literal(text: str) -> str:
-    """Escapes `text` into a pattern that matches nothing else."""
+    """Escape `text` into a pattern that matches nothing else."""
     return "".join(f"\\{c}" if c in _SPECIAL else c for c in text)
 
 
+def right_case(tool: str) -> str:
+    """Return a name as it is spelt, if it is a tool's that differs only in case."""
+    return _TOOLS.get(tool.lower(), tool)
+
+
 def split_rule(text: str) -> tuple[str, str | None]:
-    """Returns a rule's tool and pattern, or raises if it is no rule."""
+    """Return a rule's tool and pattern, or raise if it is no rule."""
     tool, opened, rest = text.partition("(")
     tool, pattern = tool.strip(), rest[:-1].strip()
     if len(text) > MAX_RULE_CHARS:
         problem = f"it is longer than {MAX_RULE_CHARS:,} characters. Shorten it with a *"
     elif not re.fullmatch(r"[\w.*-]+", tool):
         problem = "it must start with a tool's name. Write it like Bash(npm test *) or Read(./.env)"
-    elif _TOOLS.get(tool.lower(), tool) != tool:
-        problem = f"the tool is called {_TOOLS[tool.lower()]}. Correct the name"
+    elif right_case(tool) != tool:
+        problem = f"the tool is called {right_case(tool)}. Correct the name"
     elif opened and not rest.endswith(")"):
         problem = "it must end with the closing parenthesis. Give each rule its own entry"
     elif opened and (not pattern or tool.startswith("mcp__")):
         problem = f"the parentheses would match nothing. Write {tool} alone to cover every call"
     elif tool == "Network" and ("/" in pattern or pattern.count(":") == 1):
         problem = "it must name a host without scheme, port or path, as in Network(*.example.com)"
-    elif re.search("[\0\ud800-\udfff]", text):
+    elif not is_text(text):
         problem = "it holds a character that no command or path can. Remove that"
     else:
         return tool, pattern if opened else None
@@ -112,7 +108,7 @@ def split_rule(text: str) -> tuple[str, str | None]:
 
 
 def _unquoted(command: str) -> str:
-    """Removes the quotes from a command.
+    """Remove the quotes from a command.
 
     Commands are compared as their arguments, joined by single spaces.
     """
@@ -126,26 +122,26 @@ def _unquoted(command: str) -> str:
 
 
 def _glob(pattern: str, wildcards: str) -> tuple[str, bool]:
-    """Returns the pattern for `fnmatch`, and whether it is free of wildcards."""
+    """Return the pattern for `fnmatch`, and whether it is free of wildcards."""
     glob, exact = [], True
     for token in re.findall(r"\\[^\w]|[\s\S]", pattern):
         if token in wildcards:
             exact = False
-        glob.append(
-            f"[{token[-1]}]" if token not in wildcards and token[-1] in "*?[" else token[-1]
-        )
+        is_literal_wildcard = token not in wildcards and token[-1] in "*?["
+        glob.append(f"[{token[-1]}]" if is_literal_wildcard else token[-1])
     return "".join(glob), exact
 
 
-def _path_patterns(pattern: str, places: Places, allows: bool) -> list[PathPattern]:
+def _path_patterns(pattern: str, workspace: Workspace, allows: bool) -> list[PathPattern]:
+    root = str(workspace.root)
     if pattern.startswith("//"):
         anchors = ["/"]
     elif pattern == "~" or pattern.startswith("~/"):
-        anchors, pattern = [places.home], pattern[1:]
+        anchors, pattern = [str(workspace.user_home)], pattern[1:]
     elif pattern.startswith("/"):
-        anchors = [places.root]
+        anchors = [root]
     else:
-        anchors = [places.root, places.cwd]
+        anchors = [root, str(workspace.cwd)]
         if "/" not in pattern.rstrip("/") and pattern not in (".", ".."):
             pattern = f"**/{pattern}"  # a bare name counts at any depth, as in .gitignore
     names = [name for name in pattern.split("/") if name]
@@ -155,5 +151,5 @@ def _path_patterns(pattern: str, places: Places, allows: bool) -> list[PathPatte
     globs = [_glob(name, "*?")[0] for name in names]
     bases = {os.path.normpath(os.path.join(anchor, *fixed)) for anchor in anchors}
     # A link in a cloned project must not carry an allow rule to somewhere else.
-    bases |= {os.path.realpath(b) for b in bases if not (allows and within(b, places.root))}
+    bases |= {os.path.realpath(b) for b in bases if not (allows and within(b, root))}
     return [PathPattern(base, globs, fold=not allows) for base in bases]

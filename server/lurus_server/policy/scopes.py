@@ -4,68 +4,87 @@ from __future__ import annotations
 
 import os
 import re
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
+from lurus_server.policy.access import Access
+from lurus_server.policy.findings import CommandPart, Finding
+from lurus_server.policy.places import Places
 from lurus_server.policy.rulebook import Rulebook
 from lurus_server.policy.rules import MAX_RULE_CHARS, literal
+from lurus_server.policy.shell import tables
+from lurus_server.policy.shell.expansion import is_known
 
 if TYPE_CHECKING:
-    from collections.abc import Sequence
-
     from lurus_protocol.events import Scope
-    from lurus_server.policy.access import Access
-    from lurus_server.policy.findings import Finding, Part
-    from lurus_server.policy.places import Places
 
 MAX_SCOPE_RULES = 10
 _CONTAINERS = (("docker", "run"), ("podman", "run"))
 
 
-def for_findings(access: Access, findings: Sequence[Finding], places: Places) -> tuple[Scope, ...]:
-    """Returns the scopes that an approval can be remembered for.
+def offer_scopes(access: Access, findings: Sequence[Finding], places: Places) -> tuple[Scope, ...]:
+    """Return the scopes that an approval can be remembered for.
 
     `findings` are those that no rule allows yet. Nothing is offered unless it covers all.
     """
     if findings[0].category == "edit":
         rules = [_path_rule("Edit", folder, places, "/**") for folder in places.projects]
-        description = "Allow all edits in the project for this session"
-        return ({"decision": "allow_session", "description": description, "rules": rules},)
-    rules, trial = [], Rulebook(places, [])
+        return (_for_session("all edits in the project", rules),)
+    if access.kind in ("network", "credential"):
+        rules = [f"{access.tool}({access.target})"]
+    elif access.kind == "mcp":
+        rules = [access.tool] if re.fullmatch(r"mcp__[\w.-]+__[\w.-]+", access.tool) else []
+    elif access.has_terminal:
+        rules = _exact_rule(access, findings, places)
+    else:
+        rules = _covering_rules(access, findings, places)
+    if not rules:
+        return ()
+    shown = ", ".join(rules)
+    scopes: list[Scope] = [
+        _for_session(shown, rules),
+        {"decision": "allow_always", "description": f"Always allow {shown}", "rules": rules},
+    ]
+    # Programs ask for these again at each run. The model has been told not to repeat the others.
+    if access.kind in ("network", "credential"):
+        description = f"Deny {shown} for this session"
+        scopes.append({"decision": "deny_session", "description": description, "rules": rules})
+    return tuple(scopes)
+
+
+def _exact_rule(access: Access, findings: Sequence[Finding], places: Places) -> list[str]:
+    """Return the rule for just this command, as no wider one covers a terminal."""
+    rule = f"Bash({literal(access.target.strip())})"
+    if not access.target.strip() or not _can_keep(rule):
+        return []
+    trial = Rulebook(places, [{"allow": [rule]}])
+    covered = (each.category == "command" and trial.allows(access, each) for each in findings)
+    return [rule] if all(covered) else []
+
+
+def _covering_rules(access: Access, findings: Sequence[Finding], places: Places) -> list[str]:
+    """Return rules that allow all of the findings, or none if there are no such rules."""
+    rules: list[str] = []
+    trial = Rulebook(places, [])
     for finding in findings:
         if not trial.allows(access, finding):
             rule = _rule(finding, places)
             if not rule or not _can_keep(rule) or len(rules) == MAX_SCOPE_RULES:
-                return ()
+                return []
             rules.append(rule)
-            trial.allow([rule])
+            trial = Rulebook(places, [{"allow": rules}])
             if not trial.allows(access, finding):
-                return ()
-    return _offered(rules)
-
-
-def for_tool(name: str) -> tuple[Scope, ...]:
-    return _offered([name]) if re.fullmatch(r"mcp__[\w.-]+__[\w.-]+", name) else ()
-
-
-def for_target(access: Access) -> tuple[Scope, ...]:
-    return _offered([f"{access.tool}({access.target})"])
+                return []
+    return rules
 
 
 def _can_keep(rule: str) -> bool:
-    unknown = "\ufffc" in rule or "\ufffb" in rule
-    return len(rule) <= MAX_RULE_CHARS and rule.isprintable() and not unknown
+    return len(rule) <= MAX_RULE_CHARS and rule.isprintable() and is_known(rule)
 
 
-def _offered(rules: list[str]) -> tuple[Scope, ...]:
-    shown = ", ".join(rules)
-    return (
-        {
-            "decision": "allow_session",
-            "description": f"Allow {shown} for this session",
-            "rules": rules,
-        },
-        {"decision": "allow_always", "description": f"Always allow {shown}", "rules": rules},
-    )
+def _for_session(shown: str, rules: list[str]) -> Scope:
+    description = f"Allow {shown} for this session"
+    return {"decision": "allow_session", "description": description, "rules": rules}
 
 
 def _rule(finding: Finding, places: Places) -> str | None:
@@ -89,7 +108,7 @@ def _path_rule(tool: str, path: str, places: Places, suffix: str = "") -> str:
     return f"{tool}({literal(path[len(places.root) :] if inside else f'/{path}')}{suffix})"
 
 
-def _command_rule(part: Part) -> str | None:
+def _command_rule(part: CommandPart) -> str | None:
     length = _prefix_length(part.words)
     if length is None and part.has_input:
         return None  # its input may be the code that it runs
@@ -100,13 +119,11 @@ def _command_rule(part: Part) -> str | None:
 
 
 def _prefix_length(words: Sequence[str], depth: int = 0) -> int | None:
-    """Returns how many words say what the command does; None if any prefix would allow too much."""
-    from lurus_server.policy.shell import programs, tables
-
+    """Return how many words say what the command does; None if any prefix would allow too much."""
     if not words or depth > 3:
         return None
     name = os.path.basename(words[0])
-    if wrapper := programs.wrapper_of(words):
+    if wrapper := tables.wrapper_of(words):
         row, rest = wrapper
         inner = rest[row.skips :]
         plain = inner and not any(word.startswith("-") for word in rest[: row.skips + 1])
@@ -117,8 +134,10 @@ def _prefix_length(words: Sequence[str], depth: int = 0) -> int | None:
     if name in tables.HAVE_SUBCOMMANDS:
         if not follows or words[1] in ("exec", "eval") or words[:2] in _CONTAINERS:
             return None
-        return 2 if words[1] not in tables.GROUPS else 3 if len(operands) == 2 else None
-    if name in tables.SHELLS or programs.family(name) in tables.INTERPRETERS:
+        if words[1] in tables.GROUPS:
+            return 3 if len(operands) == 2 else None
+        return 2
+    if name in tables.SHELLS or tables.family(name) in tables.INTERPRETERS:
         if list(words[1:2]) == ["-m"]:
             length = _prefix_length(words[2:], depth + 1)
             return length and 2 + length

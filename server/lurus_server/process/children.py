@@ -8,34 +8,39 @@ import os
 import signal
 import subprocess
 import sys
-from typing import TYPE_CHECKING, NamedTuple
+import threading
+from collections.abc import AsyncIterator, Callable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
 
 import trio
 from trio.lowlevel import FdStream
 
+from lurus_server.process.open_files import with_users_limit
+from lurus_server.process.orphans import Orphans, command_lines
 from lurus_server.process.programs import find_program
 from lurus_server.process.watchdog import Watchdog
 
-if TYPE_CHECKING:
-    from collections.abc import AsyncIterator, Callable, Mapping, Sequence
-    from pathlib import Path
-
-    Launch = Callable[[Sequence[str]], subprocess.Popen[bytes]]
-    # Calls `Launch` with the arguments, or with others that wrap them, so that a sandbox holds.
-    Confine = Callable[[Launch, Sequence[str]], subprocess.Popen[bytes]]
+Launch = Callable[[Sequence[str]], subprocess.Popen[bytes]]
+# Calls `Launch` with the arguments, or with others that wrap them, so that a sandbox holds.
+Confine = Callable[[Launch, Sequence[str]], subprocess.Popen[bytes]]
 
 GRACE_SECONDS = 0.5
 MAX_OUTPUT_BYTES = 16 << 20
+_BLOCKING_SECONDS = 5
 _CHUNK_BYTES = 1 << 16
 _LARGEST_PIPE_BYTES = 1 << 20
 
 # The program starts on a line that we send once the watchdog knows its group. If we are killed
 # before that, `read` meets the end of the pipe and nothing runs.
 _HOLD = 'read -r _ && exec "$@"'
-_watchdog = Watchdog()
+_orphans = Orphans()
+_watchdog = Watchdog(_orphans.pattern)
 
 
 class Finished(NamedTuple):
+    """What a program left when it ended."""
+
     code: int | None  # None on timeout
     stdout: bytes
     stderr: bytes
@@ -53,10 +58,13 @@ class Child:
         self.stdin, self.stdout, self.stderr = FdStream(stdin), FdStream(stdout), FdStream(stderr)
         self._process = process
         self._group_ended = False
+        self._exited: trio.Event | None = None  # set by a thread, where there is no pidfd
+        self._watched: set[int] = set()  # the orphans whose groups the watchdog knows
+        self._is_released = False
 
     @property
     def returncode(self) -> int | None:
-        """Returns the exit code, which is negative after a signal, or None while it runs."""
+        """Return the exit code, which is negative after a signal, or None while it runs."""
         return self._process.poll()
 
     async def wait(self) -> int:
@@ -68,14 +76,53 @@ class Child:
             finally:
                 os.close(pidfd)
         else:
-            await trio.to_thread.run_sync(
-                self._process.wait, abandon_on_cancel=True, limiter=trio.CapacityLimiter(1)
-            )
+            if self._exited is None:
+                self._exited = self._start_waiter()
+            await self._exited.wait()
         return self._process.wait()
 
-    def group_lives(self) -> bool:
-        """Tells whether the child, or anything that it started, is still there."""
-        return self.returncode is None or (self._signal(0) and not _only_zombies(self.pid))
+    def anything_lives(self) -> bool:
+        """Tell whether the child, or anything that it started, is still there."""
+        in_group = self.returncode is None or (self._signal(0) and not _only_zombies(self.pid))
+        return bool(self._find_orphans()) or in_group
+
+    def command_lines(self) -> Iterator[list[str]]:
+        """Yield the arguments of the child and of all that it started. Only Linux tells them."""
+        own = [self.pid] if self.returncode is None else []
+        return command_lines([*own, *self._find_orphans()])
+
+    def release(self, output: FdStream) -> None:
+        """Let all of it outlive us. What it writes to `output` from now on is thrown away."""
+        with contextlib.suppress(OSError):
+            # Without a reader, a program dies of its next line of output.
+            descriptor = os.dup(output.fileno())
+            output.close()
+            with open(descriptor, "rb") as source:
+                os.set_blocking(descriptor, True)
+                null, env = subprocess.DEVNULL, {"PATH": os.defpath}
+                pipes: Any = {"stdin": source, "stdout": null, "stderr": null}
+                subprocess.Popen(["cat"], cwd="/", env=env, start_new_session=True, **pipes)
+        self._is_released = True
+
+    def _start_waiter(self) -> trio.Event:
+        exited, token = trio.Event(), trio.lowlevel.current_trio_token()
+
+        def wait() -> None:
+            self._process.wait()
+            with contextlib.suppress(trio.RunFinishedError):
+                token.run_sync_soon(exited.set)
+
+        threading.Thread(target=wait, daemon=True).start()
+        return exited
+
+    def _find_orphans(self) -> list[int]:
+        found = _orphans.of(self.pid)
+        for pid in self._watched.difference(found):
+            _watchdog.forget(pid)
+        for pid in set(found) - self._watched:
+            _watchdog.watch(pid)  # for one that has lost its mark, and leads a group
+        self._watched = set(found)
+        return found
 
     def _signal(self, number: int) -> bool:
         # The id of an empty group may be given to a stranger, so it is never used again.
@@ -88,19 +135,29 @@ class Child:
 
     async def _end(self) -> None:
         self.stdin.close()
-        if self._signal(signal.SIGTERM):
-            with trio.move_on_after(GRACE_SECONDS, shield=True):
-                await self.wait()
-                while self.group_lives():  # nothing announces the end of a group
-                    await trio.sleep(0.005)
-            self._signal(signal.SIGKILL)
-        if self.returncode is None:
-            # Bounded, since a process that waits on a dead disk outlasts even SIGKILL.
-            with trio.move_on_after(GRACE_SECONDS, shield=True):
-                await self.wait()
+        if not self._is_released:
+            await self._signal_all(signal.SIGTERM)
+            await self._signal_all(signal.SIGKILL)
         self.stdout.close()
         self.stderr.close()
-        _watchdog.forget(self.pid)
+        _orphans.remove_child(self.pid)
+        for group in (self.pid, *self._watched):
+            _watchdog.forget(group)
+
+    async def _signal_all(self, number: int) -> None:
+        """Signal each of its groups once, and wait a little for their end."""
+        signalled = {self.pid}
+        if not (self._signal(number) or self.anything_lives()):
+            return
+        # Bounded, since a process that waits on a dead disk outlasts even SIGKILL.
+        with trio.move_on_after(GRACE_SECONDS, shield=True):
+            while self.anything_lives():  # nothing announces the end of a group
+                for pid in self._watched:  # one comes to us whenever its parent has ended
+                    with contextlib.suppress(OSError):
+                        if (group := os.getpgid(pid)) not in signalled:
+                            signalled.add(group)
+                            os.killpg(group, number)
+                await trio.sleep(0.002)
 
 
 @contextlib.asynccontextmanager
@@ -113,17 +170,20 @@ async def spawn(
     merge_stderr: bool = False,
     confine: Confine | None = None,
     waits_for_input: bool = False,
+    owns_orphans: bool = False,
 ) -> AsyncIterator[Child]:
-    """Starts a child, or raises OSError. Leaving the block ends the child's whole group.
+    """Start a child, or raise OSError. Leaving the block ends the child's whole group.
 
+    If it `owns_orphans`, that also ends the processes that have left the group.
     `waits_for_input` promises that the program does nothing until `stdin` is written to and exits
     at its end. That saves the shell which otherwise holds it back until the watchdog knows of it.
     """
     await trio.lowlevel.checkpoint_if_cancelled()
     if not waits_for_input:
-        hold = _HOLD if stdin else f"{_HOLD} </dev/null"
+        hold = with_users_limit(_HOLD if stdin else f"{_HOLD} </dev/null")
         argv = ["/bin/sh", "-c", hold, "lurus", find_program(argv[0], cwd, env), *argv[1:]]
     child = _start(argv, cwd, env, merge_stderr, confine)
+    _orphans.add_child(child.pid, owns=owns_orphans)
     try:
         _watchdog.watch(child.pid)
         if not waits_for_input:
@@ -146,7 +206,7 @@ async def run(
     limit: int = MAX_OUTPUT_BYTES,
     confine: Confine | None = None,
 ) -> Finished:
-    """Runs a program for lurus itself, and returns when it exits, whoever holds its pipes.
+    """Run a program for lurus itself, and return when it exits, whoever holds its pipes.
 
     A bare name is never found where a command can write. Each stream keeps `limit` bytes.
     """
@@ -177,17 +237,38 @@ async def run(
     return Finished(code, bytes(stdout[:limit]), bytes(stderr[:limit]), truncated)
 
 
-def probe(argv: Sequence[str]) -> bool:
-    """Tells whether a system program that ends at once succeeds.
-
-    It blocks, so it is for start-up.
-    """
+def run_blocking(
+    argv: Sequence[str], *, cwd: Path | str, env: Mapping[str, str], stdin: bytes = b""
+) -> Finished:
+    """Run a program that ends at once, for a caller that cannot await. Raise OSError as `run`."""
+    argv = [find_program(argv[0], cwd, env, for_lurus=True), *argv[1:]]
     try:
-        return (
-            subprocess.run(argv, input=b"", capture_output=True, env={}, timeout=5).returncode == 0
+        done = subprocess.run(
+            argv,
+            cwd=cwd,
+            env=env,
+            input=stdin,
+            capture_output=True,
+            start_new_session=True,
+            timeout=_BLOCKING_SECONDS,
         )
-    except (OSError, subprocess.TimeoutExpired):
-        return False
+    except subprocess.TimeoutExpired:
+        return Finished(None, b"", b"", False)
+    return Finished(done.returncode, done.stdout, done.stderr, False)
+
+
+async def start_apart(argv: Sequence[str], stdin: int) -> None:
+    """Start a program that forks at once, and whose child is to outlive us. Raise OSError."""
+    through_shell = ["/bin/sh", "-c", with_users_limit('exec "$@"'), "lurus", *argv]
+    with _orphans.not_adopting():
+        process = subprocess.Popen(
+            through_shell,
+            env=os.environ,  # which has our key, unlike what a child would inherit
+            stdin=stdin,
+            stdout=subprocess.DEVNULL,
+            start_new_session=True,
+        )
+        await trio.to_thread.run_sync(process.wait, abandon_on_cancel=True)
 
 
 async def send_and_close(stream: FdStream, data: bytes) -> None:
@@ -197,7 +278,7 @@ async def send_and_close(stream: FdStream, data: bytes) -> None:
 
 
 def receive_waiting(stream: FdStream) -> bytes:
-    """Returns what is in the pipe now, which after a child's exit is the last that it wrote."""
+    """Return what is in the pipe now, which after a child's exit is the last that it wrote."""
     data = b""
     with contextlib.suppress(BlockingIOError):
         while len(data) < _LARGEST_PIPE_BYTES and (chunk := os.read(stream.fileno(), _CHUNK_BYTES)):
@@ -244,7 +325,7 @@ def _start(
 
 
 def _only_zombies(group: int) -> bool:
-    """Tells whether all that is left of a group has exited.
+    """Tell whether all that is left of a group has exited.
 
     The first process of a container often reaps orphans late, or never.
     """
@@ -260,7 +341,7 @@ def _only_zombies(group: int) -> bool:
 
 
 def _open_pidfd(pid: int) -> int | None:
-    """Opens a descriptor that tells of a process's exit.
+    """Open a descriptor that tells of a process's exit.
 
     It is None on macOS, and where the kernel, a container or this build of Python withholds it.
     """

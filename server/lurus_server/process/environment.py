@@ -4,12 +4,10 @@ from __future__ import annotations
 
 import os
 import re
-from typing import TYPE_CHECKING, Literal
+from collections.abc import Collection, Iterable
+from typing import Literal
 
 from lurus_server.process.programs import writable_folders
-
-if TYPE_CHECKING:
-    from collections.abc import Collection, Iterable
 
 Kind = Literal["shell", "hook", "mcp"]
 
@@ -97,8 +95,10 @@ _GIT_SETTINGS = {
 }
 
 
-def child_environment(kind: Kind | None, *, confined: bool = False) -> dict[str, str]:
-    """Returns the environment of a child. None is for our own helpers, such as git.
+def child_environment(
+    kind: Kind | None, *, confined: bool = False, passed: dict[str, str] | None = None
+) -> dict[str, str]:
+    """Return the environment of a child. None is for our own helpers, such as git.
 
     Helpers and hooks run unasked, so unless they are `confined` they search for programs and
     libraries only where no command can write.
@@ -114,12 +114,15 @@ def child_environment(kind: Kind | None, *, confined: bool = False) -> dict[str,
         for name in env.keys() & {"PATH", "LD_LIBRARY_PATH"}:
             env[name] = ":".join(writable_folders.exclude(env[name].split(":")))
         env["PATH"] = env["PATH"] or os.defpath  # an empty one means the current folder
+        if "PYTHONPATH" in env:
+            env["PYTHONPATH"] = ":".join(writable_folders.safe_python_path())
+    env |= passed or {}  # first, since GIT_CONFIG_COUNT may be among them
     add_git_settings(env, _GIT_SETTINGS)
     return env
 
 
 def add_git_settings(env: dict[str, str], settings: dict[str, str]) -> None:
-    """Adds git settings to `env`, after those that it has already."""
+    """Add git settings to `env`, after those that it has already."""
     count = env.get("GIT_CONFIG_COUNT", "")
     first = int(count) if count.isdecimal() else 0
     for number, (key, value) in enumerate(settings.items(), first):
@@ -129,7 +132,7 @@ def add_git_settings(env: dict[str, str], settings: dict[str, str]) -> None:
 
 
 def passed_variables() -> dict[str, str]:
-    """Returns what children may get that is possibly secret, for masking."""
+    """Return what children may get that is possibly secret, for masking."""
     passed = {name: value for name in _ADDRESSES if "@" in (value := os.environ.get(name, ""))}
     for kind in _KINDS:
         passed |= _passed(kind)
@@ -141,7 +144,7 @@ def named_variables(names: Iterable[str]) -> dict[str, str]:
 
 
 def withheld_variables(passed: Collection[str]) -> list[str]:
-    """Names the user's variables that commands lack, given the names that they get."""
+    """Name the user's variables that commands lack, given the names that they get."""
     return sorted(n for n in os.environ if n not in passed and not n.startswith(_OF_THE_LOGIN))
 
 

@@ -11,15 +11,11 @@ from __future__ import annotations
 import contextlib
 import errno
 import os
+import sys
+from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING
 
-from lurus_server.core.workspace import real
-
-if TYPE_CHECKING:
-    from collections.abc import Iterable, Mapping
-
-    from lurus_server.core.workspace import Workspace
+from lurus_server.core.workspace import Workspace, darwin_temp, real
 
 _SYSTEM_FOLDERS = os.defpath.split(":")
 _MAX_LINKS = 40  # as in Linux
@@ -34,46 +30,52 @@ class WritableFolders:
         self._file: Path | None = None  # paths, each ended by a NUL
 
     def add_session(
-        self, workspace: Workspace, writable: Iterable[str], data: Path, cache: Path
+        self, workspace: Workspace, writable: Iterable[Path], data: Path, cache: Path
     ) -> None:
-        """Adds a session's folders, whatever its mode. Call it before the session runs anything."""
+        """Add a session's folders, whatever its mode. Call it before the session runs anything."""
         self.workspace, self._file = workspace, data / "writable-folders.v1"
-        self._current |= {workspace.root, *workspace.added, workspace.temp, cache}
-        self._current |= {*map(workspace._replace(cwd=workspace.root).resolve, writable)}
-        for shared in (real("/tmp"), workspace.temp.parent):
+        self._current |= _widened([workspace.root, *workspace.added, cache, *writable], workspace)
+        for shared in filter(None, (real("/tmp"), darwin_temp(), workspace.temp.parent)):
             if not workspace.user_home.is_relative_to(shared):  # or else no sandbox grants it
                 self._current.add(shared)
+        if workspace.temp.parent not in self._current:
+            self._current.add(workspace.temp)
+        # Modules are loaded late too, and by then a command may have left one of that name.
+        unsafe = set(_python_path()).difference(self.safe_python_path())
+        sys.path[:] = [entry for entry in sys.path if entry not in unsafe]
 
     def add_project(self, root: Path, data: Path) -> None:
-        """Adds a project that lurus is to run a program for, though it has no session there."""
+        """Add a project that lurus is to run a program for, though it has no session there."""
         self._file = data / "writable-folders.v1"
         self._current.add(root)
 
-    def remember(self, folders: Iterable[Path], user_home: Path) -> None:
-        """Stores the folders that a sandbox is about to open to commands.
+    def remember(self, folders: Iterable[Path], workspace: Workspace) -> None:
+        """Store the folders that a sandbox is about to open to commands.
 
         The home folder is left out: whoever could write there owns the user's shell already, and
         one session in it would cost the user all programs in ~/.local/bin for good.
         """
-        stored = self._stored()
-        new = [f for f in folders if str(f) not in stored and not user_home.is_relative_to(f)]
+        stored, folders, home = self._stored(), _widened(folders, workspace), workspace.user_home
+        new = [f for f in sorted(folders) if str(f) not in stored and not home.is_relative_to(f)]
         if new and self._file:
             # A read-only home stores no sessions either.
             with contextlib.suppress(OSError), open(self._file, "ab", opener=_private) as file:
                 file.write(b"".join(os.fsencode(folder) + b"\0" for folder in new))
 
     def exclude(self, paths: Iterable[str]) -> list[str]:
-        """Returns the absolute paths that neither lie in such a folder nor lead through one."""
+        """Return the absolute paths that neither lie in such a folder nor lead through one."""
         # In lower case, since macOS ignores case.
-        tops = tuple(f"{top}/".lower().replace("//", "/") for top in self._all())
+        tops = {str(top).lower() for top in (*self._current, *self._stored())}
         return [
             path
             for path in filter(os.path.isabs, paths)
             if path in _SYSTEM_FOLDERS or not _passes_through(path, tops)
         ]
 
-    def _all(self) -> list[str]:
-        return [*map(str, tuple(self._current)), *self._stored()]
+    def safe_python_path(self) -> list[str]:
+        """Return the entries of PYTHONPATH that commands cannot write, and the one we come from."""
+        own = os.path.dirname(os.path.dirname(os.path.dirname(__file__)))
+        return [entry for entry in _python_path() if entry == own or self.exclude([entry])]
 
     def _stored(self) -> list[str]:
         with contextlib.suppress(OSError):
@@ -87,29 +89,43 @@ writable_folders = WritableFolders()
 def find_program(
     name: str, cwd: Path | str, env: Mapping[str, str], *, for_lurus: bool = False
 ) -> str:
-    """Returns the absolute path of a program, or raises OSError.
+    """Return the absolute path of a program, or raise OSError.
 
     Relative entries of PATH are passed over. With `for_lurus`, so is what a command can write,
     except in /bin and /usr/bin: with those gone, nothing could run at all.
     """
     folders = [str(cwd)] if "/" in name else filter(os.path.isabs, os.get_exec_path(env))
-    code = errno.ENOENT
+    code, is_guarded = errno.ENOENT, for_lurus and "/" not in name
     for folder in folders:
         if os.path.isfile(path := os.path.join(folder, name)):
-            checked = for_lurus and "/" not in name and folder not in _SYSTEM_FOLDERS
+            checked = is_guarded and folder not in _SYSTEM_FOLDERS
             if os.access(path, os.X_OK) and (not checked or writable_folders.exclude([path])):
                 return os.path.abspath(path)
             code = errno.EACCES
-    where = " outside the folders that commands can write" * (for_lurus and "/" not in name)
+    where = " outside the folders that commands can write" if is_guarded else ""
     raise OSError(code, os.strerror(code) + where, name)
 
 
-def _passes_through(path: str, tops: tuple[str, ...]) -> bool:
-    """Tells whether resolving `path` enters one of `tops`, where a command could bend a link."""
+def _python_path() -> list[str]:
+    given = os.environ.get("PYTHONPATH")
+    return [os.path.abspath(entry) for entry in given.split(":")] if given else []
+
+
+def _widened(folders: Iterable[Path], workspace: Workspace) -> set[Path]:
+    """Put the folder of all worktrees in place of one, or each session would lengthen the list."""
+    if not workspace.lies_in_state:
+        return set(folders)
+    root = workspace.root
+    of_worktrees = next((each for each in root.parents if each.parent in workspace.state), root)
+    return {of_worktrees if each.is_relative_to(root) else each for each in folders}
+
+
+def _passes_through(path: str, tops: set[str]) -> bool:
+    """Tell whether resolving `path` enters one of `tops`, where a command could bend a link."""
     names, reached, links = path.split("/")[::-1], "/", 0
     while names and links <= _MAX_LINKS:
         step = os.path.normpath(os.path.join(reached, names.pop()))
-        if f"{step}/".lower().startswith(tops):
+        if step.lower() in tops:  # all the folders above it were steps too
             return True
         try:
             target = os.readlink(step)

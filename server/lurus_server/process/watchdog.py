@@ -19,16 +19,19 @@ while read -r change group; do
     esac
 done
 [ "$groups" = ' ' ] && exit
-kill -s TERM -- $groups
+marked() { grep -ls -e "$1" /proc/[0-9]*/limits | cut -d / -f 3; }
+kill -s TERM -- $groups $(marked "$1")
 sleep 0.1
-kill -s KILL -- $groups
+kill -s KILL -- $groups $(marked "$1")
 """
 
 
 class Watchdog:
-    """Keeps the watchdog process informed. It starts with the first group that it is given."""
+    """Our end of the watchdog process, which starts with the first group that it is given."""
 
-    def __init__(self) -> None:
+    def __init__(self, mark: str) -> None:
+        """It also ends each process whose limits match the pattern `mark`; see `orphans.py`."""
+        self._mark = mark
         self._groups: set[int] = set()
         self._process: subprocess.Popen[bytes] | None = None
 
@@ -54,7 +57,7 @@ class Watchdog:
 
     def _start(self) -> None:
         self._process = subprocess.Popen(
-            ["/bin/sh", "-c", _SCRIPT, "lurus-watchdog"],
+            ["/bin/sh", "-c", _SCRIPT, "lurus-watchdog", self._mark],
             bufsize=0,
             stdin=subprocess.PIPE,
             stdout=subprocess.DEVNULL,

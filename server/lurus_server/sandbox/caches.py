@@ -17,13 +17,10 @@ import shutil
 import sys
 import time
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from lurus_server.core.files import make_private_folder, write_atomically
-from lurus_server.core.workspace import real
-
-if TYPE_CHECKING:
-    from lurus_server.core.workspace import Workspace
+from lurus_server.core.workspace import Workspace, real
 
 UNUSED_DAYS = 30
 _FOLDERS = {
@@ -51,21 +48,21 @@ _FOLDERS = {
     "NUGET_PACKAGES": "nuget",
     "DOTNET_CLI_HOME": "dotnet",
 }
+# The user's own xcrun_db says which program /usr/bin/git starts, outside the sandbox too.
+_XCODE = (
+    {"xcrun_db": "xcrun_db", "CLANG_MODULE_CACHE_PATH": "clang"} if sys.platform == "darwin" else {}
+)
+_GRADLE_SETTINGS = ("gradle.properties", "init.gradle", "init.gradle.kts", "init.d")
+_JUPYTER_SETTINGS = tuple(
+    f"jupyter{app}_config.{suffix}"
+    for app in ("", "_nbconvert", "_server", "_lab", "_notebook")
+    for suffix in ("py", "json")
+)
 # These have one folder for cache and settings: its place in the home, and the settings in it.
 _HOMES = {
     "CARGO_HOME": (".cargo", ("config.toml", "config")),
-    "GRADLE_USER_HOME": (
-        ".gradle",
-        ("gradle.properties", "init.gradle", "init.gradle.kts", "init.d"),
-    ),
-    "JUPYTER_CONFIG_DIR": (
-        ".jupyter",
-        tuple(
-            f"jupyter{app}_config.{suffix}"
-            for app in ("", "_nbconvert", "_server", "_lab", "_notebook")
-            for suffix in ("py", "json")
-        ),
-    ),
+    "GRADLE_USER_HOME": (".gradle", _GRADLE_SETTINGS),
+    "JUPYTER_CONFIG_DIR": (".jupyter", _JUPYTER_SETTINGS),
     "IPYTHONDIR": (".ipython", ("profile_default/ipython_config.py", "profile_default/startup")),
 }
 # Without a network, the caches that hold dependencies are of use only as the user filled them.
@@ -81,6 +78,8 @@ _READ_ONLY = {
 
 
 class Caches(NamedTuple):
+    """The folders for build tools, and the variables that lead there."""
+
     writable: tuple[Path, ...]
     readable: tuple[Path, ...]
     variables: dict[str, str]
@@ -96,21 +95,20 @@ class Caches(NamedTuple):
 
 
 def temporary_caches(workspace: Workspace) -> Caches:
-    """Returns the caches of the modes that change nothing."""
-    folder = workspace.temp / "cache"
-    variables = {name: str(folder / inner) for name, inner in _READ_ONLY.items()}
+    """Return the caches of the modes that change nothing."""
+    folder = workspace.temp / "lurus-cache"
+    variables = {name: str(folder / inner) for name, inner in (_READ_ONLY | _XCODE).items()}
     variables["COVERAGE_FILE"] = str(workspace.temp / ".coverage")
-    with contextlib.suppress(
-        OSError
-    ):  # pytest would change the new folder's mode, which is refused
+    # pytest would change the mode of a folder that it made, which is refused.
+    with contextlib.suppress(OSError):
         if real(folder) == folder:
             make_private_folder(folder / "pytest")
     pytest = shlex.join(["-o", f"cache_dir={folder}/pytest"])
-    return Caches((), (), _installed(workspace) | variables, {"PYTEST_ADDOPTS": pytest})
+    return Caches((), (), _find_installations(workspace) | variables, {"PYTEST_ADDOPTS": pytest})
 
 
 def project_caches(workspace: Workspace, cache: Path) -> Caches:
-    """Makes the project's caches in our `cache` folder, and removes those long unused."""
+    """Make the project's caches in our `cache` folder, and remove those long unused."""
     top = cache / workspace.cache_name
     try:
         make_private_folder(top / "tools")
@@ -118,9 +116,9 @@ def project_caches(workspace: Workspace, cache: Path) -> Caches:
         os.utime(top)
         _remove_unused(top.parent)
     except OSError:  # a read-only home
-        top = workspace.temp / "cache"
+        top = workspace.temp / "lurus-cache"
     tools = top / "tools"
-    variables = {name: str(tools / inner) for name, inner in _FOLDERS.items()}
+    variables = {name: str(tools / inner) for name, inner in (_FOLDERS | _XCODE).items()}
     for name, (usual, settings) in _HOMES.items():
         variables[name] = str(tools / usual[1:])
         own = Path(os.environ.get(name) or workspace.user_home / usual)
@@ -131,14 +129,14 @@ def project_caches(workspace: Workspace, cache: Path) -> Caches:
     maven = f"-Dmaven.repo.local={tools}/maven/repository"
     # From Maven 3.9 on, what the user built and installed is found there.
     maven += f" -Dmaven.repo.local.tail={workspace.user_home}/.m2/repository"
-    writable = (tools, *_poetry_environments(workspace))
+    writable = (tools, *_find_poetry_environments(workspace))
     programs = _wrap_pnpm(top / "readable/bin", tools / "pnpm")
-    variables |= _installed(workspace)
+    variables |= _find_installations(workspace)
     return Caches(writable, (top / "readable",), variables, {"MAVEN_OPTS": maven}, programs)
 
 
 def prepare_mamba(workspace: Workspace, command: str) -> None:
-    """Makes the list of environments if mamba is about to. It cannot do without, nor move it."""
+    """Make the list of environments if mamba is about to. It cannot do without, nor move it."""
     if not re.search(r"mamba\s(?:[^\n;&|]{0,200}\s)?create\b", command):
         return
     with contextlib.suppress(OSError):
@@ -147,7 +145,7 @@ def prepare_mamba(workspace: Workspace, command: str) -> None:
 
 
 def _share_hook_repositories(workspace: Workspace, ours: Path) -> None:
-    """Copies pre-commit's index of the hooks that the user has installed, if it is newer.
+    """Copy pre-commit's index of the hooks that the user has installed, if it is newer.
 
     They are then read where they lie. Cloning them again would need their host for every commit.
     """
@@ -159,12 +157,12 @@ def _share_hook_repositories(workspace: Workspace, ours: Path) -> None:
             write_atomically(ours, theirs.read_bytes())
 
 
-def _installed(workspace: Workspace) -> dict[str, str]:
-    """Names the installations in the user's cache folder, which commands go on using."""
+def _find_installations(workspace: Workspace) -> dict[str, str]:
+    """Name the installations in the user's cache folder, which commands go on using."""
     found = {}
-    if (browsers := _user_cache(workspace) / "ms-playwright").is_dir():
+    if (browsers := _native_cache(workspace) / "ms-playwright").is_dir():
         found["PLAYWRIGHT_BROWSERS_PATH"] = str(browsers)
-    if environments := _poetry_environments(workspace):
+    if environments := _find_poetry_environments(workspace):
         found["POETRY_VIRTUALENVS_PATH"] = str(environments[0].parent)
     return {name: os.environ.get(name, path) for name, path in found.items()}
 
@@ -173,9 +171,15 @@ def _user_cache(workspace: Workspace) -> Path:
     return Path(os.environ.get("XDG_CACHE_HOME") or workspace.user_home / ".cache")
 
 
-def _poetry_environments(workspace: Workspace) -> list[Path]:
-    """Finds the environments that the user's Poetry made for this project, by its naming rule."""
-    folder = real(_user_cache(workspace) / "pypoetry/virtualenvs")
+def _native_cache(workspace: Workspace) -> Path:
+    """Return the user's cache folder for the tools that follow each system's own custom."""
+    is_mac = sys.platform == "darwin"
+    return workspace.user_home / "Library/Caches" if is_mac else _user_cache(workspace)
+
+
+def _find_poetry_environments(workspace: Workspace) -> list[Path]:
+    """Find the environments that the user's Poetry made for this project, by its naming rule."""
+    folder = real(_native_cache(workspace) / "pypoetry/virtualenvs")
     found: list[Path] = []
     for project in {workspace.cwd, workspace.root}:
         mark = base64.urlsafe_b64encode(hashlib.sha256(bytes(project)).digest())[:8].decode()
@@ -192,7 +196,7 @@ def _link(link: Path, target: Path) -> None:
 
 
 def _wrap_pnpm(folder: Path, store: Path) -> Path | None:
-    """Writes the `pnpm` that commands find first, if there is a real one. See `pnpm.py`."""
+    """Write the `pnpm` that commands find first, if there is a real one. See `pnpm.py`."""
     if not (program := shutil.which("pnpm")):
         return None
     words = [sys.executable, "-IS", str(Path(__file__).with_name("pnpm.py")), program, str(store)]

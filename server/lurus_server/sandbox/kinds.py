@@ -1,25 +1,32 @@
-"""Which OS sandbox works here, and how a policy becomes something to spawn with."""
+"""Which OS sandbox works here, and how a profile becomes something to spawn with.
+
+It is imported before trio, so it loads a system's sandbox only when that is needed.
+"""
 
 from __future__ import annotations
 
 import functools
 import os
 import sys
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Protocol
 
 from lurus_protocol.errors import LurusError
+from lurus_server.sandbox import host, linux
 
 if TYPE_CHECKING:
     import subprocess
-    from collections.abc import Callable, Sequence
 
     from lurus_protocol.common import SandboxKind
     from lurus_server.process.children import Launch
-    from lurus_server.sandbox.profile import SandboxProfile
+    from lurus_server.sandbox.family import Family
+    from lurus_server.sandbox.profile import ClosedNetwork, SandboxProfile
 
 
 class Sandbox(Protocol):
-    policy: SandboxProfile
+    """A profile in the form that this system enforces."""
+
+    profile: SandboxProfile
     sealed: Sequence[str]  # writable folders in which no entry can be made or removed
 
     def is_current(self) -> bool: ...
@@ -28,13 +35,13 @@ class Sandbox(Protocol):
 
 
 def sandbox_choice() -> str:
-    """Returns what the user chose: `auto`, `off`, or `external` for a disposable machine."""
+    """Return what the user chose: `auto`, `off`, or `external` for a disposable machine."""
     chosen = os.environ.get("LURUS_SANDBOX")
     return chosen if chosen in ("off", "external") else "auto"
 
 
 def choose_sandbox(choice: str | None) -> None:
-    """Puts `--sandbox` in force, or else checks LURUS_SANDBOX. Call it before any session opens."""
+    """Put `--sandbox` in force, or else check LURUS_SANDBOX. Call it before any session opens."""
     if choice:
         os.environ["LURUS_SANDBOX"] = choice
         sandbox_kind.cache_clear()
@@ -45,16 +52,14 @@ def choose_sandbox(choice: str | None) -> None:
 
 @functools.cache
 def sandbox_kind() -> SandboxKind:
-    """Returns the sandbox that works here.
+    """Return the sandbox that works here.
 
     A sandbox counts only once it has been seen to refuse something.
     """
     if sandbox_choice() != "auto":
         return "none"
     if sys.platform == "linux":
-        from lurus_server.sandbox import linux
-
-        return "landlock" if linux.landlock_works() else "none"
+        return "landlock" if host.this_host().abi else "none"
     if sys.platform == "darwin":
         from lurus_server.sandbox import seatbelt
 
@@ -62,28 +67,46 @@ def sandbox_kind() -> SandboxKind:
     return "none"
 
 
-def build_sandbox(
-    policy: SandboxProfile, serve_sockets: Callable[[int], None] | None = None, owner: object = None
-) -> Sandbox:
-    """Builds the sandbox for a profile. It lists folders, so call it in a thread.
+def holds_to_ports() -> bool:
+    """Tell whether commands reach lurus's own ports only, and not the rest of loopback."""
+    return sandbox_kind() == "landlock" and host.this_host().holds_to_ports
 
-    With `serve_sockets`, commands reach loopback only. On Linux it is given each command's
-    listener, for `sockets.serve`. Commands of sandboxes with one `owner` may signal each other.
+
+def new_family() -> Family | None:
+    """Return what one session's sandboxes share, where they share anything. Close it after use."""
+    if sys.platform == "linux":
+        from lurus_server.sandbox.family import Family
+
+        return Family()
+    return None
+
+
+def build_sandbox(
+    profile: SandboxProfile, network: ClosedNetwork | None = None, family: Family | None = None
+) -> Sandbox:
+    """Build the sandbox for a profile. It lists folders, so call it in a thread.
+
+    With a `network`, which needs a `family`, commands reach loopback only. The commands of one
+    family may signal each other.
     """
     if sys.platform == "linux":
         from lurus_server.sandbox.landlock import Landlock
 
-        return Landlock(policy, serve_sockets, owner)
+        return Landlock(profile, network, family)
     from lurus_server.sandbox.seatbelt import Seatbelt
 
-    return Seatbelt(policy, loopback_only=serve_sockets is not None)
+    return Seatbelt(profile, loopback_only=network is not None)
+
+
+def prepare_process() -> None:
+    """Erase our key from /proc, and begin to try the sandbox. `os.environ` still has the key."""
+    if sys.platform == "linux":
+        linux.erase_variable(b"LURUS_API_KEY")
+        if sandbox_choice() == "auto":
+            host.begin_trial()
 
 
 def harden_process() -> None:
-    """Keeps our key from children that no sandbox holds. `os.environ` still has it."""
-    if sys.platform == "linux":
-        from lurus_server.sandbox import linux
-
-        linux.erase_variable(b"LURUS_API_KEY")
-        if sandbox_kind() == "none":
-            linux.forbid_inspection()
+    """Keep our memory from children that no sandbox holds. Call it before any is started."""
+    if sys.platform == "linux" and sandbox_kind() == "none":
+        linux.forbid_inspection()

@@ -1,4 +1,4 @@
-"""A policy as a Landlock ruleset.
+"""A profile as a Landlock ruleset.
 
 Landlock can only grant, and a grant covers all beneath it. So a folder that holds a hidden path
 is not granted itself: its other entries are, one by one.
@@ -9,22 +9,20 @@ from __future__ import annotations
 import contextlib
 import functools
 import os
-from typing import TYPE_CHECKING
+import subprocess
+from collections.abc import Collection, Sequence
+from pathlib import Path
 
 from landlockpy import AccessFS, AccessNet, Ruleset, Scope, fs_for_abi
 from landlockpy.flags import LATEST_ABI
 
-from lurus_server.sandbox.family import family_of
+from lurus_server.core.fingerprints import Stamp, reliable, stamp_at
+from lurus_server.process.children import Launch
+from lurus_server.sandbox import host, seccomp
+from lurus_server.sandbox.family import Family
 from lurus_server.sandbox.linux import run_confined
-from lurus_server.sandbox.seccomp import read_only_filter
-from lurus_server.sandbox.sockets import hand_over_sockets
-
-if TYPE_CHECKING:
-    import subprocess
-    from collections.abc import Callable, Collection, Sequence
-
-    from lurus_server.process.children import Launch
-    from lurus_server.sandbox.profile import SandboxProfile
+from lurus_server.sandbox.profile import ClosedNetwork, SandboxProfile
+from lurus_server.sandbox.sockets import service_folders
 
 _READ = AccessFS.READ_FILE | AccessFS.EXECUTE
 _FILE = _READ | AccessFS.WRITE_FILE | AccessFS.TRUNCATE | AccessFS.IOCTL_DEV | AccessFS.RESOLVE_UNIX
@@ -33,73 +31,89 @@ _WRITE = fs_for_abi(LATEST_ABI) & ~(AccessFS.MAKE_CHAR | AccessFS.MAKE_BLOCK)
 # The rest of /dev is closed, since root could read any file from the raw disk.
 _DEVICES = ("/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom", "/dev/tty")
 _TERMINALS_AND_SHARED_MEMORY = ("/dev/ptmx", "/dev/pts", "/dev/shm")
-# Name services and databases count as network. Docker's socket and D-Bus would lead out.
-_SERVICE_SOCKETS = ("/run/systemd/userdb", "/var/lib/sss/pipes", "/run/postgresql", "/run/mysqld")
-_RESOLVERS = ("/run/systemd/resolve", "/run/nscd")  # a name that is looked up can carry a secret
+
+
+def _unlinked(paths: Sequence[Path]) -> list[str]:
+    """Leave out each path that a command has replaced by a link since the profile was made."""
+    return [path for path in map(str, paths) if os.path.realpath(path) == path]
+
+
+def _folders_above(paths: Collection[str]) -> set[str]:
+    folders: set[str] = set()
+    for path in paths:
+        while (path := os.path.dirname(path)) not in folders:
+            folders.add(path)
+    return folders
+
+
+def _filter(profile: SandboxProfile, network: ClosedNetwork | None, family: Family | None) -> bytes:
+    """Return the seccomp filter that closes what this kernel's Landlock leaves open."""
+    means, calls = host.this_host(), seccomp.CALLS
+    if not (calls and means.filters):
+        return b""
+    guard = means.abi < host.TRUNCATION
+    if profile.read_only:
+        are_held = means.abi >= host.UNIX_SOCKETS
+        return seccomp.read_only_filter(calls, unix_sockets=are_held, guard_truncation=guard)
+    if guard:  # such a Landlock has no port rule either
+        return seccomp.truncation_filter(calls, is_served=means.inspects and family is not None)
+    return seccomp.plain_tcp_filter(calls) if network and means.holds_to_ports else b""
+
+
+def _ports(network: ClosedNetwork | None) -> Sequence[int]:
+    """Return the ports to which Landlock limits commands, or none if a listener sees to that."""
+    means = host.this_host()
+    if not network or means.inspects or means.abi < host.PORTS:
+        return ()
+    if means.holds_to_ports:
+        return network.ports
+    return [port for port in range(1 << 16) if port not in network.relays]
 
 
 class Landlock:
+    """The sandbox on Linux."""
+
     def __init__(
-        self,
-        policy: SandboxProfile,
-        serve_sockets: Callable[[int], None] | None,
-        owner: object = None,
+        self, profile: SandboxProfile, network: ClosedNetwork | None, family: Family | None
     ) -> None:
-        self.policy = policy
-        self._family = family_of(owner) if owner else None
-        self._serve_sockets = serve_sockets
-        self._listed: dict[str, int | None] = {}
+        self.profile = profile
+        self._starter = family.starter(profile, network) if family else None
+        self._listed: dict[str, Stamp | None] = {}
+        self._seccomp, ports = _filter(profile, network, family), _ports(network)
+        outgoing = AccessNet.CONNECT_TCP if ports else AccessNet.NONE
         self._ruleset = Ruleset(
-            handled_net=None if policy.read_only else AccessNet.NONE,
-            scoped=Scope.ABSTRACT_UNIX_SOCKET | (Scope(0) if self._family else Scope.SIGNAL),
+            handled_net=None if profile.read_only else outgoing,
+            scoped=Scope.ABSTRACT_UNIX_SOCKET | (Scope(0) if family else Scope.SIGNAL),
         )
-        hidden = {str(path) for path in policy.hidden}
-        for path in policy.writable:
-            # A command may have put a link in its place since the policy was made.
-            if os.path.realpath(path) == str(path):
-                self._grant(str(path), _WRITE, hidden)
+        for port in ports:
+            self._ruleset.allow_port(port, AccessNet.CONNECT_TCP)
+        hidden = {str(path) for path in profile.hidden}
+        for path in _unlinked(profile.writable):
+            self._grant(path, _WRITE, hidden)
         self.sealed: Sequence[str] = list(self._listed)
         self._allow("/", AccessFS.READ_DIR)
         self._grant("/", _READ, {*hidden, "/dev"})
-        for path in policy.readable:
-            if os.path.realpath(path) == str(path):
-                self._grant(str(path), _READ, hidden - {str(path)})
+        for path in _unlinked(profile.readable):
+            self._grant(path, _READ, hidden - {path})
         for device in _DEVICES:
             self._allow(device, _FILE)
-        self._seccomp = None
-        if policy.read_only:
-            sockets_are_held = AccessFS.RESOLVE_UNIX in self._ruleset.handled_fs
-            self._seccomp = read_only_filter(os.uname().machine, unix_sockets=sockets_are_held)
-        else:
+        if not profile.read_only:
             for device in _TERMINALS_AND_SHARED_MEMORY:
                 self._grant(device, _WRITE, hidden)
-            for folder in (*_SERVICE_SOCKETS, *(() if serve_sockets else _RESOLVERS)):
+            for folder in service_folders(network):
                 self._allow(folder, AccessFS.RESOLVE_UNIX)
 
     def is_current(self) -> bool:
-        """Tells whether the rules still fit.
-
-        They do not once a folder that was granted entry by entry has other entries.
-        """
-        return all(_modified(folder) == then for folder, then in self._listed.items())
+        """Return whether the folders that were granted entry by entry still have those entries."""
+        return all(stamp_at(folder) == then for folder, then in self._listed.items())
 
     def confine(self, launch: Launch, argv: Sequence[str]) -> subprocess.Popen[bytes]:
-        listeners: list[int] = []
-
-        def start() -> subprocess.Popen[bytes]:
-            if self._serve_sockets and (listener := hand_over_sockets()) is not None:
-                listeners.append(listener)
-            return launch(argv)
-
+        start = functools.partial(launch, argv)
         confined = functools.partial(run_confined, self._ruleset.fileno(), self._seccomp, start)
-        try:
-            return self._family.run(confined) if self._family else confined()
-        finally:
-            if self._serve_sockets and listeners:
-                self._serve_sockets(listeners[0])
+        return self._starter.submit(confined).result() if self._starter else confined()
 
     def _grant(self, top: str, access: AccessFS, hidden: Collection[str]) -> None:
-        above_hidden = {folder for path in hidden for folder in _ancestors(path)}
+        above_hidden = _folders_above(hidden)
         waiting = [top]
         while waiting:
             path = waiting.pop()
@@ -108,7 +122,7 @@ class Landlock:
             if path not in above_hidden:
                 self._allow(path, access)
                 continue
-            self._listed[path] = _modified(path)
+            self._listed[path] = reliable(stamp_at(path))
             with contextlib.suppress(OSError), os.scandir(path) as entries:
                 # What a link leads to is judged where it lies.
                 waiting += [entry.path for entry in entries if not entry.is_symlink()]
@@ -116,15 +130,3 @@ class Landlock:
     def _allow(self, path: str, access: AccessFS) -> None:
         with contextlib.suppress(OSError):  # what is missing or closed to us stays refused
             self._ruleset.allow_path(path, access if os.path.isdir(path) else access & _FILE)
-
-
-def _ancestors(path: str) -> list[str]:
-    parts = path.split("/")
-    return ["/".join(parts[:end]) or "/" for end in range(1, len(parts))]
-
-
-def _modified(folder: str) -> int | None:
-    try:
-        return os.stat(folder).st_mtime_ns
-    except OSError:
-        return None

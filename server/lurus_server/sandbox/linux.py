@@ -6,24 +6,27 @@ several milliseconds to load.
 
 from __future__ import annotations
 
+import contextlib
 import ctypes
+import errno
+import fcntl
 import os
 import struct
 import threading
-from typing import TYPE_CHECKING, TypeVar
-
-if TYPE_CHECKING:
-    from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from typing import TypeVar
 
 T = TypeVar("T")
 
 _LANDLOCK_CREATE_RULESET, _LANDLOCK_RESTRICT_SELF = 444, 446  # on every architecture
-_READ_DIR, _REFER = 1 << 3, 1 << 13
+_LANDLOCK_VERSION = 1
 _PR_SET_DUMPABLE, _PR_SET_SECCOMP, _PR_SET_NO_NEW_PRIVS = 4, 22, 38
 _SECCOMP_MODE_FILTER, _SECCOMP_SET_MODE_FILTER = 2, 1
-# SPEC_ALLOW, without which some kernels slow the command down; NEW_LISTENER; and
-# WAIT_KILLABLE_RECV, so that no signal interrupts a call that is being served.
-_LISTENER_FLAGS = 1 << 2 | 1 << 3 | 1 << 5
+# SPEC_ALLOW, without which some kernels slow the command down, and NEW_LISTENER. From Linux 5.19,
+# WAIT_KILLABLE_RECV keeps signals from interrupting a call that we have received.
+LISTENER_FLAGS = (1 << 2 | 1 << 3 | 1 << 5, 1 << 2 | 1 << 3)
+_ADD_DESCRIPTOR, _AS_RESULT = 0x40182103, 2
+SO_BINDTODEVICE = 25
 _CAPABILITY_VERSION_3 = 0x20080522
 # CHOWN, DAC_OVERRIDE, FOWNER, FSETID, KILL, SETGID, SETUID and NET_BIND_SERVICE, which builds in
 # containers rely on. With SYS_ADMIN or PERFMON, root reads any /proc/PID/environ despite Landlock.
@@ -32,29 +35,28 @@ _KEPT_CAPABILITIES = sum(1 << bit for bit in (0, 1, 3, 4, 5, 6, 7, 10))
 _libc = ctypes.CDLL(None, use_errno=True)
 
 
-def landlock_works() -> bool:
-    # Kernels before 5.19 reject REFER. They would refuse every move from one folder to another,
-    # which no build tool survives.
-    handled = struct.pack("Q", _READ_DIR | _REFER)
-    try:
-        ruleset = _call("syscall", _LANDLOCK_CREATE_RULESET, handled, len(handled), 0)
-        try:
-            return _can_open("/") and run_confined(ruleset, None, lambda: not _can_open("/"))
-        finally:
-            os.close(ruleset)
-    except OSError:
-        return False
+def landlock_abi() -> int:
+    return _call("syscall", _LANDLOCK_CREATE_RULESET, 0, 0, _LANDLOCK_VERSION)
+
+
+def create_ruleset(attributes: bytes) -> int:
+    return _call("syscall", _LANDLOCK_CREATE_RULESET, attributes, len(attributes), 0)
+
+
+def forbid_new_privileges() -> None:
+    """Keep this thread's descendants from gaining rights, as Landlock and seccomp require."""
+    _call("prctl", _PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0)
 
 
 def restrict_thread(ruleset: int) -> None:
-    """Puts this thread under the ruleset, for good."""
-    _call("prctl", _PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0)
+    """Put this thread under the ruleset, for good."""
+    forbid_new_privileges()
     _drop_capabilities()
     _call("syscall", _LANDLOCK_RESTRICT_SELF, ruleset, 0)
 
 
-def run_confined(ruleset: int, seccomp: bytes | None, function: Callable[[], T]) -> T:
-    """Calls `function` under the ruleset and the filter.
+def run_confined(ruleset: int, seccomp: bytes, function: Callable[[], T]) -> T:
+    """Call `function` under the ruleset and the filter.
 
     Confinement cannot be lifted, so it gets a thread that is then thrown away.
     """
@@ -65,9 +67,7 @@ def run_confined(ruleset: int, seccomp: bytes | None, function: Callable[[], T])
         try:
             restrict_thread(ruleset)
             if seccomp:
-                code = ctypes.create_string_buffer(seccomp)
-                program = struct.pack("HP", len(seccomp) // 8, ctypes.addressof(code))
-                _call("prctl", _PR_SET_SECCOMP, _SECCOMP_MODE_FILTER, program, 0, 0)
+                set_filter(seccomp)
             results.append(function())
         except BaseException as error:
             errors.append(error)
@@ -80,15 +80,53 @@ def run_confined(ruleset: int, seccomp: bytes | None, function: Callable[[], T])
     return results[0]
 
 
-def listen_to_filter(seccomp_call: int, seccomp: bytes) -> int:
-    """Puts this thread under a filter, and returns the descriptor that gets what it hands over."""
+def set_filter(seccomp: bytes) -> None:
+    """Put this thread under a filter, for good."""
     code = ctypes.create_string_buffer(seccomp)
     program = struct.pack("HP", len(seccomp) // 8, ctypes.addressof(code))
-    return _call("syscall", seccomp_call, _SECCOMP_SET_MODE_FILTER, _LISTENER_FLAGS, program)
+    _call("prctl", _PR_SET_SECCOMP, _SECCOMP_MODE_FILTER, program, 0, 0)
+
+
+def listen_to_filter(seccomp_call: int, seccomp: bytes, flags: int) -> int:
+    """Put this thread under a filter, and return the descriptor that gets what it hands over."""
+    code = ctypes.create_string_buffer(seccomp)
+    program = struct.pack("HP", len(seccomp) // 8, ctypes.addressof(code))
+    return _call("syscall", seccomp_call, _SECCOMP_SET_MODE_FILTER, flags, program)
+
+
+def give_descriptor(listener: int, call_id: int, descriptor: int, flags: int) -> None:
+    """End a call that was handed over, with a copy of a descriptor as its result."""
+    request = struct.pack("QIIII", call_id, _AS_RESULT, descriptor, 0, flags)
+    fcntl.ioctl(listener, _ADD_DESCRIPTOR, request)
+
+
+def can_give_descriptors(listener: int) -> bool:
+    """Tell whether `give_descriptor` works: the kernel then gets as far as looking for the call."""
+    try:
+        give_descriptor(listener, 0, listener, 0)
+    except OSError as error:
+        return error.errno == errno.ENOENT
+    return True
+
+
+def move(call: int, source: int, old: str, target: int, new: str, flags: int) -> None:
+    """Make the system call `renameat2` or `linkat`."""
+    _call("syscall", call, source, os.fsencode(old), target, os.fsencode(new), flags)
+
+
+@contextlib.contextmanager
+def opening_files_as(user: int, group: int) -> Iterator[None]:
+    """Have this thread open files as another user. Without the right to, nothing changes."""
+    own_group, own_user = _libc.setfsgid(group), _libc.setfsuid(user)
+    try:
+        yield
+    finally:
+        _libc.setfsuid(own_user)
+        _libc.setfsgid(own_group)
 
 
 def erase_variable(name: bytes) -> None:
-    """Erases a variable from our environment's memory.
+    """Erase a variable from our environment's memory.
 
     /proc/PID/environ shows the memory that we were started with, which `unsetenv` leaves.
     """
@@ -99,12 +137,12 @@ def erase_variable(name: bytes) -> None:
 
 
 def forbid_inspection() -> None:
-    """Closes our memory and descriptors to the user's other processes, though not to root's."""
+    """Close our memory and descriptors to the user's other processes, though not to root's."""
     _call("prctl", _PR_SET_DUMPABLE, 0, 0, 0, 0)
 
 
 def _drop_capabilities() -> None:
-    """Drops the capabilities that builds do not need.
+    """Drop the capabilities that builds do not need.
 
     Under NO_NEW_PRIVS, not even root gets them back by starting a program.
     """
@@ -114,14 +152,6 @@ def _drop_capabilities() -> None:
     if any(sets.raw):
         kept = [bits & _KEPT_CAPABILITIES for bits in struct.unpack_from("3I", sets.raw)]
         _call("capset", header, struct.pack("6I", *kept, 0, 0, 0))
-
-
-def _can_open(path: str) -> bool:
-    try:
-        os.close(os.open(path, os.O_RDONLY))
-    except PermissionError:
-        return False
-    return True
 
 
 def _call(name: str, *arguments: object) -> int:

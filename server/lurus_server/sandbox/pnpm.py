@@ -26,14 +26,14 @@ _NOTE = re.compile(r"""(?m)^(\s*"?storeDir"?: )["']?(.*?)(/v\d+)["']?(,?)$""")
 
 
 def _notes(arguments: list[str]) -> list[Path]:
-    """Returns where the note may be: here, in a folder that is named, or in a workspace above."""
+    """Return where the note may be: here, in a folder that is named, or in a workspace above."""
     starts = [Path(word.rpartition("=")[2]).absolute() for word in (".", *arguments)]
     folders = {each for start in filter(os.path.isdir, starts) for each in (start, *start.parents)}
     return [folder / "node_modules/.modules.yaml" for folder in folders]
 
 
 def _name_store(note: Path, store: str) -> str | None:
-    """Makes a note name `store`, and returns the store that it named."""
+    """Make a note name `store`, and return the store that it named."""
     with contextlib.suppress(OSError, ValueError):
         text = note.read_text()
         if found := _NOTE.search(text):

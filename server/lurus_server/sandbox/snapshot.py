@@ -4,25 +4,24 @@ from __future__ import annotations
 
 import contextlib
 import os
+import shutil
 import stat
-import time
+from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from lurus_server.core.files import write_atomically
-
-if TYPE_CHECKING:
-    from collections.abc import Callable, Iterable
+from lurus_server.core.fingerprints import Stamp, reliable, stamp
 
 MAX_KEPT_BYTES = 32 << 20
-# File systems round times, so a file this young may change again and keep its stamp.
-_SETTLED_NS = 2_000_000_000
 
 
 class Entry(NamedTuple):
+    """One file, link or folder. Other daemons read these fields in this order."""
+
     mode: int
     data: bytes | None  # a file's content or a link's target; None if it could not be kept
-    stamp: tuple[int, int, int]
+    stamp: Stamp
     stamp_is_reliable: bool
 
     def matches(self, other: Entry) -> bool:
@@ -35,10 +34,7 @@ Snapshot = dict[str, Entry]
 
 
 def take(paths: Iterable[str], earlier: Snapshot, skip: Callable[[str], bool]) -> Snapshot:
-    """Takes a snapshot.
-
-    It follows no links, and reads only the files that may differ from `earlier`.
-    """
+    """Take a snapshot. Follow no link, and read only the files that may differ from `earlier`."""
     snapshot: Snapshot = {}
     waiting = list(paths)
     room = MAX_KEPT_BYTES
@@ -58,10 +54,9 @@ def read(path: str, earlier: Entry | None = None, room: int = MAX_KEPT_BYTES) ->
         status = os.lstat(path)
     except OSError:
         return None
-    stamp = (status.st_ino, status.st_size, status.st_ctime_ns)
-    if earlier and earlier.stamp_is_reliable and earlier.stamp == stamp:
+    if earlier and earlier.stamp_is_reliable and earlier.stamp == stamp(status):
         return earlier
-    data = None
+    data, is_reliable = None, bool(reliable(stamp(status)))
     with contextlib.suppress(OSError):
         if stat.S_ISDIR(status.st_mode):
             data = b""
@@ -71,19 +66,17 @@ def read(path: str, earlier: Entry | None = None, room: int = MAX_KEPT_BYTES) ->
             # A running command may have put a link or a named pipe there since.
             with open(os.open(path, os.O_NOFOLLOW | os.O_NONBLOCK), "rb", buffering=0) as file:
                 data = file.read(status.st_size)
-    return Entry(status.st_mode, data, stamp, time.time_ns() - status.st_ctime_ns > _SETTLED_NS)
+    return Entry(status.st_mode, data, stamp(status), is_reliable)
 
 
 def differences(before: Snapshot, after: Snapshot) -> list[str]:
-    """Returns the paths that differ, with folders before what they hold."""
+    """Return the paths that differ, with folders before what they hold."""
     changed = [path for path in after if path in before and not before[path].matches(after[path])]
     return sorted([*changed, *(before.keys() ^ after.keys())])
 
 
 def put_back(path: str, entry: Entry | None, keep_in: Path) -> None:
-    """Restores a path to `entry`. Whatever is in the way moves to `keep_in`."""
-    import shutil
-
+    """Restore a path to `entry`. Whatever is in the way moves to `keep_in`."""
     now = read(path, room=0)
     if entry and now and stat.S_ISDIR(entry.mode) and stat.S_ISDIR(now.mode):
         os.chmod(path, stat.S_IMODE(entry.mode))

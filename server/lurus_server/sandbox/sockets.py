@@ -1,131 +1,112 @@
-"""Makes a command's IP sockets for it, so that they reach loopback only.
+"""Makes a command's IP sockets for it, so that they reach loopback only, and checks its `connect`.
 
-A seccomp filter hands each `socket()` to us. A TCP socket comes back bound to `lo`, which the
-command lacks the capability to undo. A UDP socket could name another interface in each message, so
-it comes back shut for sending; Java, Gradle and others still need one to list the interfaces.
+A TCP socket comes back bound to `lo`, which the command lacks the capability to undo. A UDP socket
+could name another interface in each message, so it comes back shut for sending; Java, Gradle and
+others still need one to list the interfaces.
 
-`connect()` is handed over too, so that a foreign address fails at once and not after two minutes.
-A second thread can change the address after we have read it. So the binding is what holds.
+`connect()` is checked so that a foreign address fails at once and not after two minutes, and for
+what neither the binding nor an older Landlock holds: ports on loopback that lead out, and Unix
+sockets. A second thread can change the address after we have read it, so that check stops
+ordinary programs, and not one that is written to get past it.
 """
 
 from __future__ import annotations
 
 import contextlib
 import errno
-import fcntl
 import ipaddress
 import os
-import select
 import socket
 import struct
-from typing import TYPE_CHECKING
+from pathlib import Path
 
-import trio
+from lurus_server.sandbox import host
+from lurus_server.sandbox.linux import SO_BINDTODEVICE
+from lurus_server.sandbox.listener import Call, UnreadableError
+from lurus_server.sandbox.profile import ClosedNetwork, SandboxProfile
+from lurus_server.sandbox.seccomp import SOCKET_TYPE_MASK
 
-from lurus_server.sandbox.linux import listen_to_filter
-from lurus_server.sandbox.seccomp import SOCKET_CALLS, network_filter
-
-if TYPE_CHECKING:
-    from collections.abc import Callable
-
-    # Takes an address and a port, and tells whether a command may connect there.
-    MayConnect = Callable[[ipaddress.IPv4Address | ipaddress.IPv6Address, int], bool]
-
-_CALLS = SOCKET_CALLS.get(os.uname().machine)
-_FILTER = network_filter(_CALLS) if _CALLS else b""
-_RECEIVE, _SEND, _ADD_DESCRIPTOR = 0xC0502100, 0xC0182101, 0x40182103  # SECCOMP_IOCTL_NOTIF_*
-_NOTIFICATION = struct.Struct("QIIiIQ6Q")
-_GO_ON = 1  # the kernel runs the call itself
-_AS_RESULT = 2  # the added descriptor is the call's result
-_SO_BINDTODEVICE = 25
-_TYPE_MASK = 0xF
+# Name services and databases count as network. Docker's socket and D-Bus would lead out.
+_SERVICES = ("/run/systemd/userdb", "/var/lib/sss/pipes", "/run/postgresql", "/run/mysqld")
+_RESOLVERS = ("/run/systemd/resolve", "/run/nscd")  # a name that is looked up can carry a secret
+_ADDRESS_BYTES = 110  # of the longest that is judged, a sockaddr_un
 _PROTOCOLS: dict[int, int] = {
     socket.SOCK_STREAM: socket.IPPROTO_TCP,
     socket.SOCK_DGRAM: socket.IPPROTO_UDP,
 }
 
 
-def hand_over_sockets() -> int | None:
-    """Has the sockets of this thread and its children made by a listener, and returns that.
+def service_folders(network: ClosedNetwork | None) -> tuple[str, ...]:
+    """Return the folders whose Unix sockets commands may reach, though they cannot write there."""
+    return _SERVICES if network else (*_SERVICES, *_RESOLVERS)
 
-    It is None within another lurus's sandbox, whose listener does the work.
-    """
-    cause = "lurus has no filter for this processor"
-    if _CALLS:
+
+def abstract_sockets() -> set[bytes]:
+    """Return the names of the abstract Unix sockets that exist now, as the kernel lists them."""
+    with contextlib.suppress(OSError):
+        rows = (line.split(None, 7) for line in Path("/proc/net/unix").read_bytes().splitlines())
+        return {row[7] for row in rows if len(row) == 8 and row[7].startswith(b"@")}
+    return set()
+
+
+class Sockets:
+    """The answers to `socket` and `connect` for the commands of one profile."""
+
+    def __init__(
+        self, profile: SandboxProfile, network: ClosedNetwork | None, foreign: set[bytes]
+    ) -> None:
+        self._profile, self._network = profile, network
+        self._foreign = foreign  # the abstract sockets that no command of the session made
+
+    def make(self, call: Call) -> None:
+        family, type_, protocol = map(call.integer, range(3))
+        kind = type_ & SOCKET_TYPE_MASK
+        if not self._network or family not in (socket.AF_INET, socket.AF_INET6):
+            raise OSError(errno.EAFNOSUPPORT, "no such family")
+        if kind not in _PROTOCOLS or protocol not in (0, _PROTOCOLS[kind]):
+            raise OSError(errno.EPROTONOSUPPORT, "only TCP and UDP are known to be held")
+        with socket.socket(family, kind | type_ & os.O_NONBLOCK) as made:
+            made.setsockopt(socket.SOL_SOCKET, SO_BINDTODEVICE, b"lo")
+            if kind == socket.SOCK_DGRAM:
+                self._network.note_udp()
+                with contextlib.suppress(OSError):  # it says "not connected", and takes effect
+                    made.shutdown(socket.SHUT_WR)
+            call.give(made.fileno(), type_ & os.O_CLOEXEC)
+
+    def connect(self, call: Call) -> None:
         try:
-            return listen_to_filter(_CALLS.seccomp, _FILTER)
-        except OSError as error:
-            if error.errno == errno.EBUSY and _is_held_already():
-                return None
-            cause = f"seccomp: {os.strerror(error.errno or 0)}"
-    remedy = "The user can leave it open with --allow-host '*'"
-    raise OSError(f"No command can run, since the network cannot be closed ({cause}). {remedy}")
+            address = call.read(1, max(0, min(call.integer(2), _ADDRESS_BYTES)))
+        except UnreadableError:
+            if self._network:
+                self._network.note_unreadable()
+            raise
+        family = struct.unpack_from("H", address)[0] if len(address) >= 2 else None
+        if family == socket.AF_UNIX and not self._may_reach(call, address[2:]):
+            raise OSError(errno.EACCES, "a socket outside the sandbox")
+        target = _ip_target(family, address)
+        if target and self._network and not self._network.may_connect(*target):
+            raise OSError(errno.ENETUNREACH, "an address outside the sandbox")
+        call.go_on()
+
+    def _may_reach(self, call: Call, name: bytes) -> bool:
+        """Judge a Unix socket as a newer Landlock would."""
+        if name.startswith(b"\0"):
+            return name.replace(b"\0", b"@") not in self._foreign
+        if host.this_host().abi >= host.UNIX_SOCKETS:
+            return True
+        with call.resolve(os.fsdecode(name.partition(b"\0")[0])) as (_, real):
+            is_service = any(map(Path(real).is_relative_to, service_folders(self._network)))
+            return is_service or self._profile.may_write(Path(real))
 
 
-async def serve(listener: int, may_connect: MayConnect) -> None:
-    """Serves a command's calls until the last of its processes has gone. Closes `listener`."""
-    waiting = select.poll()
-    waiting.register(listener, select.POLLIN)
-    try:
-        while True:
-            await trio.lowlevel.wait_readable(listener)
-            events = dict(waiting.poll(0)).get(listener, 0)
-            if events & select.POLLIN:  # receiving would otherwise block
-                with contextlib.suppress(OSError):  # the caller was killed or interrupted
-                    _answer(listener, may_connect)
-            elif events:
-                return
-    finally:
-        os.close(listener)
-
-
-def _answer(listener: int, may_connect: MayConnect) -> None:
-    received = fcntl.ioctl(listener, _RECEIVE, bytes(_NOTIFICATION.size))
-    id_, pid, _, call, _, _, *arguments = _NOTIFICATION.unpack(received)
-    try:
-        if _CALLS and call == _CALLS.socket:
-            _give_socket(listener, id_, *(each & 0x7FFFFFFF for each in arguments[:3]))
-            return
-        target = _address_at(pid, *arguments[1:3])
-        code = 0 if target is None or may_connect(*target) else errno.ENETUNREACH
-    except OSError as error:
-        code = error.errno or errno.EPERM
-    fcntl.ioctl(listener, _SEND, struct.pack("QqiI", id_, 0, -code, 0 if code else _GO_ON))
-
-
-def _give_socket(listener: int, id_: int, family: int, type_: int, protocol: int) -> None:
-    kind = type_ & _TYPE_MASK
-    if kind not in _PROTOCOLS or protocol not in (0, _PROTOCOLS[kind]):
-        raise OSError(errno.EPROTONOSUPPORT, "only TCP and UDP are known to be held")
-    with socket.socket(family, kind) as made:
-        made.setsockopt(socket.SOL_SOCKET, _SO_BINDTODEVICE, b"lo")
-        if kind == socket.SOCK_DGRAM:
-            with contextlib.suppress(OSError):  # it says "not connected", and takes effect
-                made.shutdown(socket.SHUT_WR)
-        made.setblocking(not type_ & os.O_NONBLOCK)
-        request = struct.pack("QIIII", id_, _AS_RESULT, made.fileno(), 0, type_ & os.O_CLOEXEC)
-        fcntl.ioctl(listener, _ADD_DESCRIPTOR, request)
-
-
-def _address_at(
-    pid: int, pointer: int, length: int
+def _ip_target(
+    family: int | None, address: bytes
 ) -> tuple[ipaddress.IPv4Address | ipaddress.IPv6Address, int] | None:
-    """Reads a sockaddr from a process. It is None if that holds no IP address or is unreadable."""
-    try:
-        with open(f"/proc/{pid}/mem", "rb", buffering=0) as memory:
-            data = os.pread(memory.fileno(), min(length, 24), pointer)
-    except (OSError, OverflowError):
-        return None
-    family = struct.unpack_from("H", data)[0] if len(data) >= 8 else None
-    port = int.from_bytes(data[2:4], "big")
-    if family == socket.AF_INET:
-        return ipaddress.IPv4Address(data[4:8]), port
-    if family == socket.AF_INET6 and len(data) == 24:
-        address = ipaddress.IPv6Address(data[8:])
-        return address.ipv4_mapped or address, port
+    """Return the host and port in a sockaddr, or None if the kernel would find none there."""
+    port = int.from_bytes(address[2:4], "big")
+    if family == socket.AF_INET and len(address) >= 8:
+        return ipaddress.IPv4Address(address[4:8]), port
+    if family == socket.AF_INET6 and len(address) >= 24:
+        long = ipaddress.IPv6Address(address[8:24])
+        return long.ipv4_mapped or long, port
     return None
-
-
-def _is_held_already() -> bool:
-    with socket.socket() as probe:
-        return probe.getsockopt(socket.SOL_SOCKET, _SO_BINDTODEVICE, 16).rstrip(b"\0") == b"lo"

@@ -2,5 +2,6 @@
 
 `files` finds a project's secret files, `values` picks the secrets out of them and of variables,
 and `matcher` finds those in text; `assignments` finds those that need their name beside them.
-`masking` joins the four, and is what other packages use. It only reads files.
+`git_settings` finds the tokens in git's settings. `masking` joins them all, and is what other
+packages use. `leaks` judges a change that is about to be published. The package only reads files.
 """

@@ -5,13 +5,16 @@ from __future__ import annotations
 import codecs
 import os
 import threading
-from typing import TYPE_CHECKING
+from collections.abc import Hashable, Iterable, Mapping
+from pathlib import Path
 
 import trio
 
-from lurus_server.core.sensitive import REGISTRY_SETTINGS, is_env_file, is_secret_name
+from lurus_server.core.sensitive import REGISTRY_SETTINGS, is_env_file
+from lurus_server.core.workspace import Workspace
 from lurus_server.secrets.assignments import CONTEXT_CHARS, Assignments
-from lurus_server.secrets.files import SecretFiles
+from lurus_server.secrets.files import SecretFiles, may_hold_secrets
+from lurus_server.secrets.git_settings import GitFiles
 from lurus_server.secrets.matcher import SubstringMatcher
 from lurus_server.secrets.values import (
     Word,
@@ -25,19 +28,14 @@ from lurus_server.secrets.values import (
     values_in_file,
 )
 
-if TYPE_CHECKING:
-    from collections.abc import Iterable, Mapping
-    from pathlib import Path
-
-    from lurus_server.core.workspace import Workspace
-
 MASK = "[masked secret]"
 MAX_FILE_BYTES = 1024 * 1024
 _PIECE_CHARS = 1024
+_TELLING_CHARS = 8  # a shorter start of a secret is often that of an ordinary word too
 
 
 class SecretStore:
-    """Keeps each project's secrets apart, beside those of the user that hold everywhere."""
+    """The secrets of each project, kept apart, and those of the user that hold everywhere."""
 
     def __init__(self) -> None:
         self._everywhere: set[str | Word] = set()
@@ -65,7 +63,7 @@ class SecretStore:
 
 
 class Secrets:
-    """Hides one project's secret values. None is forgotten: an old key may still be valid."""
+    """One project's secret values. None is forgotten: an old key may still be valid."""
 
     def __init__(self) -> None:
         self._values: set[str] = set()
@@ -75,24 +73,37 @@ class Secrets:
         self._assignments = Assignments()
         self._trees: dict[Path, SecretFiles] = {}
         self._homes: set[Path] = set()
+        self._users_git = GitFiles(self.set_source)
         self._first_scans: list[threading.Thread] = []
+        self._sources: dict[Hashable, set[str | Word]] = {}
+        self.retired: set[str | Word] = set()  # a later process cannot find these by itself
         self._lock = threading.Lock()
 
     def add(self, values: Iterable[str | Word]) -> None:
         """Mask these, except stand-ins such as `x` or `ollama` that local servers take as a key."""
-        fresh: set[str] = set()
-        words = []
-        for value in values:
-            if isinstance(value, Word):
-                words += [value] * can_mask(value.text)
-            elif can_mask(value.strip()):
-                fresh.update(_pieces(value.strip()))
         with self._lock:
-            for word in words:
-                self._assignments.add(word)
-                self._verbatim.append(in_utf16(word.text))
-            self._new += fresh - self._values
-            self._values |= fresh
+            for value in values:
+                if isinstance(value, Word):
+                    if can_mask(value.text):
+                        self._assignments.add(value)
+                        self._verbatim.append(in_utf16(value.text))
+                elif can_mask(value.strip()):
+                    fresh = set(_pieces(value.strip())) - self._values
+                    self._new += fresh
+                    self._values |= fresh
+
+    def set_source(self, source: Hashable, values: Iterable[str | Word]) -> None:
+        """Mask the values that a file or a hook holds now, and retire those that it held before."""
+        now = set(values)
+        self.add(now - self._values)
+        before, self._sources[source] = self._sources.get(source, set()), now
+        self.retire(before - now)
+
+    def retire(self, values: Iterable[str | Word]) -> None:
+        """Go on masking values that are no longer where they were found."""
+        if new := set(values) - self.retired:
+            self.add(new)
+            self.retired = self.retired | new  # anew, since a scan may run beside a reader
 
     def add_variables(self, variables: Mapping[str, str]) -> None:
         """Mask those values that are secret by their name or their looks."""
@@ -105,10 +116,10 @@ class Secrets:
             example = parse_env(_read(os.path.join(folder, ".env.example")))
             public = {value for _, value in example}
             variables = list(parse_env(_read(path)))
-            self.add(secret_values(variables, public))
+            self.set_source(str(path), secret_values(variables, public))
             self._assignments.public |= public
             self._assignments.names |= {pair[0] for pair in variables if holds_secret(*pair)}
-        elif is_secret_name(name) or name == ".npmrc":
+        elif may_hold_secrets(name):
             self._learn_credentials(path)
 
     def begin_scan(self, workspace: Workspace, original: Path) -> None:
@@ -131,6 +142,8 @@ class Secrets:
             self._homes.add(workspace.user_home)
             for name in REGISTRY_SETTINGS:  # the sandbox leaves these readable
                 self._learn_credentials(f"{workspace.user_home}/{name}")
+            self._users_git.watch_user(workspace.user_home)
+        self._users_git.refresh()
         self._tree(workspace.root).watch(str(workspace.cwd))
         return self.scan_folders(workspace.root, *workspace.added)
 
@@ -140,6 +153,16 @@ class Secrets:
     def mask(self, text: str) -> str:
         return _cover(text, self._spans(text), 0, len(text))
 
+    def holds_known_value(self, text: str) -> bool:
+        """Tell whether a text has a secret that we were given, and not only one by its looks."""
+        return any(True for _ in self._current().spans(text))
+
+    def mask_cut(self, line: str) -> str:
+        """Mask a line that was cut short, and so may end with the start of a secret."""
+        start = self._current().undecided_from(line)
+        cut = [(start, len(line))] if len(line) - start >= _TELLING_CHARS else []
+        return _cover(line, sorted([*self._spans(line), *cut]), 0, len(line)) if cut else line
+
     def stream(self, workspace: Workspace | None = None) -> MaskedStream:
         """Mask the output of a command, which may print a secret file that it has just made."""
         return MaskedStream(self, workspace)
@@ -148,7 +171,7 @@ class Secrets:
         if root not in self._trees:
             # A batch opens and removes a worktree for each prompt.
             self._trees = {path: tree for path, tree in self._trees.items() if os.path.isdir(path)}
-            self._trees[root] = SecretFiles(str(root), self.learn)
+            self._trees[root] = SecretFiles(str(root), self.learn, GitFiles(self.set_source))
         return self._trees[root]
 
     def _spans(self, text: str) -> list[tuple[int, int]]:
@@ -156,15 +179,15 @@ class Secrets:
 
     def _learn_credentials(self, path: Path | str) -> None:
         text = _read(path)
-        if not text or "\0" in text:
+        if "\0" in text:
             return
         # A project may have hundreds of test keys, whose lines are base64 already.
         lines = set(private_key_lines(text))
         with self._lock:
             self._verbatim += lines - self._values
             self._values |= lines
-        if not text.lstrip().startswith("-----BEGIN"):
-            self.add(values_in_file(text))
+        is_key = text.lstrip().startswith("-----BEGIN")
+        self.set_source(str(path), [*lines, *(() if is_key else values_in_file(text))])
 
     def _current(self) -> SubstringMatcher:
         # Spelt out on first use, which a prompt without tool calls never pays for.
@@ -177,7 +200,12 @@ class Secrets:
 
 
 class MaskedStream:
-    """Masks text that comes in pieces, with the same result as masking it whole."""
+    """The masking of text that comes in pieces, with the same result as masking it whole.
+
+    Each piece is added to the text that is held, and all is released up to where more text could
+    still complete a secret. The end of the released line is held as well, since a value may be
+    secret only by the name before it.
+    """
 
     def __init__(self, secrets: Secrets, workspace: Workspace | None) -> None:
         self._secrets, self._workspace = secrets, workspace

@@ -5,10 +5,7 @@ from __future__ import annotations
 import math
 import sys
 from bisect import bisect_left
-from typing import TYPE_CHECKING
-
-if TYPE_CHECKING:
-    from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 _SAMPLE_BYTES = 4
 _FEW = 16  # up to here, searching for each needle is faster
@@ -16,7 +13,7 @@ _BLOCK_CHARS = 1 << 20
 
 
 class _Index:
-    """Tells which needles a text may hold, from four bytes of every `stride`.
+    """An index that tells which needles a text may hold, from four bytes of every `stride`.
 
     Wherever a needle of `span` bytes or more lies, one sample falls within its last `span`.
     """
@@ -48,7 +45,7 @@ class _Index:
 
 
 class SubstringMatcher:
-    """Finds needles of six bytes or more."""
+    """A set of needles to search for, each of six bytes or more."""
 
     def __init__(self) -> None:
         self._sorted: list[str] = []
@@ -65,23 +62,19 @@ class SubstringMatcher:
             (self._long if len(data) >= self._long.span else self._short).add(needle, data)
         self._sorted = sorted([*self._sorted, *fresh])
 
-    def spans(self, text: str) -> list[tuple[int, int]]:
-        """Returns every occurrence in order, overlapping ones too."""
-        found = set()
+    def spans(self, text: str) -> Iterator[tuple[int, int]]:
+        """Yield every occurrence, in no order. They may overlap, and may come twice."""
         for block in range(0, len(text), _BLOCK_CHARS):
             stop = block + _BLOCK_CHARS + self._longest
             piece = text[block:stop]
             for needle in (*self._long.candidates(piece), *self._short.candidates(piece)):
                 start = text.find(needle, block, stop)
                 while start >= 0:
-                    found.add((start, start + len(needle)))
+                    yield start, start + len(needle)
                     start = text.find(needle, start + 1, stop)
-        return sorted(found)
 
     def undecided_from(self, text: str) -> int:
-        """Returns where the longest ending of `text` starts that more text could turn into a
-        needle.
-        """
+        """Return where the longest ending starts that more text could turn into a needle."""
         for start in range(max(0, len(text) - self._longest + 1), len(text)):
             if text[start] in self._initials:
                 ending = text[start:]

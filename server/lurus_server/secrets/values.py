@@ -5,12 +5,11 @@ from __future__ import annotations
 import binascii
 import functools
 import re
-from typing import TYPE_CHECKING, NamedTuple
+from collections.abc import Collection, Iterator
+from typing import NamedTuple
+from urllib.parse import quote, quote_plus, unquote
 
 import orjson
-
-if TYPE_CHECKING:
-    from collections.abc import Collection, Iterator
 
 # Anything shorter turns up in ordinary text by chance.
 MIN_SECRET_CHARS = 6
@@ -60,7 +59,7 @@ _COMMON_WORDS = frozenset({
     "default", "development", "production", "staging", "testing", "localhost", "postgres",
     "postgresql", "mariadb", "mongodb", "rabbitmq", "elastic", "docker", "ollama", "enabled",
     "disabled", "required", "optional", "undefined", "placeholder", "username", "database",
-    "private", "public", "123456", "12345678", "same-origin", "include",
+    "private", "public", "123456", "12345678", "same-origin", "include", "x-oauth-basic",
 })  # fmt: skip
 _KEY_PREFIXES = ("sk-", "sk_live_", "sk_test_", "ghp_", "github_pat_", "glpat-", "xox", "AKIA")
 _PUBLIC_PREFIXES = ("./", "~/", "/tmp/", "/nix/", "price_", "pk_live_", "pk_test_")
@@ -85,7 +84,7 @@ class Word(NamedTuple):
 
 
 def parse_env(text: str) -> Iterator[tuple[str, str]]:
-    """Yields the names and values of a `.env` file.
+    """Yield the names and values of a `.env` file.
 
     A value that loaders read differently comes twice.
     """
@@ -104,7 +103,7 @@ def parse_env(text: str) -> Iterator[tuple[str, str]]:
 def secret_values(
     variables: Collection[tuple[str, str]], public: Collection[str] = ()
 ) -> Iterator[str | Word]:
-    """Yields the values that are likely to be secret.
+    """Yield the values that are likely to be secret.
 
     `public` values, such as those of `.env.example`, count only if they look random.
     """
@@ -122,7 +121,7 @@ def secret_values(
 
 
 def header_values(name: str, value: str) -> Iterator[str | Word]:
-    """Yields what to mask of a secret that is sent in a header, by the header's or variable's name.
+    """Yield what to mask of a secret that is sent in a header, by the header's or variable's name.
 
     Gateways take stand-ins such as `Bearer anything`, and variables hold the names of teams.
     """
@@ -131,11 +130,17 @@ def header_values(name: str, value: str) -> Iterator[str | Word]:
         yield from dict.fromkeys((last, value.strip()))
     else:
         yield from (Word(each, last) for each in (name, "Bearer"))
-        yield from [value.strip()] * bool(before)
+        if before:
+            yield value.strip()
+
+
+def secrets_in_login(login: str) -> Iterator[str | Word]:
+    """Yield the password of a `user:password`, and the user if that is a token."""
+    return secret_values([("", f"https://{login.replace('?', '%3F')}@host")])
 
 
 def holds_secret(name: str, value: str) -> bool:
-    """Tells whether a variable may hold a secret, even one that is too weak to be masked."""
+    """Return whether a variable may hold a secret, even one that is too weak to be masked."""
     return _mentions_secret(name) or any(secret_values([(name, value)]))
 
 
@@ -144,16 +149,13 @@ def is_placeholder(value: str) -> bool:
 
 
 def _is_only_placeholder(value: str) -> bool:
-    """`my-dog-Rex-2019` is a password, though `my-api-key` is none."""
-    return (
-        is_placeholder(value)
-        and not re.search(r"\d", value)
-        and value in (value.lower(), value.upper())
-    )
+    """Return whether it is a stand-in like `my-api-key`, and no password like `my-Rex-2019`."""
+    has_one_case = value in (value.lower(), value.upper())
+    return has_one_case and is_placeholder(value) and not re.search(r"\d", value)
 
 
 def values_in_file(text: str) -> Iterator[str | Word]:
-    """Yields the secret values of a file of credentials in any format, as far as they stand out."""
+    """Yield the secret values of a file of credentials in any format, as far as they stand out."""
     is_one_word = len(words := text.split(maxsplit=1)) == 1
     if is_one_word and not any(mark in text for mark in ':{"') and not re.match(_SETTING, words[0]):
         yield from words  # the file is the key
@@ -168,7 +170,7 @@ def values_in_file(text: str) -> Iterator[str | Word]:
 
 
 def private_key_lines(text: str) -> Iterator[str]:
-    """Yields the lines of private keys, also of one inside a JSON string."""
+    """Yield the lines of private keys, also of one inside a JSON string."""
     for block in text.split("-----BEGIN ")[1:]:
         kind, _, rest = block.partition("-----")
         if "PRIVATE KEY" in kind:
@@ -182,9 +184,7 @@ def can_mask(value: str) -> bool:
 
 
 def spellings(secret: str) -> set[str]:
-    """Returns the secret as it is, and escaped for JSON or a URL, in hex and in base64."""
-    from urllib.parse import quote, quote_plus
-
+    """Return the secret as it is, and escaped for JSON or a URL, in hex and in base64."""
     data = secret.encode(errors="replace")
     escaped = orjson.dumps(data.decode()).decode()[1:-1]
     found = {secret, escaped, quote(data), quote(data, safe=""), quote_plus(data)}
@@ -199,12 +199,12 @@ def spellings(secret: str) -> set[str]:
 
 
 def in_utf16(text: str) -> str:
-    """Returns ASCII text as it looks when a UTF-16 file is printed."""
+    """Return ASCII text as it looks when a UTF-16 file is printed."""
     return "\0".join(text)
 
 
 def _secrets_in(name: str, value: str) -> Iterator[tuple[str, str]]:
-    """Yields each secret in a value, after the name that stands beside it."""
+    """Yield each secret in a value, after the name that stands beside it."""
     if "\n" in value:
         # Output may number or indent the lines of a key, so each stands for itself.
         yield from ((name, line) for line in private_key_lines(value))
@@ -231,8 +231,6 @@ def _secrets_in(name: str, value: str) -> Iterator[tuple[str, str]]:
 
 
 def _secrets_in_url(url: str) -> Iterator[tuple[str, str]]:
-    from urllib.parse import unquote
-
     address, _, query = url.partition("://")[2].partition("?")
     login, _, place = address.rpartition("@")
     user, _, password = login.partition(":")
@@ -244,7 +242,7 @@ def _secrets_in_url(url: str) -> Iterator[tuple[str, str]]:
 
 
 def _secrets_in_fields(text: str) -> Iterator[tuple[str, str]]:
-    """Yields the secret values in a query, a connection string or JSON."""
+    """Yield the secret values in a query, a connection string or JSON."""
     for name, value in re.findall(r"""\b(\w++)["']?(?:=|: ?(?=["']))["']?([^&;"']+)""", text):
         if names_secret(name):
             yield name, value
@@ -252,9 +250,8 @@ def _secrets_in_fields(text: str) -> Iterator[tuple[str, str]]:
 
 @functools.lru_cache(4096)
 def names_secret(name: str) -> bool:
-    return _mentions_secret(name) and bool(
-        re.search(f"(?:{_SECRET_NAME}){_QUALIFIERS}$", _upper(name))
-    )
+    ending = f"(?:{_SECRET_NAME}){_QUALIFIERS}$"
+    return _mentions_secret(name) and bool(re.search(ending, _upper(name)))
 
 
 def _mentions_secret(name: str) -> bool:
@@ -269,7 +266,7 @@ def _upper(name: str) -> str:
 
 
 def looks_random(value: str) -> bool:
-    """Tells whether a value looks generated.
+    """Return whether a value looks generated.
 
     Generated keys change between letters and digits, or cases, far more often than names do.
     """

@@ -3,13 +3,10 @@
 from __future__ import annotations
 
 import os
-from typing import TYPE_CHECKING
+from collections.abc import Sequence
 
 from lurus_server.process.environment import child_environment, named_variables
 from lurus_server.secrets.values import holds_secret
-
-if TYPE_CHECKING:
-    from collections.abc import Sequence
 
 # Ours, and those that would point git at another checkout or run a script in every shell.
 _NEVER = ("LURUS_", "GIT_", "BASH_ENV", "BASH_FUNC_", "SHELLOPTS", "PWD", "OLDPWD")

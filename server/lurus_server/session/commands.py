@@ -4,38 +4,67 @@ from __future__ import annotations
 
 import os
 import re
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 import trio
 
 from lurus_protocol.errors import LurusError
-from lurus_server.agent.carried import tagged
+from lurus_server.agent.agent_context import AgentContext
+from lurus_server.agent.context.carried import tagged
+from lurus_server.agent.gate import Gate
+from lurus_server.project.commands import Command, load_commands
+from lurus_server.project.templates import Piece
+from lurus_server.session.review.command import prepare_review
 from lurus_server.tools.bash import Bash
 
 if TYPE_CHECKING:
-    from lurus_server.agent.context import AgentContext
-    from lurus_server.agent.gate import Gate
-    from lurus_server.extensions.commands import Command
+    from lurus_protocol.requests import Attachment
 
 
 class Expansion(NamedTuple):
     request: str  # for the model
     written: str  # what people wrote, in which an `@path` counts
     skill: str = ""  # a block that goes before the request
+    attachments: Sequence[Attachment] = ()
+    is_read_only: bool = False
+
+
+async def _as_typed(arguments: str) -> list[Piece]:
+    return [Piece(arguments)]
+
+
+_REVIEW = Command(
+    "review",
+    "Review the uncommitted change, or else the branch",
+    "[--base REF] [instructions]",
+    _as_typed,
+)
 
 
 async def list_commands(context: AgentContext, wanted: str | None = None) -> dict[str, Command]:
     """Return the commands by name, from every source that may have the `wanted` one."""
     notify, skipped = context.reporter.notice, list[tuple[str, str]]()
+    environment, briefing = context.environment, context.briefing
     commands = await trio.to_thread.run_sync(
-        context.load_commands, notify, lambda *notice: skipped.append(notice)
+        load_commands,
+        environment.config.home,
+        briefing.root,
+        briefing.view,
+        briefing.skills,
+        environment.workspace.root,
+        environment.journal.id,
+        notify,
+        lambda *notice: skipped.append(notice),
     )
     for notice in skipped:
         notify(*notice)
     if context.toolbox.mcp:
-        from lurus_server.extensions.mcp.prompts import prompt_commands
+        from lurus_server.mcp.prompts import prompt_commands
 
         commands = [*commands, *await prompt_commands(context.toolbox.mcp, wanted)]
+    if not any(each.name.rpartition(":")[2] == _REVIEW.name for each in commands):
+        commands = [*commands, _REVIEW]
     return dict(sorted({each.name: each for each in reversed(commands)}.items()))
 
 
@@ -58,6 +87,9 @@ async def expand(context: AgentContext, gate: Gate, text: str) -> Expansion:
     parts = [await _output(gate, name, each.text) if each.runs else each.text for each in pieces]
     whole = "".join(parts).strip() or text
     written = " ".join(each.text for each in pieces if not each.runs)
+    if command is _REVIEW:
+        review = await prepare_review(context, written)
+        return Expansion(review.text, written, attachments=review.attachments, is_read_only=True)
     if command.is_skill:
         return Expansion(text, written, tagged("skill", command.name, whole))
     return Expansion(whole, written if command.mentions_files else text)

@@ -3,10 +3,8 @@
 from __future__ import annotations
 
 import re
-from typing import TYPE_CHECKING, NamedTuple
-
-if TYPE_CHECKING:
-    from collections.abc import Callable
+from collections.abc import Callable
+from typing import NamedTuple
 
 _CODE = r"```(?s:.*?)(?:```|\Z)|`[^`\n]*+`"
 _MENTION = r"""(?<![^\s(\["'])@(?:"([^"\n\0]{1,4096}+)"|([^\s"@`\0]{1,4096}))"""

@@ -2,45 +2,60 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, cast
+from collections.abc import Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, cast
 
 import trio
 
+from lurus_protocol.errors import LurusError
+from lurus_server.core.reporter import Reporter
+from lurus_server.core.text import one_line
+
 if TYPE_CHECKING:
-    from lurus_protocol.errors import LurusError
+    from lurus_protocol.common import Canceller, Json
     from lurus_protocol.events import AttachmentEntry, Outcome
-    from lurus_protocol.requests import Attachment, Prompt
-    from lurus_server.core.reporter import Reporter
-    from lurus_server.storage.records import PromptRecord
+    from lurus_protocol.requests import Attachment, Prompt, Steer
+    from lurus_server.storage.records import PromptRecord, SteerRecord
 
 
 class PendingPrompt:
+    """A prompt that has not ended, and the steering that its model has yet to see."""
+
     def __init__(self, request: Prompt, reporter: Reporter) -> None:
         self.request = request
         self.reporter = reporter
         self.number = 0  # until it is accepted
-        self.steers: list[str] = []
+        self.steers: list[Steer] = []
         self.scope = trio.CancelScope()
+        self.cancelled_by: Canceller | None = None
         self.finished = False
 
     @property
     def is_open(self) -> bool:
         return not (self.finished or self.scope.cancel_called)
 
-    def record(self, number: int) -> PromptRecord:
-        """Return the journal's line for the prompt, which describes its attachments."""
-        id_, text = self.request["id"], self.request["text"]
-        record: PromptRecord = {"kind": "prompt", "prompt": number, "id": id_, "text": text}
-        if attachments := self.request.get("attachments"):
-            record["attachments"] = list(map(_described, attachments))
-        if self.request.get("shell"):
-            record["shell"] = True
-        return record
+    def title(self) -> str:
+        """Return the title that the prompt gives a session which has none."""
+        text = self.request["text"]
+        return one_line(f"!{text}" if self.request.get("shell") else text, 80)
 
-    def refuse(self, error: LurusError | None) -> None:
-        """End the prompt without running it. Without an error, it counts as cancelled."""
+    def record(self, number: int, cwd: Path) -> PromptRecord:
+        """Return the journal's line for the prompt."""
+        record = {"kind": "prompt", "prompt": number, "id": self.request["id"], "cwd": str(cwd)}
+        return cast("PromptRecord", record | as_shown(self.request))
+
+    def announce(self, steer: Steer) -> None:
+        self.reporter.system("steer_queued", text=steer["text"])
+
+    def cancel(self, by: Canceller) -> None:
+        self.cancelled_by = self.cancelled_by or by
+        self.scope.cancel()
+
+    def refuse(self, cause: LurusError | Canceller, session_cost: float | None = None) -> None:
+        """End the prompt without running it, as failed or cancelled."""
         if self._close():
-            self.reporter.refused(error)
+            self.reporter.refused(cause, session_cost)
 
     def finish(self, outcome: Outcome) -> None:
         if self._close():
@@ -50,9 +65,23 @@ class PendingPrompt:
         if self.finished:
             return False
         self.finished = True
-        for text in self.steers:
-            self.reporter.notice("steer_dropped", f"The prompt ended before the model saw: {text}")
+        for steer in self.steers:
+            self.reporter.steer_dropped(steer["text"])
         return True
+
+
+def steer_record(number: int, steer: Steer) -> SteerRecord:
+    return cast("SteerRecord", {"kind": "steer", "prompt": number} | as_shown(steer))
+
+
+def as_shown(request: Mapping[str, Any]) -> Json:
+    """Return a prompt's or a steer's fields in a `user_message`, with attachments described."""
+    fields: Json = {"text": request["text"]}
+    if attachments := request.get("attachments"):
+        fields["attachments"] = list(map(_described, attachments))
+    if request.get("shell"):
+        fields["shell"] = True
+    return fields
 
 
 def _described(attachment: Attachment) -> AttachmentEntry:

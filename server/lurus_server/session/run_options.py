@@ -3,45 +3,27 @@
 from __future__ import annotations
 
 import os
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
+from lurus_protocol.flags import KEPT_FIELDS, replace_options
+from lurus_server.core.reporter import Reporter
 from lurus_server.core.workspace import named_folder
 
 if TYPE_CHECKING:
     from lurus_protocol.requests import SessionOptions
-    from lurus_server.core.reporter import Reporter
-    from lurus_server.storage.journal import Journal
     from lurus_server.storage.records import SavedOptions
-
-_NAMES = (
-    "addDirs", "permissions", "builtinTools", "systemPrompt", "appendSystemPrompt", "mcpServers",
-    "allowHosts", "passEnv", "approvals", "webSearch",
-)  # fmt: skip
-
-
-class Run:
-    """Holds an open session's options, and journals each change."""
-
-    def __init__(self, journal: Journal, saved: SavedOptions) -> None:
-        self.journal, self.options = journal, saved
-
-    def update(self, changes: SavedOptions) -> None:
-        if (options := self.options | changes) != self.options:
-            self.journal.append({"kind": "options", "options": options})
-            self.options = options
 
 
 def run_options(given: SessionOptions, saved: SavedOptions, reporter: Reporter) -> SavedOptions:
     """Return the options in force. What is given replaces what was saved, list by list."""
-    options: Any = {**saved, **{name: value for name, value in given.items() if name in _NAMES}}
-    if "permissions" in options:  # a new `allow` must not lift an earlier `deny`
-        options["permissions"] = saved.get("permissions", {}) | options["permissions"]
+    kept = {name: value for name, value in given.items() if name in KEPT_FIELDS}
+    options: SavedOptions = replace_options(saved, kept)
     if "addDirs" in given:
         options["addDirs"] = [str(named_folder(path)) for path in given["addDirs"]]
     elif gone := [path for path in saved.get("addDirs", ()) if not _is_same_folder(path)]:
         reporter.notice("session_folder", f"{', '.join(gone)} is gone, and no longer added.")
         options["addDirs"] = [path for path in options["addDirs"] if path not in gone]
-    return options  # type: ignore[no-any-return]
+    return options
 
 
 def _is_same_folder(path: str) -> bool:

@@ -5,16 +5,14 @@ from __future__ import annotations
 import itertools
 import json
 import re
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import Any, NoReturn
 
 import jsonschema_rs
 
 from lurus_protocol import codec
 from lurus_protocol.errors import LurusError
+from lurus_server.core.conversation import Json
 from lurus_server.core.text import clip
-
-if TYPE_CHECKING:
-    from lurus_server.core.conversation import Json
 
 _SHOWN_VIOLATIONS = 10
 # A fence that is never closed takes the rest, which each later one would otherwise search again.
@@ -26,7 +24,7 @@ _NEWER_KEYWORDS = re.compile(
 
 
 class AnswerSchema:
-    """Checks answers. Once `violations` has found none, `value` and `text` hold the answer."""
+    """A schema for answers. Once `violations` finds none, `value` and `text` hold the answer."""
 
     def __init__(self, schema: Json | bool) -> None:
         self.value: Any = None

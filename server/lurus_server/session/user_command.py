@@ -9,14 +9,16 @@ import trio
 
 from lurus_protocol import codec
 from lurus_protocol.errors import LurusError
+from lurus_server.agent.agent_context import AgentContext
 from lurus_server.core.errors import ToolError
 from lurus_server.core.text import MAX_OUTPUT_CHARS
+from lurus_server.environment.shell.command import ShellCommand
 from lurus_server.session.check_environment import check_environment
+from lurus_server.tools.catalog import describe
 
 if TYPE_CHECKING:
     from lurus_protocol.requests import Prompt
-    from lurus_server.agent.context import AgentContext
-    from lurus_server.core.conversation import ToolCallBlock, ToolResultBlock
+    from lurus_server.core.messages import ToolCallBlock, ToolResultBlock
 
 _FIELDS = {"type", "id", "sessionId", "text", "shell", "timeoutSeconds"}
 
@@ -29,9 +31,9 @@ def check_command(request: Prompt) -> None:
 
 async def run_command(context: AgentContext, command: str) -> None:
     """Run it unasked and unconfined, in any mode: it is the user's act, not the model's."""
-    await context.secrets.scanned()
+    await context.environment.secrets.scanned()
     id_, reporter, history = f"shell_{os.urandom(6).hex()}", context.reporter, context.history
-    shown = context.mask(command)
+    shown = context.environment.mask(command)
     call: ToolCallBlock = {
         "type": "tool_call",
         "id": id_,
@@ -44,29 +46,25 @@ async def run_command(context: AgentContext, command: str) -> None:
         result["text"] = (result["text"] + text)[-MAX_OUTPUT_CHARS:]  # in case it is cancelled
         await reporter.tool_output(id_, text)
 
-    reporter.tool_begin(call)
+    reporter.tool_begin(call, describe(call, context.environment.workspace.cwd))
     start = trio.current_time()
     try:
-        async with context.checkpoints.window():
-            ran = await context.shell.run(
-                command,
-                timeout=None,
-                output=output,
-                read_only=False,
-                sandboxed=False,
-                approved=True,
-                variables=check_environment(context.shell.pass_env, with_agents=True)[0],
-            )
+        variables, _ = check_environment(context.environment.pass_env, with_agents=True)
+        own = ShellCommand(
+            command, sandboxed=False, is_the_users=True, approved=True, variables=variables
+        )
+        async with context.environment.checkpoints.window():
+            ran = await context.environment.shell.run(own, timeout=None, output=output)
         result["status"], result["text"] = "error" if ran.failed else "success", ran.text
         if ran.exit_code is not None:
             result["exitCode"] = ran.exit_code
     except (ToolError, OSError) as error:
         result["status"], result["text"] = "error", str(error)
     finally:
-        result["text"] = codec.clean(context.mask(result["text"]))
+        result["text"] = codec.clean(context.environment.mask(result["text"]))
         result["durationMs"] = round((trio.current_time() - start) * 1000)
         try:
-            history.record(
+            context.recorder.record(
                 {"kind": "command", "prompt": history.prompt, "call": call, "result": result}
             )
         finally:

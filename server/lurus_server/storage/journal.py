@@ -3,33 +3,40 @@
 from __future__ import annotations
 
 import contextlib
-import hashlib
 import os
 import threading
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from lurus_protocol import codec
 from lurus_protocol.errors import LurusError
-from lurus_server.core.files import storing
+from lurus_server.core.files import flush, storing
 from lurus_server.core.waiting import lock, try_lock
+from lurus_server.storage.facts import Facts
 
 if TYPE_CHECKING:
-    from pathlib import Path
+    from lurus_server.storage.records import Record, SavedOptions
 
-    from lurus_server.storage.records import Record
-
-JOURNAL_VERSION = 3  # each only adds records and fields, so older ones are read as they are
+JOURNAL_VERSION = 4  # each only adds records and fields, so older ones are read as they are
+WORKTREE_SUFFIX = ".worktree"  # of the folder beside a journal that holds its worktree
+WORKTREE_START = "start.json"  # in that folder, once the worktree is made
 LOCK_SECONDS = 3  # a daemon that was told to stop lets go within two
 
 
 class Journal:
-    """Appends to a journal. Its lock dies with the process; a new journal is locked at once."""
+    """An open journal, and the facts that its records add up to.
 
-    def __init__(self, path: Path, *, create: bool = False) -> None:
-        self.path = path
+    Its lock dies with the process. A new journal is locked at once.
+    """
+
+    def __init__(self, path: Path, facts: Facts | None = None, *, create: bool = False) -> None:
+        """Open the file. Whoever reads its earlier records applies them to `facts`."""
+        self.path, self.id = path, path.stem
+        self.facts = facts or Facts()
         self.snapshots = path.with_suffix(".files")
         self._appending = threading.Lock()  # edits are recorded from a thread
-        self._is_named_on_disk = not create
+        self._flushing = threading.Lock()
+        self._flushed_size: int | None = None
         new = os.O_CREAT | os.O_EXCL if create else 0
         with storing(path):
             self._fd = os.open(path, os.O_RDWR | os.O_APPEND | new, 0o600)
@@ -51,6 +58,12 @@ class Journal:
 
     def append(self, *records: Record) -> None:
         self.write(b"".join(map(codec.encode, records)))
+        for record in records:
+            self.facts.apply(record)
+
+    def update_options(self, changes: SavedOptions) -> None:
+        if (options := self.facts.options | changes) != self.facts.options:
+            self.append({"kind": "options", "options": options})
 
     def write(self, data: bytes) -> None:
         """Append all of `data` or none, so that a full disk leaves no half line."""
@@ -65,15 +78,13 @@ class Journal:
 
     def flush(self) -> None:
         """Have the disk itself hold the journal, so that it outlasts a power cut. This blocks."""
-        with contextlib.suppress(OSError):  # what was written still outlasts the process
-            os.fsync(self._fd)
-            if not self._is_named_on_disk:
-                folder = os.open(self.path.parent, os.O_RDONLY)
-                try:
-                    os.fsync(folder)
-                finally:
-                    os.close(folder)
-                self._is_named_on_disk = True
+        # After an error, what was written still outlasts the process.
+        with self._flushing, contextlib.suppress(OSError):
+            if (size := os.fstat(self._fd).st_size) != self._flushed_size:
+                os.fsync(self._fd)
+                if self._flushed_size is None:
+                    flush([self.path.parent])
+                self._flushed_size = size
 
     def try_lock(self) -> bool:
         return try_lock(self._fd)
@@ -82,7 +93,3 @@ class Journal:
         with self._appending, contextlib.suppress(OSError):
             fd, self._fd = self._fd, -1
             os.close(fd)
-
-
-def digest(content: bytes) -> str:
-    return hashlib.sha256(content).hexdigest()

@@ -5,6 +5,8 @@ from __future__ import annotations
 import functools
 import os
 from codecs import BOM_UTF8
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
 from typing import TYPE_CHECKING, BinaryIO, TypeVar
 
 import trio
@@ -14,14 +16,11 @@ from lurus_protocol.errors import LurusError
 from lurus_server.core.conversation import calls_of
 from lurus_server.core.files import storing
 from lurus_server.core.validation import ValidationError, explain, validator
-from lurus_server.core.waiting import step_aside
+from lurus_server.core.waiting import is_locked, step_aside
 from lurus_server.storage.journal import JOURNAL_VERSION
 
 if TYPE_CHECKING:
-    from collections.abc import Callable, Iterable, Iterator
-    from pathlib import Path
-
-    from lurus_server.core.conversation import ToolResultBlock
+    from lurus_server.core.messages import ToolResultBlock
     from lurus_server.storage.records import Record, RewindRecord
 
 _MAX_DEPTH = codec.MAX_DEPTH + 20  # a record wraps values of the greatest depth
@@ -37,17 +36,18 @@ async def read_journal(path: Path, use: Callable[[JournalReader], T]) -> T:
         file = open(path, "rb", _BUFFER_BYTES)  # noqa: SIM115
         if os.fstat(file.fileno()).st_size > _QUICK_BYTES:
             step_aside()
-    return await trio.to_thread.run_sync(lambda: use(JournalReader(file, path)))
+        has_writer = is_locked(file.fileno())
+    return await trio.to_thread.run_sync(lambda: use(JournalReader(file, path, has_writer)))
 
 
 class JournalReader:
-    """Yields the records that no rewind hides, as the journal was when this was made.
+    """The records that no rewind hides, as the journal was when this was made.
 
     It needs no lock: a line that is still being written is left out.
     """
 
-    def __init__(self, file: BinaryIO, path: Path) -> None:
-        self.path = path
+    def __init__(self, file: BinaryIO, path: Path, has_writer: bool = True) -> None:
+        self.path, self.has_writer = path, has_writer
         self._file = file
         self._rewinds: list[tuple[int, range]] = []  # the line of each, and the prompts it hides
         self.size = file.seek(0, os.SEEK_END)
@@ -96,6 +96,11 @@ class JournalReader:
                 yield self._parse(number, line)
 
     def __iter__(self) -> Iterator[Record]:
+        return (record for record, stands in self.marked() if stands)
+
+    def marked(self) -> Iterator[tuple[Record, bool]]:
+        """Yield every record, and whether it stands or a rewind hides it."""
+
         @functools.cache
         def hidden_until(prompt: int) -> int:
             return next((line for line, gone in reversed(self._rewinds) if prompt in gone), 0)
@@ -106,9 +111,10 @@ class JournalReader:
             if not line.removeprefix(BOM_UTF8).isspace():
                 record = self._parse(number, line, is_first=is_first)
                 is_first = False
-                if "prompt" not in record or hidden_until(record.get("prompt")) < number:
+                stands = "prompt" not in record or hidden_until(record.get("prompt")) < number
+                if stands:
                     self._check_call_ids(record, call_ids)
-                    yield record
+                yield record, stands
         if is_first:
             raise self._corrupt("it is empty")
 

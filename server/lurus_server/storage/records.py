@@ -61,7 +61,32 @@ class MadeRecord(TypedDict):
     paths: dict[str, list[int]]
 
 
+class ScriptsRecord(TypedDict):
+    """The version of each project script that hooks and MCP servers may run, from here on."""
+
+    kind: Literal["scripts"]
+    versions: dict[str, str]
+
+
+class CostRecord(TypedDict):
+    """What all of the session's requests to models have cost so far."""
+
+    kind: Literal["cost"]
+    totalUsd: float
+
+
 Digest = Annotated[str, Field(pattern=r"^[0-9a-f]{64}$")]
+NoteTopic = Literal["secrets", "hookVariables", "heldHooks", "pullRequest", "jobs"]
+
+
+class NoteRecord(TypedDict):
+    """Names the file in the session's folder that holds a topic's value, from here on."""
+
+    kind: Literal["note"]
+    topic: NoteTopic
+    digest: Digest
+
+
 FileMode = Annotated[int, Field(ge=0, le=0o177777)]
 
 
@@ -74,7 +99,11 @@ class StoredEdit(TypedDict):
     after: Digest | None
     modes: NotRequired[Annotated[list[FileMode], Field(min_length=2, max_length=2)]]
     linked: NotRequired[bool]  # it was written in place, for the sake of its other names
-    unsure: NotRequired[bool]  # only a background job ran, so it may be the user's
+    doubt: NotRequired[Literal["job", "unseen", "session", "saved", "origin"]]
+    unsure: NotRequired[bool]  # how version 3 spells the doubt `job`
+    byCommand: NotRequired[bool]
+    headStayed: NotRequired[bool]  # in a worktree, that command neither stashed nor switched
+    byCheck: NotRequired[bool]  # nothing ran but the `verify` command
     project: NotRequired[str]  # the root of the one that the session then worked in
 
 
@@ -84,6 +113,32 @@ class RewindRecord(TypedDict):
     last: int
     edits: NotRequired[list[StoredEdit]]  # what it did to files
     undo: NotRequired[bool]  # it cancels the last rewind that stands
+    hasRest: NotRequired[bool]  # as an undo, it left out some files
+
+
+class ApplyRecord(TypedDict):
+    """The session's patch was applied to a checkout."""
+
+    kind: Literal["apply"]
+    checkout: str
+    edits: list[StoredEdit]
+    tree: NotRequired[Annotated[str, Field(pattern=r"^[0-9a-f]{40,64}$")]]  # the worktree's, then
+
+
+class UndoRecord(TypedDict):
+    """The files of a rewind, an apply or an undo came back, and the conversation stayed as it was.
+
+    Those three kinds of record are numbered together, from 1, in the order of the journal.
+    """
+
+    kind: Literal["undo"]
+    of: Annotated[int, Field(ge=1)]
+    checkout: NotRequired[str]  # where an apply was made
+    edits: list[StoredEdit]
+    hasRest: NotRequired[bool]
+
+
+RestoreRecord = RewindRecord | ApplyRecord | UndoRecord
 
 
 class _OfPrompt(TypedDict):
@@ -98,6 +153,7 @@ class PromptRecord(_OfPrompt):
     text: str
     attachments: NotRequired[list[AttachmentEntry]]
     shell: NotRequired[bool]
+    cwd: NotRequired[str]  # a resumed session may work elsewhere than its header says
 
 
 class CommandRecord(_OfPrompt):
@@ -114,6 +170,14 @@ class RemovedRecord(_OfPrompt):
     kind: Literal["removed"]
 
 
+class SteerRecord(_OfPrompt):
+    """Steering as it was sent. A message with the origin `steer` follows if the model gets it."""
+
+    kind: Literal["steer"]
+    text: str
+    attachments: NotRequired[list[AttachmentEntry]]
+
+
 class EpochRecord(_OfPrompt):
     kind: Literal["epoch"]
     model: str
@@ -121,6 +185,7 @@ class EpochRecord(_OfPrompt):
     orientation: NotRequired[str]  # like `date`, a part of `system` that later epochs keep
     system: str
     tools: list[ToolSpec]
+    keepsThinking: NotRequired[bool]  # that of unfinished work, for this model's next epoch
 
 
 # Without one, a user message is a note of ours and an assistant message is plain text.
@@ -189,6 +254,7 @@ class CheckpointRecord(_OfPrompt):
     head: str | None
     commands: bool
     problem: str
+    path: NotRequired[str]  # what the problem concerns, if not the project as a whole
     ignored: NotRequired[list[str]]  # paths that commands changed, of which nothing is kept
 
 
@@ -198,11 +264,12 @@ class DoneRecord(_OfPrompt):
 
 
 Record = Annotated[
-    CheckpointRecord |
+    CheckpointRecord | ApplyRecord | UndoRecord |
     OptionsRecord | RulesRecord | CommandRecord
     | Header | TitleRecord | SettingsRecord | RewindRecord | PromptRecord | EpochRecord
     | MessageRecord | SubagentRecord | PartialRecord | ClearingRecord
     | CompactionRecord | EditRecord | DoneRecord
-    | TodosRecord | RemovedRecord | MadeRecord,
+    | TodosRecord | RemovedRecord | MadeRecord | ScriptsRecord | CostRecord | NoteRecord
+    | SteerRecord,
     Field(discriminator="kind"),
 ]  # fmt: skip

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -14,9 +15,7 @@ from lurus_server.core.text import one_line
 from lurus_server.storage.reader import JournalReader
 
 if TYPE_CHECKING:
-    from collections.abc import Iterable
-
-    from lurus_protocol.results import SessionEntry
+    from lurus_protocol.requests import SessionEntry
     from lurus_server.storage.records import Record
 
 # Most of a journal is tool results, which this passes over without parsing them.
@@ -80,4 +79,5 @@ def _around(text: str, folded_place: int) -> str:
         place -= max(1, excess // 3)
     line_start = text.rfind("\n", 0, place) + 1
     start = max(line_start, place - _CHARS_BEFORE)
-    return "…" * (start > line_start) + one_line(text[start:].partition("\n")[0], _MATCH_CHARS)
+    shown = one_line(text[start:].partition("\n")[0], _MATCH_CHARS)
+    return f"…{shown}" if start > line_start else shown

@@ -7,13 +7,10 @@ that, and since a listing reads no more than a journal's first lines.
 from __future__ import annotations
 
 import os
-from typing import TYPE_CHECKING
+from pathlib import Path
 
 from lurus_protocol import codec
 from lurus_server.core.files import storing, write_atomically
-
-if TYPE_CHECKING:
-    from pathlib import Path
 
 SUFFIX = ".title"
 _VERSION = 1

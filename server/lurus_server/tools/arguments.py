@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Collection
 from typing import TYPE_CHECKING
 
+from lurus_server.core.conversation import Json
 from lurus_server.core.errors import ToolError
 from lurus_server.core.text import one_line
 
 if TYPE_CHECKING:
-    from lurus_server.core.conversation import Json, ToolSpec
+    from lurus_server.core.messages import ToolSpec
 
 # Models learn these from other agents' tools. They explain a call, or ask for what we do anyway.
 _HARMLESS = frozenset({
@@ -19,7 +21,7 @@ _HARMLESS = frozenset({
 })  # fmt: skip
 # With these values, other agents' arguments ask for what we do anyway.
 _DEFAULTS = {
-    "run_in_background": False, "append": False, "tty": False, "login": False, "shell": "bash",
+    "run_in_background": False, "append": False, "login": False, "shell": "bash",
     "sandbox_permissions": "use_default", "encoding": "utf-8",
 }  # fmt: skip
 # What other agents call our arguments. Each holds only in a tool that has the one, not the other.
@@ -39,7 +41,7 @@ _SYNONYMS = {
     "-C": ("context",),
     "-i": ("ignore_case", "case_insensitive"),
     "head_limit": ("limit", "max_results"),
-    "input": ("patch", "patch_text"),
+    "input": ("patch", "patch_text", "chars", "keys"),
 }
 
 
@@ -64,11 +66,17 @@ def named_arguments(spec: ToolSpec, input_: Json) -> Json:
     return given
 
 
+def text_argument(input_: Json, name: str) -> str:
+    """Return an unchecked argument, under any of its names, or "" if it is no text."""
+    values = (value for written, value in input_.items() if _own_name(written, [name]) == name)
+    return next((value for value in (input_.get(name), *values) if isinstance(value, str)), "")
+
+
 def _is_harmless(name: str, value: object) -> bool:
     return name in _HARMLESS or value in ("", [], {}, _DEFAULTS.get(name))
 
 
-def _own_name(written: str, known: Json) -> str:
+def _own_name(written: str, known: Collection[str]) -> str:
     name = re.sub("(?<=[a-z])(?=[A-Z])", "_", written).lower() if written[:1] != "-" else written
     if name in known:
         return name

@@ -3,31 +3,30 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from collections.abc import Awaitable, Callable
 from functools import cached_property
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from lurus_server.changes.tracker import Effect
+from lurus_server.core.conversation import Json
 from lurus_server.core.errors import ToolError
+from lurus_server.core.reporter import Reporter
 from lurus_server.core.validation import SchemaValidator, ValidationError, explain
-from lurus_server.core.workspace import MAX_PATH_CHARS
-from lurus_server.tools.arguments import named_arguments
+from lurus_server.environment.environment import Environment
+from lurus_server.policy.access import Access, Grants
+from lurus_server.tools.arguments import named_arguments, text_argument
+from lurus_server.tools.files.view import Files
 
 if TYPE_CHECKING:
-    from collections.abc import Awaitable, Callable
-    from pathlib import Path
-
     from lurus_protocol.common import Category, Mode
-    from lurus_protocol.events import Todo
-    from lurus_server.core.client import Client
-    from lurus_server.core.conversation import ImageBlock, Json, ToolSpec
-    from lurus_server.core.reporter import Reporter
-    from lurus_server.policy.access import Access
-    from lurus_server.policy.grants import Grants
-    from lurus_server.shell.shell import Shell
-    from lurus_server.tools.files import Files
+    from lurus_protocol.events import Todo, ToolKind, ToolRole
+    from lurus_server.core.messages import ImageBlock, Sighting, ToolSpec
 
-    # Runs a subagent. It takes the subagent's type, its task and the call's id.
-    Delegate = Callable[[str, str, str], Awaitable["ToolResult"]]
+# Runs a subagent. It takes the subagent's type, its task and the call's id.
+Delegate = Callable[[str, str, str], Awaitable["ToolResult"]]
 
+STRING = {"type": "string"}
 _CORE_TYPES = {"string": "str", "integer": "int", "number": "float", "boolean": "bool"}
 
 
@@ -38,6 +37,7 @@ class Change(NamedTuple):
     before: str | None  # None for a new file
     after: str | None  # None for a deleted one
     diff: str
+    hunks: frozenset[int] | None = None  # those of `diff` that the user allowed, if not all
 
 
 class Part(NamedTuple):
@@ -56,19 +56,13 @@ class Call(NamedTuple):
     input: Json  # as `Tool.parse` returned it
     mode: Mode
     files: Files
-    shell: Shell
-    client: Client
+    environment: Environment
     reporter: Reporter
     grants: Grants  # `await call.grants.reach(host)` comes before a tool connects anywhere
     delegate: Delegate | None = None  # None within a subagent
     approved: Change | None = None  # what the user agreed to, if they were asked
     granted: Category | None = None  # the category under which a user or a rule allowed it
     parts: tuple[Part, ...] = ()
-    begin: Callable[[], Awaitable[None]] | None = None  # for a tool that `begins_late`
-
-    async def output(self, text: str) -> None:
-        """Show live output, which must be masked already."""
-        await self.reporter.tool_output(self.id, text)
 
 
 class ToolResult(NamedTuple):
@@ -80,19 +74,51 @@ class ToolResult(NamedTuple):
     changes: tuple[Change, ...] = ()
     undone: tuple[str, ...] = ()  # a sentence for each protected file that a command changed
     partial: bool = False  # `text` is only the start of what was asked for
+    seen: tuple[Sighting, ...] = ()  # what it shows of files, or has written to them
     exit_code: int | None = None  # of a command
     next_mode: Mode | None = None  # the user has agreed that the prompt goes on in this mode
     todos: list[Todo] | None = None  # the session's new list
 
 
 class Tool(ABC):
+    """Something that the model can call: its declaration, and the way to run it.
+
+    `kind`, `role`, `title`, `body` and `paths` describe a call before it is parsed, and in a
+    replay. They belong to the class, which `catalog.py` finds by name, and must take any JSON
+    object as input.
+    """
+
     spec: ToolSpec
+    kind: ToolKind = "other"
+    role: ToolRole | None = None  # for a tool that clients show in a way of its own
+    title_argument: str | None = None  # says what a call is about; by default, its first text does
+    body_argument: str | None = None  # holds a text that a person may want to read whole
     concurrent = False  # may run beside other concurrent calls of the same turn
     only_in: Mode | None = None  # the one mode in which it is offered
     delegable = True  # may be given to a subagent
     listed = True  # is described in requests; the model has to look the others up
-    begins_late = False  # awaits `call.begin()`, the look at the project, before it changes a thing
     guidance = ""  # goes into the system prompt, once for all listed tools that share it
+
+    @classmethod
+    def title(cls, input_: Json) -> str:
+        """Say what a call is about. `catalog.describe` adds the name, and cuts it to one line."""
+        if cls.title_argument:
+            return text_argument(input_, cls.title_argument)
+        return next((value for value in input_.values() if isinstance(value, str)), "")
+
+    @classmethod
+    def body(cls, input_: Json) -> str:
+        """Return the text of a call that a person may want to read whole, if it has one."""
+        return text_argument(input_, cls.body_argument) if cls.body_argument else ""
+
+    @classmethod
+    def paths(cls, input_: Json) -> list[str]:
+        """Return the files and folders that a call names, as the model wrote them."""
+        return []
+
+    def effect(self, call: Call) -> Effect:
+        """Say what an allowed call may do to files, so that checkpoints can record it."""
+        return "nothing"
 
     def parse(self, input_: Json) -> Json:
         """Check arguments against `spec`, forgiving "5" for 5 and null for a missing one."""
@@ -109,7 +135,7 @@ class Tool(ABC):
     def access(self, input_: Json) -> Access:
         """Say what the call wants to do. Read nothing, since it has not been allowed yet."""
 
-    def parts(self, input_: Json) -> list[tuple[Tool, Json]]:
+    def parts(self, input_: Json, environment: Environment) -> list[tuple[Tool, Json]]:
         """Return the calls that this one stands for. It runs only if each of them is allowed."""
         return []
 
@@ -124,22 +150,6 @@ class Tool(ABC):
     @cached_property
     def _validator(self) -> SchemaValidator:
         return SchemaValidator(_core_schema(self.spec["parameters"]))
-
-
-class FileTool(Tool):
-    """A tool whose arguments name files."""
-
-    def parse(self, input_: Json) -> Json:
-        parsed = super().parse(input_)
-        if parsed.get("file_path") == "":
-            raise ToolError("file_path is empty. Name a file.")
-        for key in ("file_path", "path", "pattern", "glob"):
-            value = parsed.get(key, "")
-            if "\0" in value:
-                raise ToolError(f"{key} holds a NUL character. Remove it.")
-            if len(value) > MAX_PATH_CHARS:
-                raise ToolError(f"{key} is over {MAX_PATH_CHARS:,} characters long. Shorten it.")
-        return parsed
 
 
 def tool_spec(

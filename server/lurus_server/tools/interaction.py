@@ -4,23 +4,27 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
+from lurus_server.changes.tracker import Effect
+from lurus_server.core.conversation import Json
 from lurus_server.core.errors import ToolError
 from lurus_server.policy.access import Access
-from lurus_server.tools.base import Tool, ToolResult, tool_spec
+from lurus_server.tools.base import STRING, Call, Tool, ToolResult, tool_spec
+from lurus_server.tools.files.images import add_image
 
 if TYPE_CHECKING:
     from lurus_protocol import requests
-    from lurus_server.core.conversation import Json
-    from lurus_server.tools.base import Call
+    from lurus_server.core.messages import ImageBlock
 
 
 class AskUser(Tool):
+    role = "question"
+    title_argument = body_argument = "question"
     delegable = False
     spec = tool_spec(
         "AskUser",
         "Ask the user a question that you cannot settle yourself, and wait for the answer.",
-        {"question": {"type": "string"}},
-        {"options": {"type": "array", "items": {"type": "string"}}},
+        {"question": STRING},
+        {"options": {"type": "array", "items": STRING}},
     )
 
     def access(self, input_: Json) -> Access:
@@ -28,20 +32,28 @@ class AskUser(Tool):
 
     async def run(self, call: Call) -> ToolResult:
         question, options = call.input["question"], call.input.get("options", [])
-        answer = await call.client.ask(call.reporter.address, call.id, question, options)
+        answer = await call.environment.client.ask(
+            call.reporter.address, call.id, question, options
+        )
         if not answer:
             raise ToolError("The user gave no answer. Decide yourself, and say what you assumed.")
         return ToolResult(answer)
 
 
 class ExitPlanMode(Tool):
+    role = "plan"
+    body_argument = "plan"
     only_in = "plan"
     delegable = False
     spec = tool_spec(
         "ExitPlanMode",
         "Offer your finished plan, in Markdown. If the user approves it, you can carry it out.",
-        {"plan": {"type": "string"}},
+        {"plan": STRING},
     )
+
+    @classmethod
+    def title(cls, input_: Json) -> str:
+        return ""
 
     def access(self, input_: Json) -> Access:
         return Access("ExitPlanMode", "plan", input_["plan"])
@@ -52,7 +64,9 @@ class ExitPlanMode(Tool):
         )
 
 
-class ClientTool(Tool):
+class ClientSideTool(Tool):
+    """A tool that the client has declared, and runs."""
+
     def __init__(self, tool: requests.ClientTool) -> None:
         self.concurrent = tool.get("readOnly", False)
         self.only_in = None if self.concurrent else "agent"
@@ -62,6 +76,9 @@ class ClientTool(Tool):
             "parameters": {"type": "object", "properties": {}} | tool["inputSchema"],
         }
 
+    def effect(self, call: Call) -> Effect:
+        return "nothing" if self.concurrent else "anything"  # by the client's `readOnly`
+
     def parse(self, input_: Json) -> Json:
         return input_
 
@@ -70,7 +87,14 @@ class ClientTool(Tool):
 
     async def run(self, call: Call) -> ToolResult:
         name = self.spec["name"]
-        response = await call.client.call_tool(call.reporter.address, call.id, name, call.input)
+        response = await call.environment.client.call_tool(
+            call.reporter.address, call.id, name, call.input
+        )
         if response is None:
             raise ToolError("The client that runs this tool is gone. Go on without it.")
-        return ToolResult(response["output"], failed=response.get("isError", False))
+        texts = [response["output"]]
+        images: list[ImageBlock] = []
+        for given in response.get("images", ()):
+            texts.append(await add_image(images, given["data"], "an image"))
+        text = "\n".join(filter(None, texts))
+        return ToolResult(text, response.get("isError", False), tuple(images))

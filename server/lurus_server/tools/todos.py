@@ -4,21 +4,20 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
+from lurus_server.core.conversation import Json
 from lurus_server.core.errors import ToolError
 from lurus_server.policy.access import Access
-from lurus_server.tools.base import Tool, ToolResult, tool_spec
+from lurus_server.tools.base import STRING, Call, Tool, ToolResult, tool_spec
 
 if TYPE_CHECKING:
     from lurus_protocol.events import Todo
-    from lurus_server.core.conversation import Json
-    from lurus_server.tools.base import Call
 
 MAX_TODOS = 100
 MAX_TODO_CHARS = 1000
 _TODO = {
     "type": "object",
     "properties": {
-        "content": {"type": "string"},
+        "content": STRING,
         "status": {"type": "string", "enum": ["pending", "in_progress", "completed"]},
     },
     "required": ["content", "status"],
@@ -26,6 +25,7 @@ _TODO = {
 
 
 class TodoWrite(Tool):
+    role = "todos"
     delegable = False  # a session has one list
     spec = tool_spec(
         "TodoWrite",

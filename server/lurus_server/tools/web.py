@@ -5,26 +5,23 @@ from __future__ import annotations
 import contextlib
 import logging
 import zlib
-from typing import TYPE_CHECKING, NamedTuple
+from urllib.parse import urldefrag
 from urllib.request import getproxies_environment
 
 import httpx2
 import trio
+from w3lib.encoding import http_content_type_encoding, to_unicode
 
 from lurus_protocol import VERSION
 from lurus_server.core.connections import bypasses_proxy, new_tls_context
 from lurus_server.core.errors import ToolError
 from lurus_server.core.spills import SpillFolder
 from lurus_server.core.text import one_line
-from lurus_server.network.hosts import is_loopback, plain_host
-from lurus_server.tools.base import ToolResult
-from lurus_server.tools.conversion import convert
-from lurus_server.tools.files import BOM, is_binary
-from lurus_server.tools.images import fit_image, image_type
-
-if TYPE_CHECKING:
-    from lurus_server.tools.base import Call
-    from lurus_server.tools.files import Files
+from lurus_server.environment.network.hosts import is_loopback, plain_host
+from lurus_server.tools.base import Call, ToolResult
+from lurus_server.tools.files.conversion import convert
+from lurus_server.tools.files.images import fit_image, image_type
+from lurus_server.tools.files.view import BOM, Files, is_binary
 
 MAX_URL_CHARS = 8192
 MAX_REDIRECTS = 10
@@ -33,6 +30,7 @@ TIMEOUT_SECONDS = 60
 SHOWN_CHARS = 20_000
 _ERROR_CHARS = 1000
 _PDF_PAGES = 100
+_REFRESH_SECONDS = 1  # a page that stays for longer is meant to be read
 _PORTS = {"http": 80, "https": 443}
 _HEADERS = {
     "User-Agent": f"lurus/{VERSION}",
@@ -43,9 +41,8 @@ _HEADERS = {
 logging.getLogger("httpx2").propagate = False  # it logs whole URLs
 
 
-class _Answer(NamedTuple):
-    response: httpx2.Response
-    body: bytes
+class _Moved(Exception):
+    """The page only sends its reader on, to the address in `args`."""
 
 
 async def fetch(call: Call) -> ToolResult:
@@ -57,11 +54,17 @@ async def fetch(call: Call) -> ToolResult:
                 raise ToolError(f"{first} redirects to this machine, which is not followed.")
             await call.grants.reach(host)
             allowed.add(host)
-        answer = await _get(url)
-        if not (following := answer.response.next_request):
-            result = await _shown(call.files, answer)
-            return result._replace(text=f"[Redirected to {url}]\n" * (url != first) + result.text)
-        url = _checked(str(following.url))
+        response, body = await _get(url)
+        if following := response.next_request:
+            url = _checked(str(following.url))
+            continue
+        try:
+            result = await _shown(call.files, response, body)
+        except _Moved as moved:
+            url = _checked(*moved.args)
+            continue
+        note = "" if url == first else f"[Redirected to {url}]\n"
+        return result._replace(text=note + result.text)
     raise ToolError(f"{first} redirects more than {MAX_REDIRECTS} times. Use another address.")
 
 
@@ -86,13 +89,13 @@ def _host(url: httpx2.URL) -> str:
     return plain_host(url.raw_host.decode())
 
 
-async def _get(url: httpx2.URL) -> _Answer:
+async def _get(url: httpx2.URL) -> tuple[httpx2.Response, bytes]:
     """Send one request. A client of its own keeps cookies from passing between requests."""
     try:
         with trio.fail_after(TIMEOUT_SECONDS):
             client = await trio.to_thread.run_sync(_client, url, abandon_on_cancel=True)
             async with client, client.stream("GET", url) as response:
-                return _Answer(response, b"" if response.next_request else await _body(response))
+                return response, b"" if response.next_request else await _body(response)
     except trio.TooSlowError:
         problem = f"it took over {TIMEOUT_SECONDS} s"
     except (httpx2.HTTPError, httpx2.InvalidURL, zlib.error, OSError) as error:
@@ -126,18 +129,18 @@ async def _body(response: httpx2.Response) -> bytes:
     async with contextlib.aclosing(response.aiter_raw()) as chunks:
         async for chunk in chunks:
             body += unpacker.decompress(chunk, MAX_BODY_BYTES + 1) if unpacker else chunk
-            if max(len(body), received := received + len(chunk)) > MAX_BODY_BYTES:
+            received += len(chunk)
+            if max(len(body), received) > MAX_BODY_BYTES:
                 problem = f"{response.url} is over {MAX_BODY_BYTES >> 20} MiB."
                 raise ToolError(f"{problem} Download it with a command.")
     return bytes(body)
 
 
-async def _shown(files: Files, answer: _Answer) -> ToolResult:
-    response, body = answer
+async def _shown(files: Files, response: httpx2.Response, body: bytes) -> ToolResult:
     if response.is_success and image_type(body):
         image, words = await fit_image(str(response.url), body)
         return ToolResult(f"[{words}]", images=(image,))
-    text = await _text(answer)
+    text = await _text(response, body)
     files.learn_secrets()
     text = await trio.to_thread.run_sync(files.secrets.mask, text)
     if not response.is_success:
@@ -152,19 +155,32 @@ async def _shown(files: Files, answer: _Answer) -> ToolResult:
     return ToolResult(f"{text[:end]}\n{more}", partial=True)
 
 
-async def _text(answer: _Answer) -> str:
-    response, body = answer
+async def _text(response: httpx2.Response, body: bytes) -> str:
     url, kind = str(response.url), response.headers.get("content-type", "").lower()
     if body.startswith(b"%PDF-"):
         found = await convert("pdf", url, body, first=1, limit=_PDF_PAGES, chars=MAX_BODY_BYTES)
         pages = [f"[Page {n} of {found['total']}]\n{t}" for n, t in enumerate(found["pages"], 1)]
-        rest = ["[For the other pages, download it and use Read.]"] * (found["total"] > len(pages))
-        return "\n".join(pages + rest)
+        if found["total"] > len(pages):
+            pages.append("[For the other pages, download it and use Read.]")
+        return "\n".join(pages)
     if body and kind.startswith(("text/html", "application/xhtml")):
-        page = await convert("html", url, body, url=url, charset=response.charset_encoding)
-        titled = page["text"] and page["title"] and not page["text"].startswith("# ")
-        return f"# {page['title']}\n\n{page['text']}" if titled else str(page["text"])
+        return await _page_text(response, body, kind)
     if is_binary(body) and not response.charset_encoding:
         problem = f"{url} is binary ({one_line(kind) or 'no type'}, {len(body):,} bytes)."
         raise ToolError(f"{problem} Download it with a command.")
-    return body.decode(response.encoding or "utf-8", errors="replace").removeprefix(BOM)
+    return to_unicode(body, http_content_type_encoding(kind) or "utf-8").removeprefix(BOM)
+
+
+async def _page_text(response: httpx2.Response, body: bytes, kind: str) -> str:
+    url = str(response.url)
+    page = await convert("html", url, body, url=url, type=kind)
+    text: str = page["text"]
+    if text and page["title"] and not text.startswith("# "):
+        text = f"# {page['title']}\n\n{text}"
+    seconds, target = page["refresh"]
+    is_elsewhere = target and urldefrag(target).url != urldefrag(url).url
+    if not (is_elsewhere and response.is_success and target.startswith(("http:", "https:"))):
+        return text
+    if seconds <= _REFRESH_SECONDS:
+        raise _Moved(target)
+    return f"[After {seconds:g} s, the page goes on to {one_line(target, MAX_URL_CHARS)}]\n{text}"

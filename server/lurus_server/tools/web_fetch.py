@@ -2,20 +2,17 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
+from lurus_server.core.conversation import Json
 from lurus_server.policy.access import Access
-from lurus_server.tools.base import Tool, tool_spec
-
-if TYPE_CHECKING:
-    from lurus_server.core.conversation import Json
-    from lurus_server.tools.base import Call, ToolResult
+from lurus_server.tools.base import STRING, Call, Tool, ToolResult, tool_spec
 
 
 class WebFetch(Tool):
+    kind = "fetch"
+    title_argument = "url"
     only_in = "agent"  # the other modes have no network
     concurrent = True
-    spec = tool_spec("WebFetch", "Fetch a web page as Markdown.", {"url": {"type": "string"}})
+    spec = tool_spec("WebFetch", "Fetch a web page as Markdown.", {"url": STRING})
 
     def parse(self, input_: Json) -> Json:
         # Claude adds a question about the page. It gets the page itself, and can answer that.

@@ -11,7 +11,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from bench.tasks.agents import run_lurus, run_pi
+from bench.tasks.agents import run_checked, run_lurus, run_pi
 from bench.tasks.project import make_project, passes
 from bench.tasks.tasks import HALVES
 
@@ -20,7 +20,7 @@ def attempt(agent, run_agent, task, options, folder):
     # Every task gets the same path, so that a prompt which names it stays in the server's cache.
     project, home = make_project(task, folder)
     started = time.monotonic()
-    run = run_agent(options, task.prompt, project, home)
+    run = run_agent(options, task, project, home)
     seconds, passed = time.monotonic() - started, passes(task, project, home)
     shutil.rmtree(project)
     shutil.rmtree(home)
@@ -28,6 +28,8 @@ def attempt(agent, run_agent, task, options, folder):
         options.logs.mkdir(parents=True, exist_ok=True)
         (options.logs / f"{agent}-{task.name}.jsonl").write_text(run.output)
     verdict = "passed" if passed else "failed"
+    if run.checked:
+        verdict += f", {sum(run.checked)} of {len(run.checked)} passed the visible check"
     print(f"{agent} {task.name}: {verdict}, {run.turns} turns, {seconds:.0f} s", flush=True)
     return passed, run.turns, run.input_tokens, run.output_tokens
 
@@ -42,8 +44,9 @@ def main():
     add("--pi", help="pi's command, to run it against LURUS_BASE_URL too")
     add("--half", choices=HALVES, help="default: both")
     add("--only", nargs="+", metavar="TASK")
-    add("--turns", type=int, default=12, help="for each task (default: 12)")
-    add("--seconds", type=int, default=300, help="for each task (default: 300)")
+    add("--attempts", type=int, metavar="N", help="give lurus the visible check, and N attempts")
+    add("--turns", type=int, default=12, help="for each task or attempt (default: 12)")
+    add("--seconds", type=int, default=300, help="for each task without --attempts (default: 300)")
     add("--logs", type=Path, metavar="DIR", help="keep each run's events there")
     add("--scratch", metavar="DIR", help="where the projects are made")
     options = parser.parse_args()
@@ -52,7 +55,8 @@ def main():
 
 
 def report(options, folder):
-    agents = {"lurus": options.lurus and run_lurus, "pi": options.pi and run_pi}
+    run_ours = run_checked if options.attempts else run_lurus
+    agents = {"lurus": options.lurus and run_ours, "pi": options.pi and run_pi}
     rows = []
     for half in [options.half] if options.half else HALVES:
         tasks = [task for task in HALVES[half] if not options.only or task.name in options.only]

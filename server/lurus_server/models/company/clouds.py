@@ -2,29 +2,38 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import re
 from importlib.util import find_spec
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 from urllib.parse import quote
 
 from lurus_protocol.errors import LurusError
+from lurus_server.core.conversation import Json
+from lurus_server.models.providers import Provider
 
 if TYPE_CHECKING:
     from lurus_server.config.formats import ProviderSettings
-    from lurus_server.core.conversation import Json
-    from lurus_server.models.company.tokens import Token
-    from lurus_server.models.providers import Provider
 
 _LIBRARIES = {"bedrock": "botocore", "vertex": "google.auth", "azure": "azure.identity"}
 
 
+class Token(NamedTuple):
+    """A fetched credential, with what its source knows of the account."""
+
+    key: str
+    expires: float | None = None  # a Unix time
+    key_id: str | None = None  # with it, `key` is AWS's secret key, which signs requests
+    session: str | None = None
+    region: str | None = None
+    project: str | None = None
+
+
 def require_library(cloud: str) -> None:
-    try:
+    with contextlib.suppress(ModuleNotFoundError):  # its parent package
         if find_spec(_LIBRARIES[cloud]):
             return
-    except ModuleNotFoundError:  # its parent package
-        pass
     problem = f"This provider needs the extra `{cloud}`, which is not installed."
     raise LurusError("usage", f"{problem} Install lurus as `lurus[{cloud}]`.")
 
@@ -82,13 +91,16 @@ def aws_region(provider: Provider, token: Token | None) -> str:
 
 
 def _bedrock_root(region: str) -> str:
-    return f"https://bedrock-runtime.{region}.amazonaws.com{'.cn' * region.startswith('cn-')}"
+    domain = "amazonaws.com.cn" if region.startswith("cn-") else "amazonaws.com"
+    return f"https://bedrock-runtime.{region}.{domain}"
 
 
 def _vertex_root(region: str) -> str:
     if region in ("us", "eu"):
         return f"https://aiplatform.{region}.rep.googleapis.com"
-    return f"https://{'' if region == 'global' else f'{region}-'}aiplatform.googleapis.com"
+    if region == "global":
+        return "https://aiplatform.googleapis.com"
+    return f"https://{region}-aiplatform.googleapis.com"
 
 
 def _choice(provider: Provider, field: str, variables: tuple[str, ...], last: str | None) -> str:

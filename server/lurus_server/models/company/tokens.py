@@ -5,21 +5,18 @@ from __future__ import annotations
 import os
 import sys
 import time
-from typing import TYPE_CHECKING, NamedTuple
+from collections.abc import Callable
 
 import trio
 
 from lurus_protocol import codec
 from lurus_server.models.base import ModelError
-from lurus_server.models.endpoint import checked_key, key_headers
+from lurus_server.models.company.clouds import Token, aws_region
+from lurus_server.models.credentials import checked_key, key_headers
 from lurus_server.models.failures import plain
+from lurus_server.models.providers import Provider
 from lurus_server.process.children import run
 from lurus_server.process.environment import child_environment
-
-if TYPE_CHECKING:
-    from collections.abc import Callable
-
-    from lurus_server.models.providers import Provider
 
 FETCH_SECONDS = 120
 KEEP_SECONDS = 300  # for a credential that does not say when it expires
@@ -31,17 +28,8 @@ _LOG_IN = {
 }
 
 
-class Token(NamedTuple):
-    key: str
-    expires: float | None = None  # a Unix time
-    key_id: str | None = None  # with it, `key` is AWS's secret key, which signs requests
-    session: str | None = None
-    region: str | None = None
-    project: str | None = None
-
-
 class TokenSource:
-    """Gives one provider's current credential, from its `apiKeyCommand` or else its cloud."""
+    """One provider's current credential, from its `apiKeyCommand` or else its cloud."""
 
     def __init__(self, provider: Provider, mask: Callable[[list[str]], None]) -> None:
         self.secrets: list[str] = []
@@ -52,30 +40,28 @@ class TokenSource:
             if self._command
             else _LOG_IN[provider.cloud]
         )
-        self._token: Token | None = None
+        self.token: Token | None = None  # the last that was fetched
         self._good_until = 0.0
         self._lock = trio.Lock()
 
     async def get(self, refused: Token | None = None) -> Token:
         """Return the credential, fetching it anew if it is old or is the one that was `refused`."""
         async with self._lock:
-            if not self._token or self._token is refused or time.time() >= self._good_until:
-                self._token = token = await self._fetch()
+            if not self.token or self.token is refused or time.time() >= self._good_until:
+                self.token = token = await self._fetch()
                 self._good_until = (
                     token.expires - _MARGIN_SECONDS if token.expires else time.time() + KEEP_SECONDS
                 )
                 fresh = [v for v in (token.key, token.session) if v and v not in self.secrets]
                 self.secrets += fresh
                 self._mask(fresh)
-            return self._token
+            return self.token
 
     async def headers(
         self, provider: Provider, token: Token, url: str, body: list[bytes] | None
     ) -> dict[str, str]:
         """Return the headers that authenticate one request."""
         if token.key_id:
-            from lurus_server.models.company.clouds import aws_region
-
             region = aws_region(provider, token)
             return await trio.to_thread.run_sync(_signed, token, region, url, body)
         # On Azure, a command may print either a key or, as `az` does, a token, which is a JWT.
@@ -109,9 +95,8 @@ class TokenSource:
             said = ran.stderr.decode(errors="replace").strip().rpartition("\n")[2]
             late = f"it took over {FETCH_SECONDS} s"
             cause = late if ran.code is None else said or f"it exited with {ran.code}"
-        raise ModelError(
-            "auth_failed", f"{label} failed: {plain(cause).rstrip('.')}. {self.remedy}"
-        )
+        problem = f"{label} failed: {plain(cause).rstrip('.')}."
+        raise ModelError("auth_failed", f"{problem} {self.remedy}")
 
 
 def _signed(token: Token, region: str, url: str, body: list[bytes] | None) -> dict[str, str]:

@@ -5,41 +5,34 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from lurus_protocol import codec
+from lurus_server.core.conversation import Epoch, Json
 from lurus_server.models import families
+from lurus_server.models.base import Options
 from lurus_server.models.families import Reasoning
-from lurus_server.models.formats.anthropic_stream import Decoder
-from lurus_server.models.transcript import (
+from lurus_server.models.formats import Format
+from lurus_server.models.formats.anthropic_stream import AnthropicParser
+from lurus_server.models.formats.transcript import (
     CACHED,
     Transcript,
     member,
-    merged,
     opening,
     with_cache_marks,
 )
+from lurus_server.models.providers import Provider
 
 if TYPE_CHECKING:
-    from lurus_server.core.conversation import (
-        AssistantBlock,
-        Epoch,
-        Json,
-        ToolResultBlock,
-        UserBlock,
-    )
-    from lurus_server.models.base import Options
-    from lurus_server.models.providers import Provider
+    from lurus_server.core.messages import AssistantBlock, ToolResultBlock, UserBlock
 
-__all__ = ["PATH", "Decoder", "Encoder", "reasoning"]
-
-PATH = "/messages"
 # After ten searches the API would pause the answer.
 _WEB_SEARCH = {"type": "web_search_20250305", "name": "web_search", "max_uses": 8}
 _MIN_BUDGET = 1024
 _BUDGETS = {"low": 2048, "medium": 8192, "high": 16_000, "max": 64_000}
 
 
-class Encoder(Transcript):
-    """Encodes a conversation for the Messages API. Neighbours of one role share a message, since
-    results must all open the same one.
+class AnthropicTranscript(Transcript):
+    """A conversation for the Messages API.
+
+    Neighbours of one role share a message, since results must all open the same one.
     """
 
     def __init__(self, epoch: Epoch, provider: Provider, model: str) -> None:
@@ -92,43 +85,34 @@ class Encoder(Transcript):
             text: Json = {"type": "text", "text": block["text"], **block.get("opaque", {})}
             return text if block["text"].strip() else None
         if block["type"] == "thinking":
-            if "block" in block["opaque"]:
-                return (
-                    dict(block["opaque"]["block"]) if "web_search" in self.provider.quirks else None
-                )
-            if "data" in block["opaque"]:
-                return {"type": "redacted_thinking", "data": block["opaque"]["data"]}
-            signature = block["opaque"].get("signature")
-            return signature and {
-                "type": "thinking",
-                "thinking": block["text"],
-                "signature": signature,
-            }
+            return self._thinking(block["text"], block["opaque"])
         if self._has_tools:
-            return {
-                "type": "tool_use",
-                "id": block["id"],
-                "name": block["name"],
-                "input": block["input"],
-            }
+            call = {"type": "tool_use", "id": block["id"], "name": block["name"]}
+            return {**call, "input": block["input"]}
         arguments = codec.dumps(block["input"]).decode()
         return {"type": "text", "text": f"[Call {block['id']}: {block['name']} {arguments}]"}
+
+    def _thinking(self, text: str, opaque: Json) -> Json | None:
+        if "block" in opaque:  # of a search, which the API takes only while it has the tool
+            return opaque["block"] if "web_search" in self.provider.quirks else None
+        if "data" in opaque:
+            return {"type": "redacted_thinking", "data": opaque["data"]}
+        if signature := opaque.get("signature"):
+            return {"type": "thinking", "thinking": text, "signature": signature}
+        return None
 
     def add_result(self, result: ToolResultBlock) -> None:
         text, images = result["text"], result.get("images", [])
         if not self._has_tools:
-            self.add_user(
-                [{"type": "text", "text": f"[Result of {result['id']}]\n{text}"}, *images]
-            )
+            text = f"[Result of {result['id']}]\n{text}"
+            self.add_user([{"type": "text", "text": text}, *images])
             return
         block: Json = {"type": "tool_result", "tool_use_id": result["id"]}
         failed = result["status"] != "success"
         if images:
             if failed:  # and a result that is marked as an error may hold only text
-                text, failed = (
-                    f"[The call ended with the status {result['status']}.]\n{text}",
-                    False,
-                )
+                text = f"[The call ended with the status {result['status']}.]\n{text}"
+                failed = False
             block["content"] = _parts([{"type": "text", "text": text}, *images])
         elif text.strip() or failed:
             block["content"] = text if text.strip() else result["status"]
@@ -136,7 +120,7 @@ class Encoder(Transcript):
 
     def body(self, options: Options, output_tokens: int | None, extra: Json) -> list[bytes]:
         fields = {"model": self.model, "stream": True, "max_tokens": output_tokens}
-        pieces = [opening(merged(fields, extra)), self._fixed, b'"messages":[']
+        pieces = [opening(fields, extra), self._fixed, b'"messages":[']
         return [*pieces, *with_cache_marks(self._data, self._marks), b"]}]}"]
 
 
@@ -151,13 +135,13 @@ def _parts(content: list[UserBlock]) -> list[Json]:
     return parts
 
 
-def reasoning(provider: Provider, model: str, options: Options, output: int | None) -> Reasoning:
+def _reasoning(provider: Provider, model: str, options: Options, output: int | None) -> Reasoning:
     family = families.claude(model)
     if family and family.version >= (4, 6):
         return _adaptive(family, options)
     if family and family.version < (3, 7):
         return Reasoning({}, families.nearest_effort(options, ())[1])
-    if not family and options.chosen.isdisjoint(("thinkingMode", "effort")):
+    if not family and not options.reasoning_is_chosen:
         return Reasoning({}, {})
     if not options.thinking:
         unmet = {"effort": "it has no levels of effort while thinking is off"}
@@ -182,3 +166,6 @@ def _adaptive(family: families.Claude, options: Options) -> Reasoning:
             if effort == "max" and family.version >= (5, 0):
                 effort, unmet["effort"] = "high", "without thinking it runs at high effort at most"
     return Reasoning({"thinking": thinking, "output_config": {"effort": effort}}, unmet)
+
+
+FORMAT = Format("/messages", AnthropicTranscript, AnthropicParser, _reasoning)

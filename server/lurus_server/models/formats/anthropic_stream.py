@@ -8,7 +8,14 @@ from typing import Any
 
 from lurus_server.models.base import ModelError
 from lurus_server.models.failures import REMEDIES, broken, stream_failure
-from lurus_server.models.parsing import Draft, Parser, count, stated_cost, string, usage_of
+from lurus_server.models.formats.parsing import (
+    Draft,
+    StreamParser,
+    count,
+    stated_cost,
+    string,
+    usage_of,
+)
 
 _COUNTERS = (
     "input_tokens", "output_tokens", "cache_read_input_tokens", "cache_creation_input_tokens",
@@ -20,7 +27,9 @@ _DELTA_FIELDS = {
 }
 
 
-class Decoder(Parser):
+class AnthropicParser(StreamParser):
+    """A reader of the Messages API's events, which name their blocks by index."""
+
     def __init__(self) -> None:
         super().__init__()
         self._blocks: dict[int, Draft | None] = {}  # None for a kind that we do not know
@@ -110,13 +119,8 @@ class Decoder(Parser):
         elif reason == "pause_turn":
             self.stop = "pause"
             # The API takes a search without its result only at the very end of a request.
-            blocks = [draft.opaque.get("block", {}) for draft in self.drafts]
-            done = {None, *(block.get("tool_use_id") for block in blocks)}
-            self.drafts = [
-                draft
-                for draft, block in zip(self.drafts, blocks, strict=True)
-                if block.get("id") in done
-            ]
+            done = {None, *(_search_field(draft, "tool_use_id") for draft in self.drafts)}
+            self.drafts = [draft for draft in self.drafts if _search_field(draft, "id") in done]
         elif reason == "model_context_window_exceeded":
             problem = "The answer filled the model's context window."
             raise ModelError("context_overflow", f"{problem} {REMEDIES['context_overflow']}")
@@ -128,11 +132,15 @@ class Decoder(Parser):
             raise broken(f"the provider ended it with the reason {str(reason)[:80]!r}")
 
     def _count(self, usage: Any) -> None:
-        """Updates the usage. Counts are cumulative, and null where they have not changed."""
+        """Update the usage. Counts are cumulative, and null where they have not changed."""
+        if not usage:
+            return
         for name in _COUNTERS:
-            if usage and usage.get(name) is not None:
+            if usage.get(name) is not None:
                 self._counts[name] = count(usage[name])
-        if usage:
-            self.cost = stated_cost(usage)
-            self.searches = count((usage.get("server_tool_use") or {}).get("web_search_requests"))
-        self.usage = usage_of(*self._counts.values())
+        self.usage, self.cost = usage_of(*self._counts.values()), stated_cost(usage)
+        self.searches = count((usage.get("server_tool_use") or {}).get("web_search_requests"))
+
+
+def _search_field(draft: Draft, name: str) -> object:
+    return draft.opaque.get("block", {}).get(name)

@@ -9,10 +9,12 @@ import struct
 from botocore.eventstream import EventStreamBuffer, ParserError
 
 from lurus_server.models.failures import broken, stream_failure
-from lurus_server.models.formats import anthropic_stream
+from lurus_server.models.formats.anthropic_stream import AnthropicParser
 
 
-class Decoder(anthropic_stream.Decoder):
+class BedrockParser(AnthropicParser):
+    """A reader of the Messages API's events, each inside one of Amazon's frames."""
+
     def __init__(self) -> None:
         super().__init__()
         self._buffer = EventStreamBuffer()

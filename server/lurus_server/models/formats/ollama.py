@@ -8,31 +8,25 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from lurus_server.core.conversation import calls_of, text_of
+from lurus_server.core.conversation import Epoch, Json, calls_of, text_of
 from lurus_server.models import families
+from lurus_server.models.base import Options
 from lurus_server.models.families import Reasoning
-from lurus_server.models.formats.ollama_stream import Decoder
-from lurus_server.models.transcript import Items, Transcript, member, merged, opening
+from lurus_server.models.formats import Format
+from lurus_server.models.formats.ollama_stream import OllamaParser
+from lurus_server.models.formats.transcript import Items, Transcript, member, opening
+from lurus_server.models.providers import Provider
 
 if TYPE_CHECKING:
-    from lurus_server.core.conversation import (
-        AssistantBlock,
-        Epoch,
-        Json,
-        ToolResultBlock,
-        UserBlock,
-    )
-    from lurus_server.models.base import Options
-    from lurus_server.models.providers import Provider
+    from lurus_server.core.messages import AssistantBlock, ToolResultBlock, UserBlock
 
-__all__ = ["PATH", "Decoder", "Encoder", "reasoning"]
-
-PATH = "/api/chat"
 # `extraBody` names these as Chat Completions does, and Ollama wants them under `options`.
 _SAMPLING = ("temperature", "top_p", "seed", "stop", "frequency_penalty", "presence_penalty")
 
 
-class Encoder(Transcript):
+class OllamaTranscript(Transcript):
+    """A conversation for Ollama's `/api/chat`."""
+
     def __init__(self, epoch: Epoch, provider: Provider, model: str) -> None:
         super().__init__(epoch, provider, model)
         self._tools = member("tools", [{"type": "function", "function": t} for t in epoch.tools])
@@ -71,14 +65,17 @@ class Encoder(Transcript):
         fields["options"] = {name: extra[name] for name in _SAMPLING if name in extra}
         if output_tokens:
             fields["options"]["num_predict"] = output_tokens
-        start = opening(merged(fields, extra | dict.fromkeys(_SAMPLING)))
+        start = opening(fields, extra | dict.fromkeys(_SAMPLING))
         return [start, self._tools, b'"messages":[', bytes(self._messages.data), b"]}"]
 
 
-def reasoning(provider: Provider, model: str, options: Options, output: int | None) -> Reasoning:
-    if options.chosen.isdisjoint(("thinkingMode", "effort")):
+def _reasoning(provider: Provider, model: str, options: Options, output: int | None) -> Reasoning:
+    if not options.reasoning_is_chosen:
         return Reasoning({}, {})
     if "gpt-oss" not in model:
         return Reasoning({"think": options.thinking}, {"effort": "it has no levels of effort"})
     effort, unmet = families.nearest_effort(options, families.USUAL_EFFORTS)
     return Reasoning({"think": effort}, unmet)
+
+
+FORMAT = Format("/api/chat", OllamaTranscript, OllamaParser, _reasoning)

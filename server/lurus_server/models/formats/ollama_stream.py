@@ -6,10 +6,12 @@ import json
 from typing import Any
 
 from lurus_server.models.failures import broken, stream_failure
-from lurus_server.models.parsing import Parser, count, string, usage_of
+from lurus_server.models.formats.parsing import StreamParser, count, string, usage_of
 
 
-class Decoder(Parser):
+class OllamaParser(StreamParser):
+    """A reader of Ollama's lines, in which each call comes whole."""
+
     bare_json = True
 
     def __init__(self) -> None:

@@ -5,29 +5,24 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from lurus_protocol import codec
+from lurus_server.core.conversation import Epoch, Json
 from lurus_server.models import families
+from lurus_server.models.base import Options
 from lurus_server.models.families import Reasoning
-from lurus_server.models.formats.openai_stream import Decoder
-from lurus_server.models.transcript import Items, Transcript, data_url, member, merged, opening
+from lurus_server.models.formats import Format
+from lurus_server.models.formats.openai_stream import ResponsesParser
+from lurus_server.models.formats.transcript import Items, Transcript, data_url, member, opening
+from lurus_server.models.providers import Provider
 
 if TYPE_CHECKING:
-    from lurus_server.core.conversation import (
-        AssistantBlock,
-        Epoch,
-        Json,
-        ToolResultBlock,
-        UserBlock,
-    )
-    from lurus_server.models.base import Options
-    from lurus_server.models.providers import Provider
+    from lurus_server.core.messages import AssistantBlock, ToolResultBlock, UserBlock
 
-__all__ = ["PATH", "Decoder", "Encoder", "reasoning"]
-
-PATH = "/responses"
 _MAX_CACHE_KEY_CHARS = 64
 
 
-class Encoder(Transcript):
+class ResponsesTranscript(Transcript):
+    """A conversation for the Responses API, as a list of items."""
+
     def __init__(self, epoch: Epoch, provider: Provider, model: str) -> None:
         super().__init__(epoch, provider, model)
         # Unless `strict` is false, optional arguments can become mandatory.
@@ -57,6 +52,8 @@ class Encoder(Transcript):
                 item["arguments"] = codec.dumps(block["input"]).decode()
             else:
                 item |= {"type": "message", "role": "assistant", "content": block["text"]}
+                if "phase" in block:
+                    item["phase"] = block["phase"]
                 if "id" in item:
                     part = {"type": "output_text", "text": block["text"], "annotations": []}
                     item |= {"status": "completed", "content": [part]}
@@ -74,8 +71,7 @@ class Encoder(Transcript):
         fields["prompt_cache_key"] = options.cache_key[-_MAX_CACHE_KEY_CHARS:]
         if families.gpt_efforts(self.model) != ():
             fields["include"] = ["reasoning.encrypted_content"]
-        start = opening(merged(fields, extra))
-        return [start, self._fixed, b'"input":[', bytes(self._items.data), b"]}"]
+        return [opening(fields, extra), self._fixed, b'"input":[', bytes(self._items.data), b"]}"]
 
 
 def _parts(content: list[UserBlock]) -> list[Json]:
@@ -87,9 +83,9 @@ def _parts(content: list[UserBlock]) -> list[Json]:
     ]
 
 
-def reasoning(provider: Provider, model: str, options: Options, output: int | None) -> Reasoning:
+def _reasoning(provider: Provider, model: str, options: Options, output: int | None) -> Reasoning:
     if (efforts := families.gpt_efforts(model)) is None:
-        if options.chosen.isdisjoint(("thinkingMode", "effort")):
+        if not options.reasoning_is_chosen:
             return Reasoning({}, {})
         efforts = ("none", *families.USUAL_EFFORTS)
     effort, unmet = families.nearest_effort(options, efforts)
@@ -97,3 +93,6 @@ def reasoning(provider: Provider, model: str, options: Options, output: int | No
         return Reasoning({}, unmet)
     summary = {"summary": "auto"} if options.thinking else {}
     return Reasoning({"reasoning": {"effort": effort, **summary}}, unmet)
+
+
+FORMAT = Format("/responses", ResponsesTranscript, ResponsesParser, _reasoning)

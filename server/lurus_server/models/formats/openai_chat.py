@@ -5,42 +5,33 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from lurus_protocol import codec
-from lurus_server.core.call_ids import short_call_id
-from lurus_server.core.conversation import calls_of, text_of
+from lurus_server.core.conversation import Epoch, Json, calls_of, short_call_id, text_of
 from lurus_server.models import families
+from lurus_server.models.base import Options
 from lurus_server.models.families import Reasoning
-from lurus_server.models.formats.openai_chat_stream import THINKING_FIELDS, Decoder
-from lurus_server.models.transcript import (
+from lurus_server.models.formats import Format
+from lurus_server.models.formats.openai_chat_stream import THINKING_FIELDS, ChatParser
+from lurus_server.models.formats.transcript import (
     CACHED,
     Items,
     Transcript,
     data_url,
     member,
-    merged,
     opening,
     with_cache_marks,
 )
+from lurus_server.models.providers import Provider
 
 if TYPE_CHECKING:
-    from lurus_server.core.conversation import (
-        AssistantBlock,
-        Epoch,
-        Json,
-        ToolCallBlock,
-        ToolResultBlock,
-        UserBlock,
-    )
-    from lurus_server.models.base import Options
-    from lurus_server.models.providers import Provider
+    from lurus_server.core.messages import AssistantBlock, ToolCallBlock, ToolResultBlock, UserBlock
 
-__all__ = ["PATH", "Decoder", "Encoder", "reasoning"]
-
-PATH = "/chat/completions"
 # Gemini wants a signature on each turn's first call, and takes this for one it did not make.
 _FOREIGN_CALL = {"google": {"thought_signature": "skip_thought_signature_validator"}}
 
 
-class Encoder(Transcript):
+class CompletionsTranscript(Transcript):
+    """A conversation for Chat Completions, in the dialect of its provider."""
+
     def __init__(self, epoch: Epoch, provider: Provider, model: str) -> None:
         super().__init__(epoch, provider, model)
         tools: list[Json] = [{"type": "function", "function": tool} for tool in epoch.tools]
@@ -133,13 +124,12 @@ class Encoder(Transcript):
             fields |= {"tool_choice": "required", "parallel_tool_calls": False}
         if provider.dialect == "mistral":
             fields["prompt_cache_key"] = options.cache_key
-        start = opening(merged(fields, extra))
         messages = with_cache_marks(self._messages.data, self._marks)
-        return [start, self._tools, b'"messages":[', *messages, b"]}"]
+        return [opening(fields, extra), self._tools, b'"messages":[', *messages, b"]}"]
 
 
 def _thinking(thought: str, opaque: Json, text: str) -> Json:
-    """Returns the fields that give thinking back, in the form in which it came."""
+    """Return the fields that give thinking back, in the form in which it came."""
     fields: Json = {
         name: opaque[name] for name in ("thinking_blocks", "reasoning_opaque") if name in opaque
     }
@@ -159,12 +149,12 @@ def _part(block: UserBlock) -> Json:
     return {"type": "image_url", "image_url": {"url": data_url(block)}}
 
 
-def reasoning(provider: Provider, model: str, options: Options, output: int | None) -> Reasoning:
-    """Returns the request's fields for thinking and effort.
+def _reasoning(provider: Provider, model: str, options: Options, output: int | None) -> Reasoning:
+    """Return the request's fields for thinking and effort.
 
     Servers differ too much for a default to be sent: only what the user chose is.
     """
-    if options.chosen.isdisjoint(("thinkingMode", "effort")):
+    if not options.reasoning_is_chosen:
         return Reasoning({}, {})
     if provider.dialect == "local":
         fields: Json = {"chat_template_kwargs": {"enable_thinking": options.thinking}}
@@ -205,3 +195,6 @@ _DIALECT_EFFORTS = {
     "deepseek": ("none", "high", "max"),
     "mistral": ("none", "high"),
 }
+
+
+FORMAT = Format("/chat/completions", CompletionsTranscript, ChatParser, _reasoning)

@@ -2,11 +2,19 @@
 
 from __future__ import annotations
 
+import enum
 import json
 from typing import Any
 
 from lurus_server.models.failures import broken, stream_failure
-from lurus_server.models.parsing import Draft, Parser, count, stated_cost, string, usage_of
+from lurus_server.models.formats.parsing import (
+    Draft,
+    StreamParser,
+    count,
+    stated_cost,
+    string,
+    usage_of,
+)
 
 THINKING_FIELDS = ("reasoning_content", "reasoning", "reasoning_text")
 # Together says `eos`, TGI `eos_token` and `stop_sequence`; proxies pass on Anthropic's words.
@@ -14,11 +22,8 @@ _NORMAL_ENDS = (
     "stop", "tool_calls", "function_call", "eos", "eos_token", "stop_sequence", "end_turn",
     "tool_use",
 )  # fmt: skip
-_CACHED = (
-    "prompt_cache_hit_tokens",
-    "cached_tokens",
-    "num_cached_tokens",
-)  # DeepSeek, Kimi, Mistral
+# As DeepSeek, Kimi and Mistral call them.
+_CACHED = ("prompt_cache_hit_tokens", "cached_tokens", "num_cached_tokens")
 _OLLAMA = (
     "This server is Ollama, which at this address cuts a long prompt without an error. Let lurus "
     'reach its /api paths, and leave "api" out of the provider\'s settings, so that lurus sets the '
@@ -27,7 +32,21 @@ _OLLAMA = (
 _OPEN, _CLOSE = "<think>", "</think>"
 
 
-class Decoder(Parser):
+class _TagPlace(enum.Enum):
+    """Where the text has got to. Some servers begin it with their thinking, in a <think> element.
+
+    The text goes from START to PLAIN, either directly or through IN_TAG and AFTER_TAG.
+    """
+
+    START = enum.auto()  # held back while it could still become the opening tag
+    IN_TAG = enum.auto()  # thinking, of which a possible start of the closing tag is held back
+    AFTER_TAG = enum.auto()  # line breaks are dropped
+    PLAIN = enum.auto()
+
+
+class ChatParser(StreamParser):
+    """A reader of chunks, which make one text, one thinking block and any number of calls."""
+
     def __init__(self) -> None:
         super().__init__()
         self._thinking, self._text = self.begin("thinking"), self.begin("text")
@@ -38,10 +57,7 @@ class Decoder(Parser):
         self._signed: list[dict[str, Any]] = []
         self._unsigned: list[str] = []  # the pieces of the thinking block that is arriving
         self._stopped = False
-        # Some servers leave thinking in the text, as a <think> element at its start.
-        self._plain = False
-        self._in_tag = False
-        self._after_tag = False
+        self._place = _TagPlace.START
         self._held = ""
 
     def handle(self, event: Any) -> None:
@@ -49,7 +65,7 @@ class Decoder(Parser):
             choice = choices[0]
             if delta := choice.get("delta"):
                 content = delta.get("content")
-                if self._plain and type(content) is str and len(delta) == 1:
+                if self._place is _TagPlace.PLAIN and type(content) is str and len(delta) == 1:
                     self._text.fresh.append(content)
                 else:
                     self._delta(delta)
@@ -70,7 +86,7 @@ class Decoder(Parser):
         self.finished = self._stopped
 
     def release(self) -> None:
-        (self._thinking if self._in_tag else self._text).add(self._held)
+        (self._thinking if self._place is _TagPlace.IN_TAG else self._text).add(self._held)
         self._held = ""
         self._join_detail()
 
@@ -105,7 +121,7 @@ class Decoder(Parser):
             self._call(call)
 
     def _attached(self, delta: Any) -> None:
-        """Collects what gateways add to the format: signatures, and the sources of a search."""
+        """Collect what gateways add to the format: signatures, and the sources of a search."""
         for detail in delta.get("reasoning_details") or ():
             self._detail(detail)
         for block in delta.get("thinking_blocks") or ():
@@ -116,7 +132,7 @@ class Decoder(Parser):
             self.note_source(annotation.get("url_citation") or {})
 
     def _thinking_block(self, block: Any) -> None:
-        """Collects LiteLLM's signed thinking. Some versions repeat the text with the signature."""
+        """Collect LiteLLM's signed thinking. Some versions repeat the text with the signature."""
         text = string(block.get("thinking") or "")
         if block.get("data"):
             self._signed.append({"type": "redacted_thinking", "data": string(block["data"])})
@@ -137,27 +153,28 @@ class Decoder(Parser):
                 for thought in part.get("thinking") or ():
                     self._thinking.add(thought.get("text"))
                     self._thinking.opaque["field"] = "content"
-        elif self._plain:
+        elif self._place is _TagPlace.PLAIN:
             self._text.add(content)
-        elif self._after_tag:
+        elif self._place is _TagPlace.AFTER_TAG:
             self._text.add(content.lstrip("\n"))
-            self._plain = not self._text.empty
+            if not self._text.empty:
+                self._place = _TagPlace.PLAIN
         else:
             self._held += content
             self._sort_held()
 
     def _sort_held(self) -> None:
-        if not self._in_tag:
+        if self._place is _TagPlace.START:
             start = self._held.removeprefix("\n")
             if not start.startswith(_OPEN):
                 if not _OPEN.startswith(start):
-                    self._plain = True
+                    self._place = _TagPlace.PLAIN
                     self.release()
                 return
-            self._in_tag, self._held = True, start.removeprefix(_OPEN)
+            self._place, self._held = _TagPlace.IN_TAG, start.removeprefix(_OPEN)
         thought, closed, rest = self._held.partition(_CLOSE)
         if closed:
-            self._in_tag, self._after_tag, self._held = False, True, ""
+            self._place, self._held = _TagPlace.AFTER_TAG, ""
             self._content(rest)
         else:
             cut = thought.rfind("<")
@@ -166,9 +183,7 @@ class Decoder(Parser):
         self._thinking.add(thought)
 
     def _detail(self, detail: Any) -> None:
-        """Collects OpenRouter's signed reasoning, which arrives in pieces and must go
-        back whole.
-        """
+        """Collect OpenRouter's signed reasoning, which comes in pieces and goes back whole."""
         self._thinking.opaque["details"] = self._details
         last = self._details[-1] if self._details else {}
         same = all(last.get(key) == detail.get(key) for key in ("type", "index"))
@@ -206,7 +221,7 @@ class Decoder(Parser):
                 draft.opaque[field] = call[field]
 
     def _starts_another(self, draft: Draft, call_id: str, name: str) -> bool:
-        """Tells whether a fragment begins a new call.
+        """Tell whether a fragment begins a new call.
 
         An index can be reused. Without an id, only a name after whole arguments shows that.
         """
@@ -228,7 +243,7 @@ class Decoder(Parser):
 
 
 class _Braces:
-    """Follows a call's arguments. Parsing them anew for each fragment would take quadratic time."""
+    """The nesting of a call's arguments, which would take quadratic time to parse anew."""
 
     def __init__(self) -> None:
         self.unread: list[str] = []
@@ -236,7 +251,7 @@ class _Braces:
         self._closed = self._in_string = self._escaped = False
 
     def closed(self) -> bool:
-        """Tells whether the outermost object has ended."""
+        """Tell whether the outermost object has ended."""
         for char in "".join(self.unread):
             if self._escaped:
                 self._escaped = False

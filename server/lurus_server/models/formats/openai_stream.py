@@ -5,7 +5,15 @@ from __future__ import annotations
 from typing import Any
 
 from lurus_server.models.failures import broken, stream_failure
-from lurus_server.models.parsing import Draft, Kind, Parser, count, stated_cost, string, usage_of
+from lurus_server.models.formats.parsing import (
+    Draft,
+    Kind,
+    StreamParser,
+    count,
+    stated_cost,
+    string,
+    usage_of,
+)
 
 _ITEMS: dict[str, Kind] = {"message": "text", "reasoning": "thinking", "function_call": "tool_call"}
 _DELTAS: dict[str, Kind] = {
@@ -17,7 +25,9 @@ _DELTAS: dict[str, Kind] = {
 }
 
 
-class Decoder(Parser):
+class ResponsesParser(StreamParser):
+    """A reader of the Responses API's events, which name their items by index or id."""
+
     def __init__(self) -> None:
         super().__init__()
         self._open: dict[object, Draft] = {}  # by `output_index`, and by the item's id
@@ -50,9 +60,7 @@ class Decoder(Parser):
         if item["type"] == "web_search_call" and done:
             # Like reasoning, a search goes back unchanged, and only to this model.
             self.begin("thinking").opaque["item"] = item
-            if query := (item.get("action") or {}).get("query"):
-                self.searches += 1
-                self.note_search(query)
+            self._note_searches(item.get("action") or {})
         if not (kind := _ITEMS.get(item["type"])):
             return
         if not done:
@@ -66,13 +74,24 @@ class Decoder(Parser):
         if done:
             self._complete(draft, item)
 
+    def _note_searches(self, action: Any) -> None:
+        """Count a search, which is charged once however many queries it has, or none is told."""
+        queries = action.get("queries") or [action.get("query")]
+        queries = queries if isinstance(queries, list) else [queries]
+        if action.get("type") == "search" or any(queries):
+            self.searches += 1
+        for query in filter(None, queries):
+            self.note_search(query)
+
     def _complete(self, draft: Draft, item: Any) -> None:
         if draft.kind == "thinking":
             if item.get("encrypted_content"):
                 kept = ("type", "id", "summary", "content", "encrypted_content")
                 draft.opaque["item"] = {"summary": []} | {k: item[k] for k in kept if item.get(k)}
             return
-        draft.opaque = {key: string(item[key]) for key in ("id", "phase") if item.get(key)}
+        draft.opaque = {"id": string(item["id"])} if item.get("id") else {}
+        if draft.kind == "text":
+            draft.phase = string(item.get("phase") or "")
         parts = item.get("content") or ()
         if any(part["type"] == "refusal" for part in parts):
             self.stop = "refusal"
@@ -89,10 +108,8 @@ class Decoder(Parser):
             raise broken(f"the provider ended it with the status {str(status)[:80]!r}")
         usage = response.get("usage") or {}
         details = usage.get("input_tokens_details") or {}
-        read, written = (
-            count(details.get("cached_tokens")),
-            count(details.get("cache_write_tokens")),
-        )
+        read = count(details.get("cached_tokens"))
+        written = count(details.get("cache_write_tokens"))
         uncached = count(usage.get("input_tokens")) - read - written
         self.usage = usage_of(uncached, count(usage.get("output_tokens")), read, written)
         self.cost, self.finished = stated_cost(usage), True

@@ -1,5 +1,6 @@
 """A small HTTP/1.1 client for streamed answers.
 
-`address` parses URLs, `routes` finds the proxy and the certificate authorities, `connection` speaks
-to one server, and `pool` keeps connections for reuse. It knows nothing of providers or formats.
+`routes` parses URLs and finds the proxy and the certificate authorities, `connection` speaks to one
+server, and `pool` keeps connections for reuse. `early` opens the first one before trio is loaded.
+It knows nothing of providers or formats.
 """

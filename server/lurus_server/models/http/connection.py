@@ -3,22 +3,23 @@
 from __future__ import annotations
 
 import contextlib
-from typing import TYPE_CHECKING
+import select
+import ssl
+from collections.abc import Callable
+from functools import partial
+from typing import TypeVar
 
 import httptools
 import trio
 
 from lurus_server.models.base import ModelError
-from lurus_server.models.http.routes import tls_context
+from lurus_server.models.http.routes import CONNECT_SECONDS, Origin, Proxy, proxy_for, tls_context
 
-if TYPE_CHECKING:
-    from lurus_server.models.http.address import Origin
-    from lurus_server.models.http.routes import Proxy
-
-CONNECT_SECONDS = 30
 MAX_HEAD_BYTES = 256 * 1024
 # About a millisecond of parsing, after which other streams get their turn.
 _READ_BYTES = 64 * 1024
+
+T = TypeVar("T")
 
 
 class Broken(Exception):
@@ -26,7 +27,7 @@ class Broken(Exception):
 
 
 class Response:
-    """Collects what httptools finds; the `on_` methods are its callbacks."""
+    """One response, as far as httptools has read it. The `on_` methods are its callbacks."""
 
     def __init__(self) -> None:
         self.status = 0  # until the head is whole
@@ -56,28 +57,59 @@ class Response:
 
     @property
     def ends_at_close(self) -> bool:
-        return bool(self.status) and {"content-length", "transfer-encoding"}.isdisjoint(
-            self.headers
-        )
+        framed = "content-length" in self.headers or "transfer-encoding" in self.headers
+        return bool(self.status) and not framed
+
+
+class TlsSocketStream(trio.abc.Stream):
+    """A socket whose TLS handshake was made outside trio. `trio.SSLStream` cannot take one over."""
+
+    def __init__(self, socket: ssl.SSLSocket) -> None:
+        self.socket = socket
+
+    async def send_all(self, data: bytes | bytearray | memoryview) -> None:
+        rest = memoryview(data)
+        while rest:
+            rest = rest[await self._when_ready(self.socket.send, rest) :]
+
+    async def receive_some(self, max_bytes: int | None = None) -> bytes:
+        return await self._when_ready(self.socket.recv, max_bytes or _READ_BYTES)
+
+    async def wait_send_all_might_not_block(self) -> None:
+        await trio.lowlevel.wait_writable(self.socket)
+
+    async def aclose(self) -> None:
+        self.socket.close()
+
+    async def _when_ready(self, operation: Callable[..., T], argument: object) -> T:
+        await trio.lowlevel.checkpoint()
+        while True:
+            try:
+                return operation(argument)
+            except ssl.SSLWantReadError:
+                await trio.lowlevel.wait_readable(self.socket)
+            except ssl.SSLWantWriteError:
+                await trio.lowlevel.wait_writable(self.socket)
+            except OSError as error:
+                raise trio.BrokenResourceError from error
 
 
 class HttpConnection:
-    def __init__(self, stream: trio.SocketStream) -> None:
+    """A connection to `origin`, which carries one request at a time."""
+
+    def __init__(self, origin: Origin, stream: trio.SocketStream | TlsSocketStream) -> None:
+        self.origin = origin
+        self.has_waited = False  # for a request, so the server may have given up on it
         self._socket = stream.socket
         self._stream: trio.abc.Stream = stream
         self._fault: Broken | None = None
         self.response = Response()
-        self.idle_since = 0.0
 
     async def start_tls(self, host: str) -> None:
-        def wrap() -> trio.SSLStream[trio.abc.Stream]:
-            context = tls_context()
-            return trio.SSLStream(
-                self._stream, context, server_hostname=host, https_compatible=True
-            )
-
-        # truststore reads the system's authorities for each connection, which takes 20 ms.
-        self._stream = secure = await trio.to_thread.run_sync(wrap, abandon_on_cancel=True)
+        wrap = partial(trio.SSLStream, self._stream, server_hostname=host, https_compatible=True)
+        # Loading the authorities takes 20 ms, and truststore does it for each connection.
+        secure = await trio.to_thread.run_sync(lambda: wrap(tls_context()), abandon_on_cancel=True)
+        self._stream = secure
         await secure.do_handshake()
 
     async def request(self, data: bytes) -> Response:
@@ -93,7 +125,7 @@ class HttpConnection:
         return response
 
     async def read(self) -> bytes:
-        """Returns all of the body that has arrived, or nothing at its end."""
+        """Return all of the body that has arrived, or nothing at its end."""
         response = self.response
         while not response.chunks and not response.complete:
             await self._receive()
@@ -128,23 +160,26 @@ class HttpConnection:
 
     @property
     def reusable(self) -> bool:
-        """Tells whether the connection can take another request.
+        """Tell whether the connection can take another request.
 
         An idle socket is readable only when the server has closed it.
         """
-        return self.response.keep_alive and not self._fault and not self._socket.is_readable()
+        poll = select.poll()
+        poll.register(self._socket, select.POLLIN)
+        return self.response.keep_alive and not self._fault and not poll.poll(0)
 
     def close(self) -> None:
         self._socket.close()
 
 
-async def connect(origin: Origin, proxy: Proxy | None) -> HttpConnection:
-    """Connects to `origin`, or for plain http through a proxy, to that proxy."""
+async def connect(origin: Origin) -> HttpConnection:
+    """Connect to `origin`, or for plain http through a proxy, to that proxy."""
+    proxy = proxy_for(origin)
     first = proxy.origin if proxy else origin
     place = f"{origin} through the proxy {first}" if proxy else str(origin)
     try:
         with trio.fail_after(CONNECT_SECONDS), contextlib.ExitStack() as unfinished:
-            connection = HttpConnection(await trio.open_tcp_stream(first.host, first.port))
+            connection = HttpConnection(origin, await trio.open_tcp_stream(first.host, first.port))
             unfinished.callback(connection.close)
             if first.secure:
                 await connection.start_tls(first.host)
@@ -157,8 +192,7 @@ async def connect(origin: Origin, proxy: Proxy | None) -> HttpConnection:
 
 
 async def _tunnel(connection: HttpConnection, origin: Origin, proxy: Proxy) -> None:
-    head = f"CONNECT {origin} HTTP/1.1\r\nHost: {origin}\r\n{proxy.headers}\r\n"
-    status = (await connection.request(head.encode())).status
+    status = (await connection.request(proxy.tunnel_request(origin))).status
     if status >= 300:
         raise ModelError(
             "connection_failed",
@@ -174,7 +208,7 @@ def _unreachable(place: str, error: BaseException) -> ModelError:
         if isinstance(error, trio.TooSlowError):
             break
         error = inner
-    if type(error).__name__ == "SSLCertVerificationError":
+    if isinstance(error, ssl.SSLCertVerificationError):
         return ModelError(
             "connection_failed",
             f"The certificate of {place} is not trusted: {getattr(error, 'verify_message', error)}"

@@ -23,6 +23,8 @@ _SECONDS_BETWEEN_REPORTS = 0.25
 
 
 class StatusWriter:
+    """The child's stdout, on which it reports to the daemon."""
+
     def __init__(self) -> None:
         # llama.cpp and the hub's library print too, so stdout is taken away from them.
         self._output = os.dup(1)
@@ -54,11 +56,11 @@ def main(name: str, cache: str, context_window: str) -> int:
     try:
         load_library()  # before a download that would be in vain
         path = model_file(source_of(name), Path(cache), reporter.progress)
-        server = serve(path, key, int(context_window))
+        server, window = serve(path, key, int(context_window))
     except LurusError as error:
         reporter.send(type="failed", message=error.message.encode(errors="replace").decode())
         return 1
-    reporter.send(type="listening", url=server.url, contextWindow=server.context_window)
+    reporter.send(type="listening", url=f"{server.listening_address}/v1", contextWindow=window)
     watcher.join()
     return 0
 

@@ -7,21 +7,17 @@ import functools
 import json
 import math
 import struct
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
 
 import gguf
 import numpy as np
 from gguf import GGMLQuantizationType as Quant
 from gguf.utility import LocalTensor, SafetensorsLocal
 
-from lurus_server.models.local.names import failure
-
-if TYPE_CHECKING:
-    from collections.abc import Callable, Iterator
-    from pathlib import Path
-
-    from lurus_server.core.conversation import Json
-    from lurus_server.models.local.names import Progress
+from lurus_server.core.conversation import Json
+from lurus_server.models.local.names import Progress, failure
 
 DESCRIPTIONS = ("config.json", "tokenizer.json")
 
@@ -75,7 +71,7 @@ def _obstacle(config: Json, tokenizer: Json) -> str | None:
 
 
 def _write(folder: Path, target: Path, progress: Callable[[int, int], None]) -> None:
-    """Writes the GGUF file, with one tensor in memory at a time."""
+    """Write the GGUF file, with one tensor in memory at a time."""
     config, tokenizer = _descriptions(folder)
     tensors: dict[str, LocalTensor] = {}
     for path in sorted(folder.glob("*.safetensors")):
@@ -118,7 +114,7 @@ def _descriptions(folder: Path) -> list[Json]:
 
 
 def _rope(config: Json) -> Json:
-    """Returns the settings of the rotary embedding.
+    """Return the settings of the rotary embedding.
 
     Version 5 of transformers moved these settings into an object of their own.
     """
@@ -171,7 +167,7 @@ def _quant_for(name: str, tensor: LocalTensor, weights: int) -> Quant:
 
 
 def _interleave(values: np.ndarray[Any, Any], heads: int) -> np.ndarray[Any, Any]:
-    """Reorders the rows of each attention head for llama.cpp.
+    """Reorder the rows of each attention head for llama.cpp.
 
     transformers rotates row i of a head with row i + half; llama.cpp rotates neighbours.
     """

@@ -3,12 +3,10 @@
 from __future__ import annotations
 
 import struct
-from typing import TYPE_CHECKING, Any, BinaryIO
+from pathlib import Path
+from typing import Any, BinaryIO
 
 from lurus_server.models.local.names import CHOICES, failure
-
-if TYPE_CHECKING:
-    from pathlib import Path
 
 # By the number of the type in the format.
 _NUMBERS = dict(enumerate("BbHhIif?")) | {10: "Q", 11: "q", 12: "d"}
@@ -19,15 +17,12 @@ def read_metadata(path: Path) -> dict[str, Any]:
     with path.open("rb") as file:
         try:
             magic, _version, _tensors, count = struct.unpack("<4sIQQ", file.read(24))
-            if magic == b"GGUF":
-                return {
-                    _value(file, _STRING): _value(file, _number(file, "I")) for _ in range(count)
-                }
+            if magic != b"GGUF":
+                raise failure(f"{path} is no GGUF file. {CHOICES}")
+            return {_value(file, _STRING): _value(file, _number(file, "I")) for _ in range(count)}
         except (struct.error, KeyError, MemoryError, OverflowError, RecursionError):
-            raise failure(
-                f"{path} is cut short or damaged. Delete it and fetch it again."
-            ) from None
-    raise failure(f"{path} is no GGUF file. {CHOICES}")
+            problem = f"{path} is cut short or damaged."
+            raise failure(f"{problem} Delete it and fetch it again.") from None
 
 
 def _number(file: BinaryIO, code: str) -> Any:

@@ -3,19 +3,15 @@
 from __future__ import annotations
 
 import contextlib
+from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import huggingface_hub
 from huggingface_hub.errors import HfHubHTTPError
 from huggingface_hub.utils.tqdm import tqdm
 
-from lurus_server.models.local.names import failure
-
-if TYPE_CHECKING:
-    from collections.abc import Iterator
-
-    from lurus_server.models.local.names import Progress, Repository
+from lurus_server.models.local.names import Progress, Repository, failure
 
 
 def list_files(repository: Repository) -> list[str]:
@@ -34,12 +30,14 @@ def download(repository: Repository, name: str, folder: Path, progress: Progress
 
 
 def reporting_bar(label: str, progress: Progress | None) -> type[tqdm]:
-    """Returns a class of progress bars that report to `progress` and draw nothing.
+    """Return a class of progress bars that report to `progress` and draw nothing.
 
     The library tells of progress in no other way.
     """
 
     class Bar(tqdm):
+        """A bar that only counts."""
+
         def __init__(self, **options: Any) -> None:
             super().__init__(**options | {"disable": True})  # type: ignore[no-untyped-call]
             self.update(0)
@@ -50,7 +48,7 @@ def reporting_bar(label: str, progress: Progress | None) -> type[tqdm]:
                 progress(label, self.n, self.total)
 
         def update_transfer(self, *_: object, **__: object) -> None:
-            """Does nothing.
+            """Do nothing.
 
             Without these two, a download through Xet makes a second bar for network bytes.
             """

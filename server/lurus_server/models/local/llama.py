@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from lurus_server.models.local.header import read_metadata
 from lurus_server.models.local.names import failure
@@ -11,12 +11,6 @@ from lurus_server.models.local.names import failure
 _WARNINGS = 2
 # For the prompts of sessions that take turns. llama.cpp would grow to 8 GiB.
 _PROMPT_CACHE_MIB = 1024
-
-
-class Serving(NamedTuple):
-    url: str
-    context_window: int
-    server: object  # stops when it is dropped
 
 
 def load_library() -> Any:
@@ -30,7 +24,8 @@ def load_library() -> Any:
     return xllamacpp
 
 
-def serve(path: Path, key: str, context_window: int) -> Serving:
+def serve(path: Path, key: str, context_window: int) -> tuple[Any, int]:
+    """Return the running server, which stops when it is dropped, and its context window."""
     xllamacpp = load_library()
     metadata = read_metadata(path)
     trained = metadata.get(f"{metadata.get('general.architecture')}.context_length", context_window)
@@ -45,15 +40,14 @@ def serve(path: Path, key: str, context_window: int) -> Serving:
     params.ui = params.endpoint_slots = params.warmup = False
     params.verbosity = _WARNINGS
     try:
-        server = xllamacpp.Server(params)
+        return xllamacpp.Server(params), params.n_ctx
     except RuntimeError:
         # llama.cpp has logged the cause, and the daemon quotes the end of that log.
         raise SystemExit(1) from None
-    return Serving(f"{server.listening_address}/v1", params.n_ctx, server)
 
 
 def template_for(metadata: dict[str, Any], path: Path) -> str:
-    """Returns the chat template to use, or "" for the model's own.
+    """Return the chat template to use, or "" for the model's own.
 
     One that knows no tools would drop them silently.
     """

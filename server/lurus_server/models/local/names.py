@@ -21,6 +21,8 @@ CHOICES = (
 
 
 class Repository(NamedTuple):
+    """A model on Hugging Face, and the quantisation that was asked for."""
+
     id: str
     quant: str | None
 
@@ -38,7 +40,7 @@ def failure(message: str) -> LurusError:
 
 
 def source_of(name: str) -> Source:
-    """Returns the path or repository that a model's name stands for.
+    """Return the path or repository that a model's name stands for.
 
     The spelling alone decides, so no folder in a project can stand in for a repository.
     """
@@ -53,7 +55,7 @@ def source_of(name: str) -> Source:
 
 
 def is_small(source: Source) -> bool:
-    """Tells whether this is the small model.
+    """Tell whether this is the small model.
 
     The prompt is chosen before anything is fetched, so the name has to tell.
     """

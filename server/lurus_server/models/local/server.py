@@ -5,28 +5,35 @@ from __future__ import annotations
 import os
 import sys
 from importlib.util import find_spec
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import orjson
 import trio
 
-from lurus_server.models.base import ModelError
-from lurus_server.models.local.names import DEFAULT, failure, is_small, source_of
-from lurus_server.process.children import receive_waiting, spawn
+from lurus_protocol.codec import LineSplitter
+from lurus_server.core.conversation import Epoch, Json
+from lurus_server.models.abilities import abilities_of
+from lurus_server.models.base import Listener, ModelError, Options, Reply
+from lurus_server.models.endpoint import Endpoint
+from lurus_server.models.http.pool import Pool
+from lurus_server.models.local.names import DEFAULT, Progress, failure, is_small, source_of
+from lurus_server.models.prices import UNPRICED, ModelInfo
+from lurus_server.models.providers import Provider, split_name
+from lurus_server.models.remote import Backend, RemoteModel
+from lurus_server.process.children import Child, receive_waiting, spawn
 from lurus_server.process.environment import child_environment
 
 if TYPE_CHECKING:
-    from pathlib import Path
-
-    from lurus_server.core.conversation import Json
-    from lurus_server.models.local.names import Progress
-    from lurus_server.process.children import Child
+    from lurus_server.config.formats import ProviderSettings
 
 CONTEXT_WINDOW = 32_768
 SMALL_CONTEXT_WINDOW = 8192
 
 _EXTRA = ("xllamacpp", "gguf", "huggingface_hub", "numpy")
 _LOG_TAIL_BYTES = 1200
+# A long prompt on a few cores takes many minutes before its first token.
+_STALL_SECONDS = 3600
 # On a busy machine, threads that spin for long while they wait keep each other off the cores.
 _THREADS = {"GOMP_SPINCOUNT": "2000"}
 # What Qwen recommends for coding. Other models get llama.cpp's settings or those in their file.
@@ -36,7 +43,31 @@ _DEFAULT_SAMPLING = {"temperature": 0.6, "top_p": 0.95, "top_k": 20, "min_p": 0}
 _SMALL_SAMPLING = {"temperature": 0, "parallel_tool_calls": False, "max_tokens": 1024}
 
 
-class _Run:
+class LocalModel(RemoteModel):
+    """The provider `local`: llama.cpp's server, spoken to like any compatible one."""
+
+    def __init__(self, name: str, cache: Path, nursery: trio.Nursery, pool: Pool) -> None:
+        self._server = server = LocalServer(split_name(name)[1], cache, nursery)
+        settings: ProviderSettings = {
+            "stallSeconds": _STALL_SECONDS,
+            "contextWindow": server.context_window,
+            "extraBody": server.extra_body,
+        }
+        self._pool = pool
+        # The address and the key are known only once the server runs.
+        endpoint = Endpoint(Provider("local", settings, dialect="local"), "", None, pool)
+        super().__init__(name, Backend(endpoint, "local", ModelInfo(UNPRICED, cache, nursery)))
+        self.abilities = abilities_of(name, small=server.small)
+
+    async def stream(self, epoch: Epoch, options: Options, listener: Listener) -> Reply:
+        url, key = await self._server.endpoint(listener.progress)
+        self._endpoint = Endpoint(self._provider, url, key, self._pool)
+        # The running model may have lowered it.
+        self._provider.settings["contextWindow"] = self._server.context_window
+        return await super().stream(epoch, options, listener)
+
+
+class _ServerRun:
     """One run of the child process. `start_ended` is set once it listens or has failed."""
 
     def __init__(self) -> None:
@@ -48,11 +79,19 @@ class _Run:
         self.problem = ""
 
     def is_over(self) -> bool:
+        """Tell whether the child has failed to start, or has exited since."""
         exited = self.child is None or self.child.returncode is not None
         return self.start_ended.is_set() and (exited or not self.url)
 
 
 class LocalServer:
+    """The child that serves the model.
+
+    The first request begins a run, and all requests wait until its start has ended. The child then
+    either listens, so that the run has a `url`, or has failed with a `problem`. A run whose child
+    has failed or exited is over, and the next request begins another.
+    """
+
     def __init__(self, name: str, cache: Path, nursery: trio.Nursery) -> None:
         if missing := [module for module in _EXTRA if not find_spec(module)]:
             raise failure(
@@ -63,19 +102,16 @@ class LocalServer:
         self.small = is_small(source)
         # The child lowers this where the model was trained on less.
         self.context_window = SMALL_CONTEXT_WINDOW if self.small else CONTEXT_WINDOW
-        self.extra_body: Json = {}
-        if self.small:
-            self.extra_body |= _SMALL_SAMPLING
-        elif source == source_of(DEFAULT):
-            self.extra_body |= _DEFAULT_SAMPLING
+        sampling = _DEFAULT_SAMPLING if source == source_of(DEFAULT) else {}
+        self.extra_body: Json = _SMALL_SAMPLING if self.small else sampling
         self._arguments = [str(source), str(cache.absolute()), str(self.context_window)]
         self._nursery = nursery
-        self._run: _Run | None = None
+        self._run: _ServerRun | None = None
 
     async def endpoint(self, progress: Progress) -> tuple[str, str]:
-        """Returns the base URL and key, which change when a crashed server is started again."""
+        """Return the base URL and key, which change when a crashed server is started again."""
         if self._run is None or self._run.is_over():
-            self._run = _Run()
+            self._run = _ServerRun()
             self._nursery.start_soon(self._keep, self._run)
         run = self._run
         run.watchers.append(progress)
@@ -87,7 +123,7 @@ class LocalServer:
             raise ModelError("local_model_failed", run.problem or "The embedded model was stopped.")
         return run.url, run.key
 
-    async def _keep(self, run: _Run) -> None:
+    async def _keep(self, run: _ServerRun) -> None:
         argv = [sys.executable, "-P", "-m", "lurus_server.models.local", *self._arguments]
         hub = {name: value for name, value in os.environ.items() if name.startswith("HF_")}
         env = child_environment(None) | hub | _THREADS
@@ -99,8 +135,8 @@ class LocalServer:
         finally:
             run.start_ended.set()
 
-    async def _follow(self, run: _Run, child: Child) -> None:
-        """Reads the child's reports and its log until it has ended."""
+    async def _follow(self, run: _ServerRun, child: Child) -> None:
+        """Read the child's reports and its log until it has ended."""
         log = b""
 
         async def keep_log() -> None:
@@ -111,10 +147,9 @@ class LocalServer:
         await child.stdin.send_all(f"{run.key}\n".encode())
         async with trio.open_nursery() as nursery:
             nursery.start_soon(keep_log)
-            rest = b""
+            splitter = LineSplitter()
             async for chunk in child.stdout:
-                *lines, rest = (rest + chunk).split(b"\n")
-                for line in lines:
+                for line in splitter.feed(bytes(chunk)):
                     self._apply_report(run, orjson.loads(line))
             code = await child.wait()
             nursery.cancel_scope.cancel()
@@ -126,7 +161,7 @@ class LocalServer:
                 f"fits in memory, or try local/small.\n{last_words[-_LOG_TAIL_BYTES:]}"
             ).strip()
 
-    def _apply_report(self, run: _Run, report: Json) -> None:
+    def _apply_report(self, run: _ServerRun, report: Json) -> None:
         if report["type"] == "progress":
             for watcher in run.watchers:
                 watcher(report["label"], report["completed"], report["total"])

@@ -2,23 +2,17 @@
 
 from __future__ import annotations
 
-import contextlib
 import functools
 import hashlib
 import re
 import shutil
+from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING
 
-from filelock import FileLock, Timeout
+from filelock import AcquireReturnProxy, FileLock, Timeout
 
 from lurus_server.core.files import make_private_folder, storing
-from lurus_server.models.local.names import CHOICES, Repository, failure
-
-if TYPE_CHECKING:
-    from collections.abc import Callable, Iterator
-
-    from lurus_server.models.local.names import Progress, Source
+from lurus_server.models.local.names import CHOICES, Progress, Repository, Source, failure
 
 # Raise it when a conversion's result changes. Older results are then replaced.
 FORMAT_VERSION = 1
@@ -28,12 +22,12 @@ _SHARD = r"-\d{5}-of-\d{5}"
 
 
 def model_file(source: Source, cache: Path, progress: Progress) -> Path:
-    """Returns the model's GGUF file, which is fetched or converted if need be.
+    """Return the model's GGUF file, which is fetched or converted if need be.
 
     Of several parts it is the first: llama.cpp finds the others.
     """
     if isinstance(source, Repository):
-        return _kept(source, "", cache, progress, functools.partial(_fetch, source, progress))
+        return _cached(source, "", cache, progress, functools.partial(_fetch, source, progress))
     try:
         if source.is_file():
             return source
@@ -45,11 +39,11 @@ def model_file(source: Source, cache: Path, progress: Progress) -> Path:
     if _is_gguf(chosen[0]):
         return source / chosen[0]
     make = functools.partial(_convert, source, str(source), progress)
-    return _kept(source, f"-{_digest(stamps)}", cache, progress, make)
+    return _cached(source, f"-{_digest(stamps)}", cache, progress, make)
 
 
 def choose_files(names: list[str], quant: str | None, source: str) -> list[str]:
-    """Returns the parts of one GGUF model, or else the safetensors to convert."""
+    """Return the parts of one GGUF model, or else the safetensors to convert."""
     models: dict[str, list[str]] = {}
     for name in sorted(filter(_is_gguf, names)):
         # These accompany a model: its eyes, its calibration data, its draft head.
@@ -85,10 +79,10 @@ def _digest(value: object) -> str:
     return hashlib.sha256(ascii(value).encode()).hexdigest()[:12]
 
 
-def _kept(
+def _cached(
     source: Source, stamp: str, cache: Path, progress: Progress, make: Callable[[Path], None]
 ) -> Path:
-    """Returns the cached model, making it first if it is missing.
+    """Return the cached model, making it first if it is missing.
 
     `make` fills a draft folder, which gets its final name only when it is whole.
     """
@@ -97,7 +91,7 @@ def _kept(
     final, draft = folder / f"v{FORMAT_VERSION}{stamp}", folder / "draft"
     with storing(folder):
         make_private_folder(folder)
-        with _turn(folder, progress):
+        with _locked(folder, progress):
             if not any(final.glob("*.gguf")):
                 for stale in [path for path in folder.iterdir() if path.is_dir()]:
                     shutil.rmtree(stale)
@@ -111,19 +105,12 @@ def _kept(
             return min(final.glob("*.gguf"))
 
 
-@contextlib.contextmanager
-def _turn(folder: Path, progress: Progress) -> Iterator[None]:
-    lock = FileLock(folder / "lock")
+def _locked(folder: Path, progress: Progress) -> AcquireReturnProxy[FileLock]:
     while True:
         try:
-            lock.acquire(timeout=1)
-            break
+            return FileLock(folder / "lock").acquire(timeout=1)
         except Timeout:
             progress("Waiting for another lurus to fetch the model", 0, None)
-    try:
-        yield
-    finally:
-        lock.release()
 
 
 def _fetch(repository: Repository, progress: Progress, draft: Path) -> None:

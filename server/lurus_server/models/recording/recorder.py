@@ -10,13 +10,11 @@ from typing import TYPE_CHECKING, Any
 
 from lurus_protocol import codec
 from lurus_protocol.errors import LurusError
-from lurus_server.core.conversation import map_text, text_of
-from lurus_server.models.base import ModelError
+from lurus_server.core.conversation import Epoch, Json, map_text, text_of
+from lurus_server.models.base import Listener, Model, ModelError, Options, Reply
 
 if TYPE_CHECKING:
-    from lurus_protocol.common import Usage
-    from lurus_server.core.conversation import Epoch, Json
-    from lurus_server.models.base import Listener, Model, Options, Reply
+    pass
 
 FORMAT = "lurus-recording"
 FORMAT_VERSION = 1
@@ -24,7 +22,7 @@ _PROJECT_MARK = "${LURUS_PROJECT}"
 
 
 class ProjectPaths:
-    """Keeps the project's path out of a recording, so that it plays in any checkout."""
+    """The project's path, which a recording leaves out so that it plays in any checkout."""
 
     def __init__(self, root: str) -> None:
         self._root = root
@@ -43,7 +41,9 @@ class ProjectPaths:
         return hashlib.sha256(text.encode()).hexdigest()[:16]
 
 
-class Recorder:
+class RecordingFile:
+    """The file of `--record`, which all of the daemon's models add to."""
+
     def __init__(self, path: str) -> None:
         self._path = Path(os.path.expanduser(path)).absolute()
         self._conversations: dict[str, int] = {}
@@ -81,8 +81,11 @@ class Recorder:
 
 
 class RecordedModel:
-    def __init__(self, model: Model, recorder: Recorder) -> None:
-        self.name, self.provider, self.small = model.name, model.provider, model.small
+    """A model whose answers are also written to a recording."""
+
+    def __init__(self, model: Model, recorder: RecordingFile) -> None:
+        self.name, self.provider, self.abilities = model.name, model.provider, model.abilities
+        self.context_window, self.cost = model.context_window, model.cost
         self._model = model
         self._recorder = recorder
 
@@ -92,7 +95,8 @@ class RecordedModel:
 
     async def stream(self, epoch: Epoch, options: Options, listener: Listener) -> Reply:
         fields = self._recorder.begin(epoch, options)
-        fields |= {"window": self.context_window(options), "small": self.small}
+        fields["window"] = self.context_window(options)
+        fields["small"] = not self.abilities.gets_instructions  # which the name does not tell
         copying = _CopyingListener(listener)
         try:
             reply = await self._model.stream(epoch, options, copying)
@@ -100,38 +104,24 @@ class RecordedModel:
             # These two change the history, so a replay must meet them too.
             if copying.fragments or error.code == "context_overflow":
                 fields["error"] = {"code": error.code, "retryable": error.retryable}
-                self._recorder.add(
-                    fields, [{"type": "text", "text": "".join(copying.fragments)}], options
-                )
+                said = {"type": "text", "text": "".join(copying.fragments)}
+                self._recorder.add(fields, [said], options)
             raise
-        self._recorder.add(
-            fields | {"model": self.acts_as, "stop": reply.stop, "usage": reply.usage},
-            reply.content,
-            options,
-        )
+        fields |= {"model": self.acts_as, "stop": reply.stop, "usage": reply.usage}
+        self._recorder.add(fields, reply.content, options)
         return reply
-
-    def context_window(self, options: Options) -> int:
-        return self._model.context_window(options)
-
-    async def cost(self, usage: Usage) -> float | None:
-        return await self._model.cost(usage)
 
 
 class _CopyingListener:
+    """A listener that keeps the text, so that an answer which broke off can be recorded."""
+
     def __init__(self, listener: Listener) -> None:
         self.fragments: list[str] = []
+        self.thinking = listener.thinking
+        self.notice, self.progress = listener.notice, listener.progress
+        self.rate_limits, self.silent = listener.rate_limits, listener.silent
         self._listener = listener
 
     async def text(self, fragment: str) -> None:
         self.fragments.append(fragment)
         await self._listener.text(fragment)
-
-    async def thinking(self, fragment: str) -> None:
-        await self._listener.thinking(fragment)
-
-    def notice(self, code: str, message: str) -> None:
-        self._listener.notice(code, message)
-
-    def progress(self, label: str, completed: int, total: int | None) -> None:
-        self._listener.progress(label, completed, total)

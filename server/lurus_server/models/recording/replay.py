@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import os
 from collections import deque
-from typing import TYPE_CHECKING, Annotated, NotRequired
+from pathlib import Path
+from typing import Annotated, Any, NotRequired
 
 import trio
 from pydantic import Field, TypeAdapter, ValidationError
@@ -13,29 +14,25 @@ from typing_extensions import TypedDict
 from lurus_protocol import codec
 from lurus_protocol.common import Count, ErrorCode, Usage
 from lurus_protocol.errors import LurusError, no_usage
-from lurus_server.core.call_ids import mend_call_ids
-from lurus_server.core.conversation import calls_of, map_text
+from lurus_server.core.conversation import Epoch, calls_of, map_text, mend_call_ids
 from lurus_server.core.messages import AssistantBlock
 from lurus_server.core.validation import explain
 from lurus_server.core.workspace import real
-from lurus_server.models.base import ModelError, Reply, Stop
+from lurus_server.models.abilities import abilities_of
+from lurus_server.models.base import Listener, ModelError, Options, Reply, Stop
 from lurus_server.models.recording.recorder import FORMAT, FORMAT_VERSION, ProjectPaths
-
-if TYPE_CHECKING:
-    from pathlib import Path
-
-    from lurus_server.core.conversation import Epoch
-    from lurus_server.models.base import Listener, Options
 
 _USUAL_WINDOW = 112_000
 
 
 class _Failure(TypedDict):
+    """How a recorded request failed."""
+
     code: ErrorCode
     retryable: bool
 
 
-class _Answer(TypedDict):
+class _Recorded(TypedDict):
     """One recorded answer.
 
     Only `content` is required, so that a recording can be written by hand.
@@ -53,6 +50,8 @@ class _Answer(TypedDict):
 
 
 class ReplayModel:
+    """A model whose answers come from a recording, in order for each conversation."""
+
     provider = "replay"
 
     def __init__(self, name: str, record: str | None) -> None:
@@ -61,14 +60,15 @@ class ReplayModel:
         if record is not None and real(os.path.expanduser(record)) == self._path:
             raise LurusError("usage", "--record names the file being replayed. Give it another.")
         answers = _read(self._path)
-        self.small = bool(answers) and answers[0].get("small", False)
-        self._window = answers[0].get("window", _USUAL_WINDOW) if answers else _USUAL_WINDOW
+        first: _Recorded = answers[0] if answers else {"content": []}
+        self._window = first.get("window", _USUAL_WINDOW)
         self.acts_as = next((each["model"] for each in answers if "model" in each), "replay/")
+        self.abilities = abilities_of(self.acts_as, small=first.get("small", False))
         self._total = len(answers)
-        self._unclaimed: dict[int, deque[_Answer]] = {}
+        self._unclaimed: dict[int, deque[_Recorded]] = {}
         for answer in sorted(answers, key=lambda answer: answer.get("conversation", 1)):
             self._unclaimed.setdefault(answer.get("conversation", 1), deque()).append(answer)
-        self._claimed: dict[str, deque[_Answer]] = {}
+        self._claimed: dict[str, deque[_Recorded]] = {}
 
     async def stream(self, epoch: Epoch, options: Options, listener: Listener) -> Reply:
         await trio.lowlevel.checkpoint()
@@ -85,9 +85,8 @@ class ReplayModel:
         content = map_text(answer["content"], project.show)
         for block in content:
             if block["type"] != "tool_call" and block["text"]:
-                await (listener.text if block["type"] == "text" else listener.thinking)(
-                    block["text"]
-                )
+                pass_on = listener.text if block["type"] == "text" else listener.thinking
+                await pass_on(block["text"])
         if error := answer.get("error"):
             problem = f"The recorded request failed here with {error['code']}."
             raise ModelError(error["code"], problem, retryable=error["retryable"], retry_after=0)
@@ -98,15 +97,13 @@ class ReplayModel:
         mend_call_ids(calls_of(kept), used)
         return Reply(kept, stop, answer.get("usage") or no_usage())
 
-    def _claim(self, opening: str) -> deque[_Answer]:
-        """Returns the recorded conversation that began with the same words, or else the
-        earliest.
-        """
+    def _claim(self, opening: str) -> deque[_Recorded]:
+        """Return the recorded conversation that began with the same words, or else the first."""
         same = (n for n, answers in self._unclaimed.items() if answers[0].get("opening") == opening)
         return self._unclaimed.pop(next(same, next(iter(self._unclaimed), 0)), deque())
 
     def context_window(self, options: Options) -> int:
-        """Returns the recorded window, so that compaction comes at the same turns."""
+        """Return the recorded window, so that compaction comes at the same turns."""
         answers = self._claimed.get(options.cache_key)
         return answers[0].get("window", self._window) if answers else self._window
 
@@ -114,38 +111,33 @@ class ReplayModel:
         return 0.0
 
 
-def _read(path: Path) -> list[_Answer]:
+def _read(path: Path) -> list[_Recorded]:
+    """Return a recording's answers, once its head and each of them are checked."""
+
     def unusable(cause: str) -> LurusError:
         return LurusError("usage", f"Cannot replay {path}: {cause}. Record it with --record FILE.")
 
-    if not os.path.isfile(path):
-        raise unusable("there is no such file")
-    adapter, answers, headed = TypeAdapter(_Answer), [], False
-    try:
-        lines = path.read_text("utf-8-sig").split("\n")
-    except (OSError, UnicodeError) as error:
-        raise unusable(str(error)) from None
-    for number, line in enumerate(lines, 1):
-        if not line.strip():
-            continue
+    def parse(number: int, line: str, adapter: TypeAdapter[Any]) -> Any:
         try:
-            value = codec.loads(line)
-            if headed:
-                answers.append(adapter.validate_python(value, strict=True))
+            return adapter.validate_python(codec.loads(line), strict=True)
         except ValueError as error:
             cause = explain(error) if isinstance(error, ValidationError) else "it is not JSON"
             raise unusable(f"line {number} is wrong ({cause})") from None
-        if not headed:
-            _check_head(value, path, unusable("it is not a recording"))
-            headed = True
-    if not headed:
+
+    if not os.path.isfile(path):
+        raise unusable("there is no such file")
+    try:
+        text = path.read_text("utf-8-sig")
+    except (OSError, UnicodeError) as error:
+        raise unusable(str(error)) from None
+    lines = [(number, line) for number, line in enumerate(text.split("\n"), 1) if line.strip()]
+    if not lines:
         raise unusable("it is empty")
-    return answers
-
-
-def _check_head(head: object, path: Path, foreign: LurusError) -> None:
+    head = parse(*lines[0], TypeAdapter(Any))
     if not isinstance(head, dict) or head.get("format") != FORMAT:
-        raise foreign
+        raise unusable("it is not a recording")
     if head.get("version") != FORMAT_VERSION:
         problem = f"{path} was recorded by a newer lurus (format {head.get('version')})."
         raise LurusError("storage_too_new", f"{problem} Upgrade lurus.")
+    adapter = TypeAdapter(_Recorded)
+    return [parse(number, line, adapter) for number, line in lines[1:]]

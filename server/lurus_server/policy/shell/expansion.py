@@ -4,19 +4,16 @@ from __future__ import annotations
 
 import os
 import re
+from collections import Counter
+from collections.abc import Callable, Iterator
 from fnmatch import fnmatchcase
 from itertools import islice
-from typing import TYPE_CHECKING
 
 from lurus_server.core.globs import expand_braces
 from lurus_server.core.sensitive import is_secret_name
-from lurus_server.policy.findings import MAX_PATH_CHARS
+from lurus_server.core.workspace import MAX_PATH_CHARS
+from lurus_server.policy.places import Places
 from lurus_server.policy.shell.syntax import Unclear
-
-if TYPE_CHECKING:
-    from collections.abc import Callable, Iterator
-
-    from lurus_server.policy.places import Places
 
 # These stand in a value for text that only running the command would reveal.
 UNKNOWN = "\ufffc"
@@ -33,12 +30,16 @@ _UNQUOTE = {ord(_EMPTY): None} | {hidden: plain for plain, hidden in _QUOTE.item
 _LITERAL = {**_UNQUOTE, **{_QUOTE[ord(character)]: f"[{character}]" for character in "*?["}}
 
 
-class Match(str):
+class GlobMatch(str):
     """An argument that a glob produced."""
 
     pattern: str
     first: bool
     incidental: bool  # the glob did not aim at secret files
+
+
+def as_written(word: str) -> str:
+    return word.pattern if isinstance(word, GlobMatch) else word
 
 
 def is_known(text: str) -> bool:
@@ -50,22 +51,24 @@ def quote(text: str) -> str:
 
 
 def unquote(text: str) -> str:
-    return text if text.isascii() else text.translate(_UNQUOTE)
+    return text.translate(_UNQUOTE)
 
 
 class Expander:
+    """The expansion of one script's words, whose globs share a limit on the entries read."""
+
     def __init__(self, places: Places, watched: Callable[[str], bool]) -> None:
         self._places = places
         self._watched = watched
         self._entries_left = MAX_GLOB_ENTRIES
 
     def arguments(self, text: str, cwd: str) -> Iterator[str]:
-        """Yields the arguments that a word expands to.
+        """Yield the arguments that a word expands to.
 
         `text` is a word whose variables are replaced and whose quoted parts are `quote`d.
         """
-        for field in text.replace("\t", " ").replace("\n", " ").split(" "):
-            for alternative in _braces(field) if "{" in field else [field]:
+        for field in re.split(r"[ \t\n]", text):
+            for alternative in _braces(field):
                 pattern = self.tilde(alternative, cwd)
                 if _has_wildcard(pattern) and (matches := self._glob(pattern, cwd)):
                     yield from matches
@@ -73,8 +76,6 @@ class Expander:
                     yield unquote(pattern)
 
     def tilde(self, text: str, cwd: str) -> str:
-        if "~" not in text:
-            return text
         name, equals, value = text.partition("=")
         if name.isidentifier() and value.startswith("~"):
             return name + equals + self.tilde(value, cwd)
@@ -83,7 +84,7 @@ class Expander:
             return quote(self._places.home if user == "~" else cwd) + slash + rest
         return os.path.expanduser(user) + slash + rest if user.isascii() else text
 
-    def _glob(self, pattern: str, cwd: str) -> list[Match]:
+    def _glob(self, pattern: str, cwd: str) -> list[GlobMatch]:
         if len(pattern) > MAX_PATH_CHARS:
             raise Unclear(f"has a glob longer than {MAX_PATH_CHARS:,} characters")
         found = [("", cwd)]  # each as it will be written, and with links resolved
@@ -96,23 +97,24 @@ class Expander:
         aimed = is_secret_name(unquote(segment).replace("*", "")) or all(
             is_secret_name(os.path.basename(written[:-1])) for written, _ in found
         )
-        matches: list[Match] = []
-        counts: dict[str, int] = {}
+        matches: list[GlobMatch] = []
+        counts = Counter[str]()
         for written, path in sorted(found):
             place: str = self._places.classify_path(path)
-            place += UNKNOWN * (UNKNOWN in path)  # past the limit, every folder yields one
-            counts[place] = counts.get(place, 0) + 1
+            if UNKNOWN in path:  # past the limit, every folder yields one
+                place += UNKNOWN
+            counts[place] += 1
             names = map(os.path.basename, (written[:-1], path))
             notable = any(map(is_secret_name, names)) or self._watched(path)
             if notable or counts[place] <= _SAMPLE:
-                match = Match(written[:-1])
+                match = GlobMatch(written[:-1])
                 match.pattern, match.first = unquote(pattern), not matches
                 match.incidental = not aimed
                 matches.append(match)
         return matches
 
     def _entries(self, folder: str, segment: str, *, top: bool) -> Iterator[tuple[str, str]]:
-        """Yields the names in `folder` that match, each with where it leads."""
+        """Yield the names in `folder` that match, each with where it leads."""
         if self._entries_left <= 0:
             yield UNKNOWN, f"{folder}/{UNKNOWN}"
         elif _has_wildcard(segment):

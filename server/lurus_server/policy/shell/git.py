@@ -4,18 +4,12 @@ from __future__ import annotations
 
 import os
 from fnmatch import fnmatchcase
-from typing import TYPE_CHECKING
 
-from lurus_server.policy.shell.expansion import UNKNOWN, Match, is_known
+from lurus_server.git.settings import configured_program
+from lurus_server.policy.shell.expansion import UNKNOWN, as_written, is_known
 from lurus_server.policy.shell.files import delete
-from lurus_server.policy.shell.git_config import configured_program
-from lurus_server.policy.shell.options import split
+from lurus_server.policy.shell.invocation import Arguments, Invocation
 from lurus_server.policy.shell.tables import names
-
-if TYPE_CHECKING:
-    from lurus_protocol.common import Category
-    from lurus_server.policy.shell.invocation import Invocation
-    from lurus_server.policy.shell.options import Arguments
 
 _SHOW_CONTENTS = names("diff log show blame annotate grep cat-file diff-tree diff-index diff-files")
 _SHOW_NAMES = names(
@@ -36,6 +30,7 @@ _REF_FILTERS = "-l --list --contains --no-contains --merged --no-merged --points
 _REF_CHANGES = "-d -D -m -M -c -C -f -u --delete --move --copy --force --set-upstream-to " \
     "--unset-upstream --edit-description"  # fmt: skip
 _ACTING_OPTIONS = names("--ext-diff --open-files-in-pager -O --show-signature --help")
+_OUTER_VALUED = "-C -c --git-dir --work-tree --namespace --config-env"
 _VALUED = (
     "-m --message -F --file --grep --author --format --pretty -S -G -e -L --since --until --sort "
     "--exclude --output --exec --contents"
@@ -60,12 +55,8 @@ _DESTRUCTIVE = {
     "filter-repo": "",
     "prune": "",
 }
-_DESTRUCTIVE_ACTIONS = {
-    ("stash", "clear"),
-    ("stash", "drop"),
-    ("reflog", "expire"),
-    ("reflog", "delete"),
-}
+_DESTRUCTIVE_ACTIONS = {"stash": ("clear", "drop"), "reflog": ("expire", "delete")}
+_PROGRAM_SETTINGS = ("pager", "editor", "command", "fsmonitor", "external", "textconv")
 _INERT_SETTINGS = (
     "user.name", "user.email", "color.*", "advice.*", "core.quotepath", "core.autocrlf", "core.eol",
     "core.filemode", "core.ignorecase", "core.longpaths", "core.sparsecheckout", "core.abbrev",
@@ -77,47 +68,46 @@ _INERT_SETTINGS = (
 
 
 def git(call: Invocation) -> str:
-    outer = split(
-        call.arguments, "-C -c --git-dir --work-tree --namespace --config-env", wraps=True
-    )
-    _outer_options(call, outer)
+    outer = Arguments(call.arguments, _OUTER_VALUED, wraps=True)
+    _judge_outer_options(call, outer)
     action, *arguments = outer.operands or ["version"]
-    given = split(arguments, _OWN_VALUED.get(action, _VALUED))
+    given = Arguments(arguments, _OWN_VALUED.get(action, _VALUED))
     if _only_reads(action, given) and all(map(is_known, call.arguments)):
         call.use("list", ".")
     else:
-        call.acts()
-        _changes(call, action, given)
+        call.note_acting()
+        _judge_changes(call, action, given)
     call.shell.spend(20)  # for the files that are read next
     if action != "version" and (setting := configured_program(call.cwd)):
-        # In ask and plan modes the project may be a stranger's, and nothing of it is to run.
-        category: Category = "dangerous" if call.shell.read_only else "command"
-        call.note(category, f"may run a program that the repository names in {setting}")
-    _paths(call, action, given)
-    return call.shell.places.root if arguments == ["--show-toplevel"] else UNKNOWN
+        _note_unknown_program(call, f"may run a program that the repository names in {setting}")
+    _judge_paths(call, action, given)
+    return call.places.root if arguments == ["--show-toplevel"] else UNKNOWN
 
 
-def _outer_options(call: Invocation, outer: Arguments) -> None:
+def _note_unknown_program(call: Invocation, problem: str) -> None:
+    # In ask and plan modes the project may be a stranger's, and nothing of it is to run.
+    call.note("dangerous" if call.shell.read_only else "command", problem)
+
+
+def _judge_outer_options(call: Invocation, outer: Arguments) -> None:
     for option, value in outer.options:
         if option == "-C":
             call.chdir(value)
         elif option == "-c":
             key, _, setting = value.partition("=")
             if not _is_inert(key) and (key.lower(), setting) != ("core.pager", "cat"):
-                call.acts()
-                if setting.startswith("!") or key.lower().endswith(
-                    ("pager", "editor", "command", "fsmonitor", "external", "textconv")
-                ):
-                    call.shell.source(setting.removeprefix("!"), call, ())
+                call.note_acting()
+                if setting.startswith("!") or key.lower().endswith(_PROGRAM_SETTINGS):
+                    call.judge_script(setting.removeprefix("!"))
                 elif key.lower().startswith("alias."):
-                    call.wraps(["git", *setting.split(), *outer.operands[1:]])
+                    call.judge_inner(["git", *setting.split(), *outer.operands[1:]])
         elif option not in ("--no-pager", "-P", "--version", "--no-optional-locks"):
-            call.note("dangerous" if call.shell.read_only else "command", "redirects git")
+            _note_unknown_program(call, "redirects git")
             call.mention(value)
 
 
 def _only_reads(action: str, given: Arguments) -> bool:
-    if any(option in _ACTING_OPTIONS for option, _ in given.options) or given.has("--output"):
+    if given.names & _ACTING_OPTIONS or given.has("--output"):
         return False
     if action == "grep" and given.has("--open-files-in-pager"):
         return False
@@ -129,31 +119,30 @@ def _only_reads(action: str, given: Arguments) -> bool:
         return len(given.operands) == 1 and not given.has("-d --delete")
     if action == "config":
         return not _changed_settings(given)
-    first = given.operands[0] if given.operands else ""
-    return action in _SHOW_CONTENTS or action in _SHOW_NAMES or first in _LISTINGS.get(action, ())
+    return action in _SHOW_CONTENTS | _SHOW_NAMES or given.first in _LISTINGS.get(action, ())
 
 
 def _changed_settings(given: Arguments) -> list[str]:
     operands = given.operands
-    if given.has("-e --edit") or operands[:1] == ["edit"]:
+    if given.has("-e --edit") or given.first == "edit":
         return ["*"]
-    if operands[:1] in (["get"], ["list"]) or given.has("--get-all --get-regexp -l --list"):
+    if given.first in ("get", "list") or given.has("--get-all --get-regexp -l --list"):
         return []
-    if operands[:1] in (["set"], ["unset"], ["rename-section"], ["remove-section"]):
+    if given.first in ("set", "unset", "rename-section", "remove-section"):
         return operands[1:2] or ["*"]
     return operands[:1] if operands[1:] or given.has("--unset-all --remove-section") else []
 
 
-def _changes(call: Invocation, action: str, given: Arguments) -> None:
+def _judge_changes(call: Invocation, action: str, given: Arguments) -> None:
     operands = given.operands
     dry = given.has("--dry-run") or (action in ("clean", "push") and given.has("-n"))
-    if call.shell.places.classify_path(call.cwd) not in ("project", "protected"):
+    if call.places.classify_path(call.cwd) not in ("project", "protected"):
         looks = dry or action == "ls-remote" or _only_reads(action, given)
         call.use("list" if looks else "write", ".")
     if _loses_work(call, action, given) and not dry:
         call.note("dangerous", "throws away work or history")
     if action == "config":
-        _configure(call, given)
+        _judge_config(call, given)
     elif action.startswith("credential"):
         call.note("secret", "prints credentials")
     elif action in ("clone", "init", "worktree"):
@@ -161,14 +150,14 @@ def _changes(call: Invocation, action: str, given: Arguments) -> None:
             call.mention(name, "write")
         if action == "init" and given.has("--template --separate-git-dir"):
             call.note("protected", "installs git hooks or configuration")
-    elif (action, *operands[:1]) == ("bisect", "run"):
-        call.wraps(call.words[call.words.index("run") + 1 :])
+    elif action == "bisect" and given.first == "run":
+        call.judge_inner(call.words[call.words.index("run") + 1 :])
     elif action == "submodule" and "foreach" in operands:
-        command = split(call.words[call.words.index("foreach") + 1 :], wraps=True).operands
-        call.shell.source(" ".join(command), call, ())
+        command = Arguments(call.words[call.words.index("foreach") + 1 :], wraps=True).operands
+        call.judge_script(" ".join(command))
     elif action == "rebase":
         for text in given.values("-x --exec"):
-            call.shell.source(text, call, ())
+            call.judge_script(text)
 
 
 def _loses_work(call: Invocation, action: str, given: Arguments) -> bool:
@@ -180,28 +169,30 @@ def _loses_work(call: Invocation, action: str, given: Arguments) -> bool:
     if action == "restore" and given.has("--staged -S") and not given.has("--worktree -W"):
         return False
     if action in ("checkout", "restore"):
-        whole = (call.shell.places.root, f"{call.shell.places.root}/*")
-        written = [name.pattern if isinstance(name, Match) else name for name in operands if name]
+        whole = (call.places.root, f"{call.places.root}/*")
+        written = map(as_written, filter(None, operands))
         return any(name == ":/" or call.path(name) in whole for name in written)
-    return (action, *operands[:1]) in _DESTRUCTIVE_ACTIONS
+    return given.first in _DESTRUCTIVE_ACTIONS.get(action, ())
 
 
-def _configure(call: Invocation, given: Arguments) -> None:
+def _judge_config(call: Invocation, given: Arguments) -> None:
     changed = _changed_settings(given)
     if given.has("--global --system") and changed:
-        call.changes_machine("changes git's settings outside the project")
+        call.note_machine_change("changes git's settings outside the project")
     elif files := given.values("-f --file"):
         call.use("write", files[-1])
     elif not all(map(_is_inert, changed)):
         call.note("protected", "changes .git/config, which decides what git will run")
 
 
-def _paths(call: Invocation, action: str, given: Arguments) -> None:
+def _judge_paths(call: Invocation, action: str, given: Arguments) -> None:
     for name in given.values("--output"):
         call.use("write", name)
     for name in given.values("-F --file --contents -f"):
         call.mention(name)
-    operands = given.operands[action == "grep" and not given.has("-e") :]
+    operands = given.operands
+    if action == "grep" and not given.has("-e"):
+        operands = operands[1:]  # the first is the pattern
     if action in _SHOW_NAMES or action == "reset" or (action == "rm" and given.has("--cached")):
         return
     for name in operands:
@@ -214,7 +205,8 @@ def _paths(call: Invocation, action: str, given: Arguments) -> None:
     if action in _SHOW_CONTENTS:
         # `HEAD:.env` needs no such file on disk, and `:!.env` leaves it out.
         wanted = [name for name in operands if not name.startswith((":!", ":^", ":(exclude"))]
-        call.filters([n.rpartition(":")[2] for n in wanted if not os.path.lexists(call.path(n))])
+        absent = [name for name in wanted if not os.path.lexists(call.path(name))]
+        call.judge_filters([name.rpartition(":")[2] for name in absent])
 
 
 def _is_inert(key: str) -> bool:

@@ -3,49 +3,39 @@
 from __future__ import annotations
 
 import re
-from typing import TYPE_CHECKING
 
 from lurus_server.policy.shell.syntax import (
     MAX_COMMAND_CHARS,
-    Command,
     Node,
-    Piece,
+    SimpleCommand,
     Unclear,
+    Word,
+    WordPiece,
     structure,
 )
 from lurus_server.policy.shell.words import WORD_ENDS, WordReader
 
-if TYPE_CHECKING:
-    from lurus_server.policy.shell.syntax import Word
-
-_PLAIN = frozenset("abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789 -_./,:=+%@~*")
-_KEYWORDS = frozenset({
-    "if", "then", "elif", "else", "fi", "while", "until", "for", "select", "do", "done", "case",
-    "esac", "function", "time", "{", "}", "!", "[[",
-})  # fmt: skip
 _BLANKS = r"(?>[ \t]|\\\n)*+(?:#[^\n]*)?"
 _REDIRECT = r"(?:[0-9]+|\{\w+\})?(?:<<<|<<-?|<>|<&|>&|>>|>\||[<>](?!\())|&>>?"
+_COMPOUND_START = r"\s*(?:[{!]|if|while|until|for|case)\s"
 _WORD_END = r"(?=[ \t\n;&|()<>]|\Z)"
 
 
 def parse(text: str) -> Node:
     if len(text) > MAX_COMMAND_CHARS:
         raise Unclear(f"is longer than {MAX_COMMAND_CHARS:,} characters")
-    # Most commands are plain words, which need no regular expression compiled and no grammar.
-    if len(text) < 1000 and _PLAIN.issuperset(text) and _KEYWORDS.isdisjoint(text.split()[:1]):
-        command = Command()
-        command.words = [[Piece("text", word)] for word in text.split()]
-        return Node("command", command=command)
-    return _Lexer(text).script()
+    return Lexer(text).script()
 
 
-class _Skeleton:
+class Skeleton:
+    """A script's keywords and operators, with a name in place of each simple command."""
+
     def __init__(self) -> None:
         self.tokens: list[str] = []
-        self.commands: list[Command] = []
+        self.commands: list[SimpleCommand] = []
         self.open: list[int] = []  # where each unfinished compound command starts in `tokens`
 
-    def name(self, command: Command) -> str:
+    def name(self, command: SimpleCommand) -> str:
         self.commands.append(command)
         return f"c{len(self.commands) - 1}"
 
@@ -54,22 +44,25 @@ class _Skeleton:
         self.tokens += tokens
 
     def after_list(self, keyword: str) -> None:
-        """Adds the separator that tree-sitter wants in `fi }` and `) then`, where bash does not."""
+        """Add the separator that tree-sitter wants in `fi }` and `) then`, where bash does not."""
         if keyword != ")" and self.tokens and self.tokens[-1] in ("fi", "done", "esac", "}", ")"):
             self.tokens.append(";")
         self.tokens.append(keyword)
 
 
-class _Lexer(WordReader):
+class Lexer(WordReader):
+    """A reader of whole scripts, which builds their skeleton as it goes."""
+
     def __init__(self, text: str, depth: int = 0) -> None:
         super().__init__(text, depth)
         self._documents: list[tuple[str, Word]] = []  # their bodies follow the next newline
-        self._substitutions = 0
+        self._in_substitution = False
 
     def script(self, *, nested: bool = False) -> Node:
-        skeleton = _Skeleton()
+        skeleton = Skeleton()
         outer, self._documents = self._documents, []
-        self._substitutions += nested
+        outer_substitution = self._in_substitution
+        self._in_substitution = outer_substitution or nested
         while self._more():
             if nested and not skeleton.open and self.take(r"\)"):
                 break
@@ -78,7 +71,7 @@ class _Lexer(WordReader):
         else:
             if nested:
                 raise Unclear("lacks a closing )")
-        self._substitutions -= nested
+        self._in_substitution = outer_substitution
         for _, body in self._documents:
             body.clear()
         self._documents = outer
@@ -97,7 +90,7 @@ class _Lexer(WordReader):
             word[:] = self._document(operator, word)
         return True
 
-    def _operator(self, skeleton: _Skeleton) -> bool:
+    def _operator(self, skeleton: Skeleton) -> bool:
         if self._newline():
             if skeleton.tokens and skeleton.tokens[-1] not in ("\n", "&&", "||", "|", ";", "&"):
                 skeleton.tokens.append("\n")
@@ -107,8 +100,7 @@ class _Lexer(WordReader):
         elif operator := self.take(r"&&|\|\||\|&?|;|&(?!>)"):
             skeleton.tokens.append("|" if operator == "|&" else operator)
         elif self.peek("((") and (sum_ := self.arithmetic()):
-            command = Command()
-            command.words = [[Piece("text", "test")], [sum_]]
+            command = SimpleCommand([WordPiece("text", "test")], [sum_])
             skeleton.tokens.append(skeleton.name(self._rest(command)))
         elif self.take(r"\("):
             skeleton.begin("(")
@@ -118,7 +110,7 @@ class _Lexer(WordReader):
             return False
         return True
 
-    def _keyword(self, skeleton: _Skeleton) -> bool:
+    def _keyword(self, skeleton: Skeleton) -> bool:
         start = self.at
         keyword = self.take(rf"(?:[a-z]+|[{{}}!]|\[\[){_WORD_END}")
         match keyword:
@@ -129,9 +121,7 @@ class _Lexer(WordReader):
             case "fi" | "done" | "esac" | "}":
                 self._end(skeleton, keyword)
             case "!":  # tree-sitter takes no `!` before a compound command
-                if not re.compile(r"\s*(?:[{!]|if|while|until|for|case)\s").match(
-                    self.text, self.at
-                ):
+                if not re.compile(_COMPOUND_START).match(self.text, self.at):
                     skeleton.tokens.append(keyword)
             case "time":
                 self.take(rf"[ \t]+-p{_WORD_END}")
@@ -144,12 +134,12 @@ class _Lexer(WordReader):
                 return False
         return True
 
-    def _heading(self, skeleton: _Skeleton, keyword: str) -> None:
-        heading = Command()
+    def _heading(self, skeleton: Skeleton, keyword: str) -> None:
+        heading = SimpleCommand()
         name = skeleton.name(heading)
         self._more()
         sum_ = self.arithmetic() if self.peek("((") else None
-        heading.words = [[Piece("text", "_")], [sum_]] if sum_ else [self.word()]
+        heading.words = [[WordPiece("text", "_")], [sum_]] if sum_ else [self.word()]
         if keyword == "function":
             self.take(r"[ \t]*\([ \t]*\)")
             skeleton.tokens += [name, "()"]
@@ -162,11 +152,11 @@ class _Lexer(WordReader):
         if listed:
             self._rest(heading)
         elif not sum_:
-            heading.words.append([Piece("variable", "@")])
+            heading.words.append([WordPiece("variable", "@")])
         self.take(r"[ \t]*;")
         skeleton.begin("for", name, ";")
 
-    def _patterns(self, skeleton: _Skeleton) -> None:
+    def _patterns(self, skeleton: Skeleton) -> None:
         """Read up to the `)` of a branch of `case`, unless `esac` comes first."""
         while self._more() and self._newline():
             pass
@@ -182,33 +172,32 @@ class _Lexer(WordReader):
                 heading.words.append(self._required_word())
         skeleton.tokens.append("x)")
 
-    def _end(self, skeleton: _Skeleton, closer: str) -> None:
+    def _end(self, skeleton: Skeleton, closer: str) -> None:
         if not skeleton.open:
             raise Unclear(f"has a stray {closer}")
         start = skeleton.open.pop()
         skeleton.after_list(closer)
-        command = Command()
+        command = SimpleCommand()
         while self._more() and self._redirect(command):
             pass
         if command.redirects:  # they are opened before the compound command runs
             skeleton.tokens[start:start] = ["{", skeleton.name(command), ";"]
             skeleton.tokens += [";", "}"]
 
-    def _condition(self) -> Command:
-        command = Command()
-        command.words.append([Piece("text", "[[", True)])
+    def _condition(self) -> SimpleCommand:
+        command = SimpleCommand([WordPiece("text", "[[", True)])
         while not (self._more() and self.take(rf"\]\]{_WORD_END}")):
             if self.peek("<(", ">(") or not self.take(r"[\n&|()<>]"):
                 command.words.append(self._required_word())
         return self._rest(command)
 
-    def _simple(self, skeleton: _Skeleton) -> None:
-        command = self._rest(Command())
+    def _simple(self, skeleton: Skeleton) -> None:
+        command = self._rest(SimpleCommand())
         skeleton.tokens.append(skeleton.name(command))
         if len(command.words) == 1 and self.take(r"\([ \t]*\)"):
             skeleton.tokens.append("()")
 
-    def _rest(self, command: Command) -> Command:
+    def _rest(self, command: SimpleCommand) -> SimpleCommand:
         while self._more():
             if self._redirect(command):
                 continue
@@ -224,10 +213,10 @@ class _Lexer(WordReader):
         pieces: Word = []
         while not (self._more() and self.take(r"\)")):
             if not self._newline():
-                pieces += [*self._required_word(), Piece("text", " ", True)]
+                pieces += [*self._required_word(), WordPiece("text", " ", True)]
         return pieces[:-1]
 
-    def _redirect(self, command: Command) -> bool:
+    def _redirect(self, command: SimpleCommand) -> bool:
         operator = self.take(_REDIRECT)
         if not operator:
             return False
@@ -250,14 +239,14 @@ class _Lexer(WordReader):
         literal = any(piece.quoted for piece in delimiter)
         name = re.escape("".join(piece.text for piece in delimiter))
         indent = r"\t*" if operator == "<<-" else ""
-        ending = r"(?:\n|\Z|(?=\)))" if self._substitutions else r"(?:\n|\Z)"
+        ending = r"(?:\n|\Z|(?=\)))" if self._in_substitution else r"(?:\n|\Z)"
         end = re.compile(rf"(?m)^{indent}{name}{ending}").search(self.text, self.at)
         body = self.text[self.at : end.start() if end else None]
         self.at = end.end() if end else len(self.text)
         if literal:
-            return [Piece("text", body, True)]
+            return [WordPiece("text", body, True)]
         # Bash joins continued lines first, which can hide the last line or make up an earlier one.
         joined = re.sub(r"(\\\\)|\\\n", r"\1", body)
         if joined != body and re.search(rf"(?m)^{indent}{name}$|[^\n]\Z", joined):
             raise Unclear("continues a line into the end of a here-document")
-        return self.reader_of(body).word("", quoted=True)
+        return self.quoted_word(body)

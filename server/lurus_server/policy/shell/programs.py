@@ -4,23 +4,17 @@ from __future__ import annotations
 
 import os
 import re
-from itertools import pairwise
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Sequence
+from itertools import pairwise, takewhile
 
 from lurus_server.policy.shell import files, tables, transfers
 from lurus_server.policy.shell.expansion import FETCHED, UNKNOWN, is_known
 from lurus_server.policy.shell.git import git
-from lurus_server.policy.shell.options import split
-from lurus_server.policy.shell.unlisted import download, unlisted
-
-if TYPE_CHECKING:
-    from collections.abc import Callable, Sequence
-
-    from lurus_server.policy.shell.invocation import Invocation
-    from lurus_server.policy.shell.options import Arguments
+from lurus_server.policy.shell.invocation import Arguments, Invocation, without_leading
 
 _SYSTEM_FOLDERS = ("", "/bin", "/usr/bin")
 _TAKE_NAMES = ("test", "build", "add", "install")
+_OWN_OUTPUT_OPTIONS = {("unzip", "-d"), ("wget", "-O"), ("wget", "-P"), ("cmake", "-B")}
 _RUNS_FETCHED = "runs code that was downloaded or decoded, and that nobody has seen"
 # A call in inline code whose first argument is a path, and the mode if one follows.
 _FILE_CALL = (
@@ -32,32 +26,25 @@ _FILE_CALL = (
 def judge(call: Invocation) -> str:
     """Record what the program would do, and return what it would print."""
     call.note(None)  # so that rules see every command
-    if FETCHED in call.words[0] or (
-        call.shell.fetched and call.path(call.words[0]) in call.shell.fetched
-    ):
-        call.changes_machine(_RUNS_FETCHED)
+    if call.is_fetched(call.words[0]):
+        call.note_machine_change(_RUNS_FETCHED)
     # A project's own `./ls` may do anything.
     if os.path.dirname(call.words[0]) not in _SYSTEM_FOLDERS or call.part.variables:
-        call.acts()
-    wrapper = wrapper_of(call.words)
+        call.note_acting()
+    wrapper = tables.wrapper_of(call.words)
     if not wrapper:  # in `uv run pytest -k publish`, the words are not uv's
-        _check_guarded(call)
+        _judge_guarded(call)
     if usage := tables.USAGES.get(call.name):
-        return files.by_usage(call, usage)
+        return files.judge_by_usage(call, usage)
     if handler := _HANDLERS.get(call.name):
         return handler(call)
     if wrapper:
-        return _wrapped(call, *wrapper)
+        return _judge_wrapper(call, *wrapper)
     if call.name in tables.SHELLS:
         return _shell(call)
-    if code_options := tables.INTERPRETERS.get(family(call.name)):
+    if code_options := tables.INTERPRETERS.get(tables.family(call.name)):
         return _interpreter(call, code_options)
-    return unlisted(call)
-
-
-def family(name: str) -> str:
-    """Returns a program's name without its version: `python3.12` is `python`."""
-    return name.rstrip("0123456789.")
+    return _judge_unlisted(call)
 
 
 def is_assignment(word: str) -> bool:
@@ -65,73 +52,62 @@ def is_assignment(word: str) -> bool:
     return bool(equals) and name.isascii() and name.removesuffix("+").isidentifier()
 
 
-def matters(assignment: str) -> bool:
-    """Tells whether the variable may change what a program runs."""
+def may_change_programs(assignment: str) -> bool:
+    """Return whether the variable may change what a program runs."""
     return assignment.partition("=")[0] not in tables.INERT_VARIABLES
 
 
-def wrapper_of(words: Sequence[str]) -> tuple[tables.Wrapper, Sequence[str]] | None:
-    name = os.path.basename(words[0])
-    if name in tables.WRAPPERS:
-        return tables.WRAPPERS[name], words[1:]
-    for index, word in enumerate(words[1:5], 1):
-        if wrapper := tables.WRAPPERS.get(f"{name}:{word}"):
-            return wrapper, words[index + 1 :]
-    return None
-
-
-def _check_guarded(call: Invocation) -> None:
+def _judge_guarded(call: Invocation) -> None:
     name = call.name.partition(".")[0]  # mkfs.ext4
-    for table in (tables.GUARDED, tables.PRINTS_CREDENTIALS):
-        if name not in table or call.part.words in (("crontab", "-l"), ("mount",)):
-            continue
-        category, problem, forms = table[name]
-        if call.shell.places.disposable and problem in tables.OF_THE_MACHINE:
-            continue
-        if any(word.startswith(("--dry-run", "--help", "--version")) for word in call.arguments):
-            continue
-        # In `cargo test publish` the last word names a test; in `kubectl -n test delete`, not.
-        words = set()
-        for previous, word in pairwise(call.words):
-            words.add(word)
-            if word == "--" or (word in _TAKE_NAMES and not previous.startswith("-")):
-                break
-        if any(words.issuperset(form.split()) for form in forms):
+    rows = [table[name] for table in (tables.GUARDED, tables.PRINTS_CREDENTIALS) if name in table]
+    if not rows or call.part.words in (("crontab", "-l"), ("mount",)):
+        return
+    if any(word.startswith(("--dry-run", "--help", "--version")) for word in call.arguments):
+        return
+    # In `cargo test publish` the last word names a test; in `kubectl -n test delete`, not.
+    words = set()
+    for previous, word in pairwise(call.words):
+        words.add(word)
+        if word == "--" or (word in _TAKE_NAMES and not previous.startswith("-")):
+            break
+    for category, problem, forms in rows:
+        is_routine = call.places.disposable and problem in tables.OF_THE_MACHINE
+        if not is_routine and any(words.issuperset(form.split()) for form in forms):
             call.note(category, problem)
 
 
-def _wrapped(call: Invocation, wrapper: tables.Wrapper, arguments: Sequence[str]) -> str:
-    given = split(arguments, f"{wrapper.valued} {wrapper.chdir}", wraps=True)
+def _judge_wrapper(call: Invocation, wrapper: tables.Wrapper, arguments: Sequence[str]) -> str:
+    given = Arguments(arguments, f"{wrapper.valued} {wrapper.chdir}", wraps=True)
     words = given.operands[wrapper.skips :]
     if call.name == "command" and given.has("-v -V"):
         return UNKNOWN
-    _wrapper_options(call, wrapper, given)
+    _judge_wrapper_options(call, wrapper, given)
     if call.name == "env":
-        words = " ".join(given.values("-S --split-string")).split() + words[words[:1] == ["-"] :]
+        words = " ".join(given.values("-S --split-string")).split() + without_leading(words, "-")
     if words[:1] == ["--"] or (call.name, *words[:1]) == ("dotenv", "run"):
         words = words[1:]
-    count = next((n for n, word in enumerate(words) if not is_assignment(word)), len(words))
-    variables, words = list(filter(matters, words[:count])), words[count:]
+    assignments = list(takewhile(is_assignment, words))
+    words = words[len(assignments) :]
     if call.name == "xargs":
         return _xargs(call, given, words or ["echo"])
     if words[:1] == ["-c"] or wrapper.joins:  # flock FILE -c COMMAND
-        return call.shell.source(" ".join(words[words[:1] == ["-c"] :]), call, ())
+        return call.judge_script(" ".join(without_leading(words, "-c")))
     if words[:1] == ["-m"] or given.has("-m --module"):
-        words = ["python", "-m", *words[words[:1] == ["-m"] :]]
-    return call.wraps(words, variables)
+        words = ["python", "-m", *without_leading(words, "-m")]
+    return call.judge_inner(words, filter(may_change_programs, assignments))
 
 
-def _wrapper_options(call: Invocation, wrapper: tables.Wrapper, given: Arguments) -> None:
+def _judge_wrapper_options(call: Invocation, wrapper: tables.Wrapper, given: Arguments) -> None:
     if not wrapper.inert or given.has("-S --split-string"):
-        call.acts()
+        call.note_acting()
     if call.name in tables.RUNS_AS_OTHER_USER:
-        call.changes_machine("runs with another user's rights")
+        call.note_machine_change("runs with another user's rights")
     if call.name in ("time", "strace", "ltrace"):
         for name in given.values("-o --output"):
             call.use("write", name)
     if "--call" in wrapper.valued:
         for text in given.values("-c --call"):
-            call.shell.source(text, call, ())
+            call.judge_script(text)
     for folder in given.values(wrapper.chdir):
         call.chdir(folder)
 
@@ -141,110 +117,161 @@ def _xargs(call: Invocation, given: Arguments, words: list[str]) -> str:
         call.use("read", name)
     items = (call.stdin if call.stdin and not given.has("-a --arg-file") else UNKNOWN).split()
     call.stdin = None
-    marks = given.values("-I") or ["{}"] * given.has("-i --replace")
-    if not marks or not marks[0]:
-        call.wraps([*words, *items])
+    mark = "{}" if given.has("-i --replace") else ""
+    mark = next(iter(given.values("-I")), mark)
+    if not mark:
+        call.judge_inner([*words, *items])
     else:
         for item in dict.fromkeys(items or [UNKNOWN]):
-            call.wraps([word.replace(marks[0], item) for word in words])
+            call.judge_inner([word.replace(mark, item) for word in words])
     if given.has("-d --delimiter --process-slot-var") or any(c in "".join(items) for c in "'\"\\"):
-        call.acts()  # it splits its input in ways that are not followed here
+        call.note_acting()  # it splits its input in ways that are not followed here
     return UNKNOWN
 
 
 def _shell(call: Invocation) -> str:
     arguments = [f"-{word[1:]}" if word.startswith("+") else word for word in call.arguments]
-    given = split(arguments, "-o -O --rcfile --init-file", wraps=True)
-    operands = given.operands[given.operands[:1] == ["-"] :]
-    if call.name not in ("sh", "bash") or any(
-        option not in ("-c", "-e", "-u", "-x", "-o") for option, _ in given.options
-    ):
-        call.acts()  # start-up files run, or the syntax is not quite the one that is judged
+    given = Arguments(arguments, "-o -O --rcfile --init-file", wraps=True)
+    operands = without_leading(given.operands, "-")
+    if call.name not in ("sh", "bash") or given.names - {"-c", "-e", "-u", "-x", "-o"}:
+        call.note_acting()  # start-up files run, or the syntax is not quite the one that is judged
     if given.has("-n"):
-        return unlisted(call)
+        return _judge_unlisted(call)
     if given.has("-c") and operands:
-        return call.shell.source(operands[0], call, operands[1:])
+        return call.judge_script(operands[0], operands[1:])
     if call.stdin is not None and (given.has("-s") or operands[:1] in ([], ["/dev/stdin"])):
         text, call.stdin = call.stdin, None
-        return call.shell.source(text, call, ("sh", *operands))
+        return call.judge_script(text, ("sh", *operands))
     return _script(call)
 
 
 def _script(call: Invocation) -> str:
-    """Judges a program that runs the file named by its first operand."""
-    for name in split(call.arguments, wraps=True).operands[:1]:
-        piped = name in ("-", "/dev/stdin") and FETCHED in (call.stdin or "")
-        if piped or FETCHED in name or call.path(name) in call.shell.fetched:
-            call.changes_machine(_RUNS_FETCHED)
+    """Judge a program that runs the file named by its first operand."""
+    for name in Arguments(call.arguments, wraps=True).operands[:1]:
+        piped = name in ("-", "/dev/stdin") and call.reads_fetched
+        if piped or call.is_fetched(name):
+            call.note_machine_change(_RUNS_FETCHED)
         if call.name in ("source", "."):
             call.use("read", name)
-    return unlisted(call)
+    return _judge_unlisted(call)
 
 
 def _interpreter(call: Invocation, code_options: str) -> str:
     is_python = code_options == "-c"
     valued = "-W -X" if is_python else "-I -M --require --import"
-    given = split(call.arguments, f"{code_options} {valued}", wraps=is_python)
+    given = Arguments(call.arguments, f"{code_options} {valued}", wraps=is_python)
     # `python -m twine` is `twine`, but `python -m base64` is not the `base64` of the tables.
     if is_python and given.has("-m") and given.operands and given.operands[0] not in tables.USAGES:
-        call.acts()
-        return call.wraps(given.operands)
+        call.note_acting()
+        return call.judge_inner(given.operands)
     codes = given.values(code_options)
     if not codes and given.operands[:1] in ([], ["-"]) and call.stdin:
         codes = [call.stdin]
     for code in codes:
-        _inline_code(call, code)
+        _judge_inline_code(call, code)
     if call.name in ("perl", "ruby") and given.has("-i"):
         for name in given.operands:
             call.mention(name, "write")
-    return _script(call) if not codes else unlisted(call)
+    return _judge_unlisted(call) if codes else _script(call)
 
 
-def _inline_code(call: Invocation, code: str) -> None:
-    """Judges code that is given as an argument.
+def _judge_inline_code(call: Invocation, code: str) -> None:
+    """Judge code that is given as an argument.
 
     Only the plainest uses of a path can be seen. The sandbox is what confines code.
     """
     if code.strip() == FETCHED:
-        call.changes_machine(_RUNS_FETCHED)
+        call.note_machine_change(_RUNS_FETCHED)
     for function, name, mode in re.findall(_FILE_CALL, code):
         writes = mode or function.startswith(("write", "append", "rm", "unlink", "remove"))
-        path = f"{call.shell.places.home}{name[1:]}" if name.startswith("~/") else name
+        path = f"{call.places.home}{name[1:]}" if name.startswith("~/") else name
         # `write` takes the text, and naming a folder, as in `Path("..")`, shows nothing.
         if function != "write" and (writes or not os.path.isdir(call.path(path))):
             call.mention(path, "write" if writes else "read")
 
 
+def _judge_unlisted(call: Invocation) -> str:
+    """Judge a program of which little is known, so that any argument may be a path."""
+    call.note_acting()
+    if call.places.classify_path(call.cwd) != "project":
+        call.use("list", ".")
+    # What follows the image or host is a command for another machine, and names that one's paths.
+    elsewhere = call.name in ("docker", "podman", "kubectl", "ssh", "adb")
+    words = list(call.words)
+    if call.name == "yq" and (query := Arguments(call.arguments).operands[:1]):
+        words.remove(query[0])  # `.env` is a key there
+    for previous, argument in pairwise(words):
+        option, value = previous, argument
+        if argument.startswith("-"):
+            option, _, value = argument.partition("=")
+        if not value or option in tables.TEXT_OPTIONS or "://" in value:
+            continue
+        if option in tables.OUTPUT_OPTIONS or (call.name, option) in _OWN_OUTPUT_OPTIONS:
+            call.mention(value, "write")
+        elif elsewhere and option in ("-v", "--volume"):
+            # A container is not in the sandbox, so it can change whatever is mounted in it.
+            source = value.partition(":")[0]
+            if source.startswith(("/", "..")) and call.place_of(source) != "project":
+                call.use("write", source)
+        elif not (elsewhere and value.startswith("/") and option not in ("-i", "-f")):
+            # curl's `@file` and `name=@file`, and make's `NAME=file`. Any other value is kept
+            # as it is, since cutting a GlobMatch would make it a plain string.
+            if "=" in value or "@" in value:
+                value = value.rpartition("=")[2].removeprefix("@")
+            call.mention(value)
+    return UNKNOWN
+
+
+def _download(call: Invocation) -> str:
+    """Judge a program that fetches, and remember the files that it saves."""
+    _judge_unlisted(call)
+    saving = "-o --output" if call.name == "curl" else "-O --output-document"
+    given = Arguments(call.arguments, f"{saving} -H -d -X -u -A -F -T")
+    for value in given.values("-d -F -T"):  # also where no space follows the option
+        call.mention(value.rpartition("@")[2])
+    saved = given.values(saving)
+    named_by_url = given.has("-O --remote-name") if call.name == "curl" else not saved
+    if named_by_url:
+        saved += [os.path.basename(url) for url in given.operands]
+    for name in saved:
+        call.mention(name, "write")
+    call.shell.fetched.update(map(call.path, saved))
+    for url in given.operands:
+        if url.startswith("file://"):
+            call.use("read", url.removeprefix("file://"))
+    return FETCHED
+
+
 def _mktemp(call: Invocation) -> str:
-    given = split(call.arguments, "-p")
-    if not given.values("-p --tmpdir") and (not given.operands or given.has("-t")):
-        made = f"{call.shell.places.temp}/tmp.XXXXXX"
+    given = Arguments(call.arguments, "-p")
+    folders = given.values("-p --tmpdir")
+    if not folders and (not given.operands or given.has("-t")):
+        made = f"{call.places.temp}/tmp.XXXXXX"
     else:
-        folder = "".join(given.values("-p --tmpdir")[-1:])
-        made = os.path.join(folder, "".join(given.operands[:1]) or "tmp.XXXXXX")
-        call.acts()
+        made = os.path.join(*folders[-1:], "".join(given.operands[:1]) or "tmp.XXXXXX")
+        call.note_acting()
         call.use("write", made)
     call.shell.created.add(call.path(made))
     return made
 
 
 def _kill(call: Invocation) -> str:
-    call.acts()
+    call.note_acting()
     if "-1" in call.arguments[1:] or "1" in call.arguments[-1:]:
         call.note("dangerous", "signals every process, or the first")
     return ""
 
 
 def _deferred(call: Invocation) -> str:
-    """Judges the text that `trap` and `alias` keep for the shell to run later."""
-    call.acts()
+    """Judge the text that `trap` and `alias` keep for the shell to run later."""
+    call.note_acting()
     if call.name == "trap":
-        texts = split(call.arguments, wraps=True).operands[:1]
+        texts = Arguments(call.arguments, wraps=True).operands[:1]
     else:
         texts = [word.partition("=")[2] for word in call.arguments]
     for text in texts:
         if is_known(text) and text != "-":
-            call.shell.source(text, call, ())
+            call.judge_script(text)
     return ""
 
 
@@ -254,7 +281,7 @@ _HANDLERS: dict[str, Callable[[Invocation], str]] = {
     **dict.fromkeys(("chmod", "chown", "chgrp"), transfers.change_mode),
     **dict.fromkeys(("source", "."), _script),
     **dict.fromkeys(("trap", "alias"), _deferred),
-    **dict.fromkeys(tables.DOWNLOADERS, download),
+    **dict.fromkeys(tables.DOWNLOADERS, _download),
     "dd": transfers.dd,
     "find": transfers.find,
     "git": git,

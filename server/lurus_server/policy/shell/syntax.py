@@ -7,24 +7,25 @@ command itself, and tree-sitter gets a skeleton such as `if c0; then c1 | c2; fi
 
 from __future__ import annotations
 
-from functools import cache
-from typing import TYPE_CHECKING, Literal, NamedTuple
+from collections.abc import Sequence
+from typing import Literal, NamedTuple
 
-if TYPE_CHECKING:
-    from collections.abc import Sequence
-
-    import tree_sitter
+import tree_sitter
+import tree_sitter_bash
 
 MAX_COMMAND_CHARS = 1_000_000
 MAX_TOKENS = 20_000
 MAX_NESTING = 24
+TOO_DEEP = f"is nested more than {MAX_NESTING} deep"
+
+_PARSER = tree_sitter.Parser(tree_sitter.Language(tree_sitter_bash.language()))
 
 
 class Unclear(Exception):
     """The command cannot be judged. The text completes "The command ..."."""
 
 
-class Piece(NamedTuple):
+class WordPiece(NamedTuple):
     """One stretch of a word."""
 
     # `computed` is arithmetic or another expansion through which bash can run a value as code.
@@ -32,58 +33,56 @@ class Piece(NamedTuple):
     text: str = ""  # the text itself, or a variable's name
     quoted: bool = False
     operator: str = ""  # the `:-` of `${name:-inner}`
-    inner: Sequence[Piece] = ()
+    inner: Sequence[WordPiece] = ()
     script: Node | None = None
 
 
-Word = list[Piece]
+Word = list[WordPiece]
 
 
-class Command:
-    def __init__(self) -> None:
-        self.words: list[Word] = []
+class SimpleCommand:
+    """A program with its arguments and redirections, not yet expanded."""
+
+    def __init__(self, *words: Word) -> None:
+        self.words = list(words)
         self.redirects: list[tuple[str, Word]] = []
 
 
 class Node(NamedTuple):
+    """A node of a script's tree."""
+
     # `for`, `function` and `words` (those of a `case`) keep their heading in `command`.
     kind: Literal[
         "command", "words", "sequence", "chain", "&&", "||", "pipeline", "subshell", "not",
         "maybe", "while", "for", "function",
     ]  # fmt: skip
     children: Sequence[Node] = ()
-    command: Command = Command()
+    command: SimpleCommand = SimpleCommand()
 
 
-def structure(skeleton: Sequence[str], commands: Sequence[Command]) -> Node:
-    """Parses a script's skeleton into a tree.
+def structure(skeleton: Sequence[str], commands: Sequence[SimpleCommand]) -> Node:
+    """Parse a script's skeleton into a tree.
 
     `skeleton` holds keywords, operators and `cN`, which stands for `commands[N]`.
     """
     source = " ".join(skeleton).strip()
     if source == "c0":
         return Node("command", command=commands[0])
-    root = _parser().parse(f"{source}\n".encode()).root_node
+    root = _PARSER.parse(f"{source}\n".encode()).root_node
     if root.has_error:
         raise Unclear("is not valid bash")
     return _Converter(commands).convert(root, 0)
 
 
-@cache
-def _parser() -> tree_sitter.Parser:
-    import tree_sitter
-    import tree_sitter_bash
-
-    return tree_sitter.Parser(tree_sitter.Language(tree_sitter_bash.language()))
-
-
 class _Converter:
-    def __init__(self, commands: Sequence[Command]) -> None:
+    """The conversion of tree-sitter's tree of a skeleton to `Node`s."""
+
+    def __init__(self, commands: Sequence[SimpleCommand]) -> None:
         self._commands = {f"c{index}".encode(): command for index, command in enumerate(commands)}
 
     def convert(self, node: tree_sitter.Node, depth: int) -> Node:
         if depth > 3 * MAX_NESTING:
-            raise Unclear(f"is nested more than {MAX_NESTING} deep")
+            raise Unclear(TOO_DEEP)
         if node.type == "command":
             return Node("command", command=self._command(node))
         if node.type == "list":
@@ -118,7 +117,7 @@ class _Converter:
         return always + [Node("maybe", branch) for branch in branches]
 
     def _chain(self, node: tree_sitter.Node, depth: int) -> Node:
-        """Converts `a && b && c` to one flat node, so that a long chain does not count as deep."""
+        """Convert `a && b && c` to one flat node, so that a long chain does not count as deep."""
         links = []
         while node.type == "list":
             node, operator, right = node.children
@@ -126,7 +125,7 @@ class _Converter:
             links.append(Node(kind, [self.convert(right, depth + 1)]))
         return Node("chain", [self.convert(node, depth + 1), *reversed(links)])
 
-    def _command(self, node: tree_sitter.Node) -> Command:
+    def _command(self, node: tree_sitter.Node) -> SimpleCommand:
         if node.text not in self._commands:  # a stray `fi` or `done` reads as a command's name
             raise Unclear("is not valid bash")
         return self._commands[node.text]

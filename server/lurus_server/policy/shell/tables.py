@@ -5,6 +5,8 @@ Keys and values list names with spaces between them.
 
 from __future__ import annotations
 
+import os
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Literal, NamedTuple, TypeVar
 
 if TYPE_CHECKING:
@@ -22,7 +24,7 @@ def names(text: str) -> frozenset[str]:
     return frozenset(text.split())
 
 
-class Usage(NamedTuple):
+class Synopsis(NamedTuple):
     """The description of a program that does nothing beyond what these fields say."""
 
     operands: Use | Literal["text"]
@@ -49,47 +51,48 @@ USAGES = _each({
     "echo printf true false : pwd whoami id groups uname arch nproc uptime seq sleep yes expr tr "
     "basename dirname which whereis type printenv locale getconf tty free wait exit return "
     "set unset umask ulimit clear cal sw_vers lscpu df":
-        Usage("text"),
-    "date": Usage("text", text="-d --date -r -I", reads="-f --file", acts="-s --set"),
+        Synopsis("text"),
+    "date": Synopsis("text", text="-d --date -r -I", reads="-f --file", acts="-s --set"),
     "cat tac nl wc comm paste join column expand unexpand fmt strings cksum md5 md5sum sha1sum "
-    "sha256sum sha512sum shasum b2sum zcat": Usage("read", acts="--files0-from"),
-    "head tail": Usage("read", text="-n -c --lines --bytes"),
-    "base64 base32": Usage("read", text="-w", writes="-o --output", recodes=True),
-    "od hexdump rev fold cmp": Usage("read", text="-A -t -N -j -e -n -w", recodes=True),
-    "xxd": Usage("read", text="-l -s -c -g", recodes=True),
-    "uniq": Usage("read", text="-f -s -w"),
-    "cut": Usage("read", text="-d -f -c -b --delimiter --fields", recodes=True),
-    "sort": Usage("read", text="-t -k -S", writes="-o --output -T",
-                  acts="--compress-program --files0-from"),
-    "shuf": Usage("read", text="-n -i", writes="-o --output"),
-    "iconv": Usage("read", text="-f -t", writes="-o --output", recodes=True),
-    "diff": Usage("search", text="-U -x --exclude -I --label", reads="--from-file --to-file -X"),
-    "file": Usage("list", reads="-f --files-from -m", acts="-C --compile"),
-    "grep egrep fgrep": Usage(
+    "sha256sum sha512sum shasum b2sum zcat": Synopsis("read", acts="--files0-from"),
+    "head tail": Synopsis("read", text="-n -c --lines --bytes"),
+    "base64 base32": Synopsis("read", text="-w", writes="-o --output", recodes=True),
+    "od hexdump rev fold cmp": Synopsis("read", text="-A -t -N -j -e -n -w", recodes=True),
+    "xxd": Synopsis("read", text="-l -s -c -g", recodes=True),
+    "uniq": Synopsis("read", text="-f -s -w"),
+    "cut": Synopsis("read", text="-d -f -c -b --delimiter --fields", recodes=True),
+    "sort": Synopsis("read", text="-t -k -S", writes="-o --output -T",
+                     acts="--compress-program --files0-from"),
+    "shuf": Synopsis("read", text="-n -i", writes="-o --output"),
+    "iconv": Synopsis("read", text="-f -t", writes="-o --output", recodes=True),
+    "diff": Synopsis("search", text="-U -x --exclude -I --label",
+                     reads="--from-file --to-file -X"),
+    "file": Synopsis("list", reads="-f --files-from -m", acts="-C --compile"),
+    "grep egrep fgrep": Synopsis(
         "read", text=_GREP_TEXT, reads="-f --file --exclude-from", script="-e --regexp -f --file",
         recursive="-r -R --recursive --dereference-recursive -d --directories",
         acts="-R --dereference-recursive"),
-    "rg": Usage(
+    "rg": Synopsis(
         "search", text=_RG_TEXT, reads="-f --file --ignore-file", here=True,
         script="-e --regexp -f --file --files --type-list",
         acts="--pre --hostname-bin -L --follow"),
-    "jq": Usage("read", text="--indent", reads="-f --from-file", script="-f --from-file"),
-    "sed": Usage("read", text="-e --expression -l", reads="-f --file", acts="-f --file",
-                 script="-e --expression -f --file"),
-    "awk gawk mawk": Usage("read", text="-F -v -e", reads="-f --file", script="-f --file -e",
-                           acts="-f --file -i --include -l --load -E --exec -o -p -d -D -W "
-                                "--source --dump-variables --profile --pretty-print --debug"),
-    "ls": Usage("list", text="-I --ignore --hide -w", here=True),
-    "du": Usage("list", text="-d --max-depth --exclude -B -t", reads="--files0-from -X",
+    "jq": Synopsis("read", text="--indent", reads="-f --from-file", script="-f --from-file"),
+    "sed": Synopsis("read", text="-e --expression -l", reads="-f --file", acts="-f --file",
+                    script="-e --expression -f --file"),
+    "awk gawk mawk": Synopsis("read", text="-F -v -e", reads="-f --file", script="-f --file -e",
+                              acts="-f --file -i --include -l --load -E --exec -o -p -d -D -W "
+                                   "--source --dump-variables --profile --pretty-print --debug"),
+    "ls": Synopsis("list", text="-I --ignore --hide -w", here=True),
+    "du": Synopsis("list", text="-d --max-depth --exclude -B -t", reads="--files0-from -X",
                    here=True),
-    "tree": Usage("list", text="-L -I -P", writes="-o", acts="-R", here=True),
-    "stat": Usage("list", text="-c --format --printf"),
-    "realpath readlink": Usage("list"),
-    "mkdir": Usage("write", text="-m --mode"),
-    "touch": Usage("write", text="-d --date -t -r"),
-    "tee sponge mkfifo ed ex vi vim nano dos2unix unix2dos": Usage("write", text="-c"),
-    "truncate": Usage("write", text="-s --size -r"),
-    "rm rmdir unlink shred trash rimraf": Usage("delete"),
+    "tree": Synopsis("list", text="-L -I -P", writes="-o", acts="-R", here=True),
+    "stat": Synopsis("list", text="-c --format --printf"),
+    "realpath readlink": Synopsis("list"),
+    "mkdir": Synopsis("write", text="-m --mode"),
+    "touch": Synopsis("write", text="-d --date -t -r"),
+    "tee sponge mkfifo ed ex vi vim nano dos2unix unix2dos": Synopsis("write", text="-c"),
+    "truncate": Synopsis("write", text="-s --size -r"),
+    "rm rmdir unlink shred trash rimraf": Synopsis("delete"),
 })  # fmt: skip
 
 # Options that pick files by name for a recursive search.
@@ -159,11 +162,15 @@ TEXT_OPTIONS = names(
 
 _SYSTEM = "changes the machine, not the project"
 _ESCAPES = "runs a program outside the sandbox"
+_TYPES = (
+    "can run commands that no rule sees, even outside the sandbox. To type to a program, start it "
+    "with Bash's `tty` instead"
+)
 _PUBLISHES = "publishes a release, which cannot be taken back"
 _DESTROYS = "changes or destroys things beyond the project"
 _PRINTS = "prints credentials"
 _OURS = "changes lurus's own settings"
-OF_THE_MACHINE = (_SYSTEM, _ESCAPES)
+OF_THE_MACHINE = (_SYSTEM, _ESCAPES, _TYPES)
 # Each form lists words that must all be among the arguments; "" is any use. A `--dry-run` is free.
 GUARDED: dict[str, tuple[Category, str, tuple[str, ...]]] = _each({
     "su runuser chroot nsenter mount umount mkfs mkswap fdisk sfdisk parted wipefs shutdown reboot "
@@ -173,7 +180,8 @@ GUARDED: dict[str, tuple[Category, str, tuple[str, ...]]] = _each({
         "start", "stop", "restart", "reload", "enable", "disable", "mask", "load", "unload",
         "submit", "reboot", "poweroff")),
     "systemd-run at batch crontab": ("dangerous", _ESCAPES, ("",)),
-    "tmux screen": ("dangerous", _ESCAPES, ("send-keys", "run-shell", "new-window", "-X")),
+    "tmux screen": ("dangerous", _TYPES, (
+        "send-keys", "send", "paste-buffer", "run-shell", "new-window", "-X")),
     "docker podman": ("dangerous", _DESTROYS, (
         "--privileged", "--pid=host", "system prune", "volume prune", "volume rm", "push")),
     "npm pnpm yarn bun cargo uv poetry flit hatch pdm":
@@ -215,3 +223,19 @@ REMEMBERED_WHOLE = names(
     "eval source . find rm rmdir mv cp ln dd chmod chown rsync tar sed awk gawk ssh scp kill pkill "
     "killall trap alias export sqlite3 psql mysql java"
 )
+
+
+def family(name: str) -> str:
+    """Return a program's name without its version: `python3.12` is `python`."""
+    return name.rstrip("0123456789.")
+
+
+def wrapper_of(words: Sequence[str]) -> tuple[Wrapper, Sequence[str]] | None:
+    """Return the row of a command that runs another, and the words after its own name."""
+    name = os.path.basename(words[0])
+    if name in WRAPPERS:
+        return WRAPPERS[name], words[1:]
+    for index, word in enumerate(words[1:5], 1):
+        if wrapper := WRAPPERS.get(f"{name}:{word}"):
+            return wrapper, words[index + 1 :]
+    return None

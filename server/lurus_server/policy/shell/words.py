@@ -4,20 +4,25 @@ from __future__ import annotations
 
 import re
 from abc import ABC, abstractmethod
-from typing import TYPE_CHECKING
+from typing import Self
 
-from lurus_server.policy.shell.syntax import MAX_NESTING, MAX_TOKENS, Piece, Unclear
-
-if TYPE_CHECKING:
-    from typing import Self
-
-    from lurus_server.policy.shell.syntax import Node, Word
+from lurus_server.policy.shell.syntax import (
+    MAX_NESTING,
+    MAX_TOKENS,
+    TOO_DEEP,
+    Node,
+    Unclear,
+    Word,
+    WordPiece,
+)
 
 WORD_ENDS = " \t\n;&|()<>"
 _C_ESCAPES = {"n": "\n", "t": "\t", "r": "\r", "a": "\a", "b": "\b", "e": "\x1b", "\\": "\\"}
 
 
 class WordReader(ABC):
+    """A position in a script's text, with the means to read the word that starts there."""
+
     def __init__(self, text: str, depth: int = 0) -> None:
         self.text = text
         self.at = 0
@@ -33,12 +38,16 @@ class WordReader(ABC):
         reader._tokens = self._tokens
         return reader
 
+    def quoted_word(self, text: str) -> Word:
+        """Read all of another text as if it stood within double quotes."""
+        return self.reader_of(text).word("", quoted=True)
+
     def count(self) -> None:
         self._tokens[0] += 1
         if self._tokens[0] > MAX_TOKENS:
             raise Unclear(f"has more than {MAX_TOKENS:,} words and operators")
         if self.depth > MAX_NESTING:
-            raise Unclear(f"is nested more than {MAX_NESTING} deep")
+            raise Unclear(TOO_DEEP)
 
     def peek(self, *prefixes: str) -> bool:
         return self.text.startswith(prefixes, self.at)
@@ -59,10 +68,10 @@ class WordReader(ABC):
         while self.at < len(self.text):
             self.count()
             if text := self.take(plain):
-                pieces.append(Piece("text", text, quoted))
+                pieces.append(WordPiece("text", text, quoted))
             elif not quoted and self.peek("<(", ">("):
                 self.at += 2
-                pieces.append(Piece("process", script=self.script(nested=True)))
+                pieces.append(WordPiece("process", script=self.script(nested=True)))
             elif self.text[self.at] in ends:
                 break
             else:
@@ -70,7 +79,7 @@ class WordReader(ABC):
         self.depth -= 1
         return pieces
 
-    def arithmetic(self) -> Piece | None:
+    def arithmetic(self) -> WordPiece | None:
         """Read `((...))`, unless the parentheses turn out to open two subshells."""
         level = 0
         for match in re.compile(r"[()]").finditer(self.text, self.at + 2):
@@ -80,7 +89,7 @@ class WordReader(ABC):
                 if not self.text.startswith("))", match.start()):
                     return None
                 inside, self.at = self.text[self.at + 2 : match.start()], match.end() + 1
-                return Piece("computed", inside, inner=self.reader_of(inside).word("", quoted=True))
+                return WordPiece("computed", inside, inner=self.quoted_word(inside))
         return None
 
     def _special(self, quoted: bool) -> Word:
@@ -88,36 +97,36 @@ class WordReader(ABC):
         self.at += 1
         if character == "\\":
             escaped = self.take(r'[$`"\\\n]' if quoted else r"[\s\S]")
-            return [] if escaped == "\n" else [Piece("text", escaped or "\\", True)]
+            return [] if escaped == "\n" else [WordPiece("text", escaped or "\\", True)]
         if character == "'":
-            return [Piece("text", self._until("'", r"[^']*"), True)]
+            return [WordPiece("text", self._until("'", r"[^']*"), True)]
         if character == '"':
             pieces = self.word('"', quoted=True)
             self._until('"')
-            return pieces or [Piece("text", "", True)]
+            return pieces or [WordPiece("text", "", True)]
         if character == "`":
             inside = self._until("`", r"(?>[^`\\]++|\\[\s\S])*+")
             script = self.reader_of(re.sub(r"\\([$`\\])", r"\1", inside)).script()
-            return [Piece("output", quoted=quoted, script=script)]
-        return self._dollar(quoted) if character == "$" else [Piece("text", character)]
+            return [WordPiece("output", quoted=quoted, script=script)]
+        return self._dollar(quoted) if character == "$" else [WordPiece("text", character)]
 
     def _dollar(self, quoted: bool) -> Word:
         self.take(r"(?:\\\n)*")
         if self.peek("((") and (sum_ := self.arithmetic()):
             return [sum_]
         if self.take(r"\("):
-            return [Piece("output", quoted=quoted, script=self.script(nested=True))]
+            return [WordPiece("output", quoted=quoted, script=self.script(nested=True))]
         if self.take(r"\{"):
             return [self._braced(quoted)]
         if name := self.take(r"[A-Za-z_][A-Za-z0-9_]*|[0-9@*#?$!-]"):
-            return [Piece("variable", name, quoted)]
+            return [WordPiece("variable", name, quoted)]
         if self.peek("["):
-            return [Piece("computed", "$[")]
+            return [WordPiece("computed", "$[")]
         if not quoted and self.take("'"):
-            return [Piece("text", unescape(self._until("'", r"(?>[^'\\]++|\\[\s\S])*+")), True)]
-        return [] if not quoted and self.peek('"') else [Piece("text", "$", True)]
+            return [WordPiece("text", unescape(self._until("'", r"(?>[^'\\]++|\\[\s\S])*+")), True)]
+        return [] if not quoted and self.peek('"') else [WordPiece("text", "$", True)]
 
-    def _braced(self, quoted: bool) -> Piece:
+    def _braced(self, quoted: bool) -> WordPiece:
         length = self.take(r"#(?=\w)")
         name = self.take(r"[A-Za-z0-9_]+|[@*#?$]")
         self.take(r"\[(?:[@*]|[0-9]+)\]")
@@ -126,11 +135,11 @@ class WordReader(ABC):
         inner = self.word("}")
         if quoted and "'" in (inside := self.text[start : self.at]):
             # Within double quotes, these single quotes do not keep a substitution from running.
-            inner = self.reader_of(inside).word("", quoted=True)
+            inner = self.quoted_word(inside)
         self._until("}")
         if not name or (inner and not operator):
-            return Piece("computed", "${", inner=inner)
-        return Piece("variable", name, quoted, "length" if length else operator, inner)
+            return WordPiece("computed", "${", inner=inner)
+        return WordPiece("variable", name, quoted, "length" if length else operator, inner)
 
     def _until(self, closer: str, pattern: str = "") -> str:
         inside = self.take(pattern)
@@ -141,7 +150,7 @@ class WordReader(ABC):
 
 
 def unescape(text: str) -> str:
-    """Decodes the backslash escapes of `$'...'` and `printf`."""
+    """Decode the backslash escapes of `$'...'` and `printf`."""
 
     def character(match: re.Match[str]) -> str:
         code = match[1]

@@ -1,0 +1,1 @@
+"""What a model is sent: its instructions and history, and how both are kept within its window."""

@@ -1,0 +1,1 @@
+"""Diffs for a model to review: a pull request's, or a checkout's."""

@@ -1,0 +1,1 @@
+"""The work of Grep and Glob, which run ripgrep."""
