@@ -6,6 +6,11 @@ from support.model_server import Call, Reply
 
 GET = "curl -sS http://one.test/"
 BROWSER = "for h in one one two two; do curl -so /dev/null http://$h.test/ & done; wait; echo shown"
+# The proxy has heard the first request by the time that it has answered a later one.
+HASTY = (
+    f"{GET} -v 2>log & until [ -e go ] && grep -qs '^> Host' log; do sleep 0.01; done; rm log; "
+    "curl -so /dev/null http://two.test/; kill $!; wait; echo shown"
+)
 
 
 def test_each_host_is_asked_for_once_until_the_rule_is_lifted(user, far):
@@ -27,18 +32,30 @@ def test_each_host_is_asked_for_once_until_the_rule_is_lifted(user, far):
 
 def test_what_a_command_ended_without_is_asked_for_again_only_if_one_waits(user, scratch):
     daemon = user.daemon("--allow-host", "two.test")
-    # The proxy has heard the first request by the time that it has answered a later one.
-    sent = "until [ -e go ] && grep -qs '^> Host' log; do sleep 0.01; done; rm log"
-    later = "curl -so /dev/null http://two.test/"
-    hasty = f"{GET} -v 2>log & {sent}; {later}; kill $!; wait; echo shown"
-    user.play(hasty, hasty, GET)
+    user.play(HASTY, HASTY, GET)
     daemon.send("prompt", text="go")
     daemon.next("approval_request")
     scratch.write("go", "")
     user.events = daemon.until("done", approve="allow_once")
     assert [each["input"]["command"] for each in of_kind(user.events, "approval_request")] == [GET]
-    assert all(each.startswith("shown\n[Exit code 0.]\n") for each in user.outputs[:2])
-    assert user.outputs[2] == "far away"
+    assert [each.splitlines()[:2] for each in user.outputs] == [
+        ["shown", "[Exit code 0.]"],
+        ["shown", "[Exit code 0.]"],
+        ["far away"],
+    ]
+
+
+def test_a_command_is_not_asked_for_the_host_of_one_that_ended(user, scratch):
+    """The first command ends while the package managers are asked whether the host is theirs."""
+    manager = scratch.folder / "bin/uv"
+    manager.unlink()
+    manager.write_text(f"#!/bin/sh\nuntil [ -e {scratch.project}/second ]; do sleep 0.01; done\n")
+    manager.chmod(0o755)
+    scratch.write("go", "")
+    daemon = user.daemon("--allow-host", "two.test")
+    second = "touch second; curl -sS http://three.test/"
+    assert user.attended(daemon, "allow_once", HASTY, second) == ["Connect to three.test"]
+    assert user.outputs == ["shown\n", "far away"]
 
 
 def test_a_terminal_s_pause_does_not_withdraw_its_question(user, scratch):

@@ -44,9 +44,13 @@ class HostAccess:
         if lent and self.questions.is_granted(lent):
             return None
         access = host_access(host)
-        if self.questions.is_granted(access) or (await self.verdict(host)).outcome == "allow":
+        if self.questions.is_granted(access):
             return None
-        return await self.questions.refusal(access)
+        have_left = self.questions.watch_callers()
+        verdict = await self.verdict(host)  # the package managers may take seconds
+        if verdict.outcome == "allow":
+            return None
+        return verdict.reason if have_left() else await self.questions.refusal(access)
 
     async def credential_refusal(self, name: str, hosts: Sequence[str]) -> str | None:
         """Return why a command may not use a credential, or None. A grant includes its hosts."""

@@ -81,6 +81,17 @@ class Questions:
         """Return the lock to hold while asking for something, so that one answer serves all."""
         return self._turns.setdefault(access, trio.Lock())
 
+    def watch_callers(self) -> Callable[[], bool]:
+        """Return a test of whether all that could be making a connection now has ended since."""
+        # A tool call comes here twice, to start its command and to follow it, with the same grants.
+        callers = [call.grants for call in self._calls]
+
+        def have_left() -> bool:
+            remains = any(call.grants is each for call in self._calls for each in callers)
+            return bool(callers) and not remains and not self._has_jobs()
+
+        return have_left
+
     def is_granted(self, access: Access) -> bool:
         """Tell whether a rule allows something, or an answer to a call that still runs."""
         answered = any(call.answers.get(access, "") is None for call in self._calls)

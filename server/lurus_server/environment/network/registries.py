@@ -79,13 +79,21 @@ class Registries:
     async def _search(self, host: str, workspace: Workspace) -> None:
         if time.time() - self._reported_at > _REPORT_SECONDS:
             self._reports, self._fetched, self._reported_at = {}, set(), time.time()
-        waiting = iter((CARGO_SETTINGS, *MANAGERS))
+        for manager in self._reports:
+            await self._learn(manager)
+            if self._knows(host):
+                return
+        if unheard := [each for each in (CARGO_SETTINGS, *MANAGERS) if each not in self._reports]:
+            await self._ask(unheard, host, workspace)
+
+    async def _ask(self, managers: list[Manager], host: str, workspace: Workspace) -> None:
+        """Have managers report, until one names the host."""
+        waiting = iter(managers)
 
         async def work() -> None:
             for manager in waiting:
-                if manager not in self._reports:
-                    report = await _report(manager, env, confine, workspace)
-                    self._reports[manager] = addresses_in(manager, report)
+                report = await _report(manager, env, confine, workspace)
+                self._reports[manager] = addresses_in(manager, report)
                 await self._learn(manager)
                 if self._knows(host):
                     nursery.cancel_scope.cancel()
