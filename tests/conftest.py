@@ -14,7 +14,7 @@ from support.model_server import ModelServer  # noqa: E402
 from support.odd import OddServer  # noqa: E402
 from support.platforms import IS_MAC  # noqa: E402
 from support.schema import ROOT, check_line  # noqa: E402
-from support.scratch import LURUS, Scratch  # noqa: E402
+from support.scratch import LURUS, Scratch, python_path  # noqa: E402
 from support.tmux import HURRIED, Tmux  # noqa: E402
 from support.two_providers import pair  # noqa: E402
 
@@ -70,7 +70,7 @@ def cached_prices(tmp_path_factory):
 def scratch(tmp_path, tmp_path_factory, model, cached_prices):
     """Every line that a daemon of this user prints is checked, also behind one of our clients."""
     user, tap = Scratch(tmp_path, model.base_url), tmp_path_factory.mktemp("tap")
-    user.env |= {"PYTHONPATH": str(ROOT / "tests/support/tap"), "LURUS_TEST_TAP": str(tap)}
+    user.env |= {"PYTHONPATH": python_path(ROOT / "tests/support/tap"), "LURUS_TEST_TAP": str(tap)}
     shutil.copytree(cached_prices, user.state / "cache/prices")
     yield user
     user.close()

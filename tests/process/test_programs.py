@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import subprocess
 import sys
 from pathlib import Path
 
@@ -11,6 +12,7 @@ from PIL import Image
 import lurus_server
 from lurus_server.sandbox.kinds import sandbox_kind
 from support.model_server import Call, Reply
+from support.scratch import LURUS
 
 NAMES = ("git", "gh", "bash", "ssh", "cat")
 
@@ -99,6 +101,28 @@ def test_no_module_is_loaded_from_the_project(scratch, model, entry):
     assert model.requests[-1].images
     assert "x42" in call(daemon, model, "Bash", command="echo x$((6*7))", tty=True)
     assert not ran.exists()
+
+
+@pytest.mark.parametrize(
+    "start", [[LURUS], [sys.executable, "-m", "lurus"]], ids=["command", "module"]
+)
+@pytest.mark.parametrize("flags", [[], ["--detach"], ["--attempts=2", "--verify=true"]], ids=str)
+def test_no_process_starts_with_a_module_of_the_project(scratch, model, start, flags):
+    ran = scratch.folder / "ran"
+    for name in ("argparse", "orjson", "trio", "src/argparse", "src/orjson", "src/trio"):
+        scratch.write(f"{name}.py", f"open({str(ran)!r}, 'a').write(__file__)")
+    scratch.git("add", ".")
+    scratch.git("commit", "-qm", "modules")
+    model.play("Done.", "Done.")
+    finished = subprocess.run(
+        [*start, "chat", "--trust", *flags, "go"],
+        cwd=scratch.project,
+        env=scratch.environment({"PYTHONPATH": "src"}),
+        stdin=subprocess.DEVNULL,
+        capture_output=True,
+        text=True,
+    )
+    assert (finished.returncode, ran.exists()) == (0, False), finished.stderr
 
 
 @pytest.mark.skipif(sandbox_kind() == "none", reason="no sandbox")

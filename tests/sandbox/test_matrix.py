@@ -20,7 +20,7 @@ from support import scratch as scratch_module
 from support.daemon import of_kind
 from support.far_host import ADDRESS, far, without_managers  # noqa: F401
 from support.model_server import Call
-from support.scratch import events_of
+from support.scratch import events_of, python_path
 
 pytestmark = pytest.mark.skipif(
     (sys.platform, platform.machine()) != ("linux", "x86_64"), reason="simulated on x86-64 Linux"
@@ -94,7 +94,7 @@ def become(far_if_possible, scratch, landlock_abi, monkeypatch):
     def become(host):
         if (host.abi or 0) > landlock_abi:
             pytest.skip("this kernel is older")
-        scratch.env["PYTHONPATH"] = str(SUPPORT / "old_kernel")
+        scratch.env["PYTHONPATH"] = python_path(SUPPORT / "old_kernel")
         scratch.env |= {"LURUS_TEST_ABI": str(host.abi)} if host.abi else {}
         scratch.env |= {} if host.reads_memory else {"LURUS_TEST_NO_MEMORY": "1"}
         around = [far_if_possible.resolving] if far_if_possible else []

@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from support.old_bash import OLD_BASH
+from support.scratch import python_path
 
 # It passes the check at start, and otherwise only notes its arguments.
 _SANDBOX_EXEC = """#!/bin/sh
@@ -35,7 +36,7 @@ class Mac:
             scratch.write(self.folder / "bash", _SEEMS_OLD).chmod(0o755)
         scratch.env |= {
             "LURUS_TEST_MAC": str(self.folder),
-            "PYTHONPATH": str(Path(__file__).with_name("mac")),
+            "PYTHONPATH": python_path(Path(__file__).with_name("mac")),
             "TMPDIR": f"{self.user_temp}/",
         }
 

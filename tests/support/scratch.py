@@ -10,6 +10,7 @@ import sys
 from pathlib import Path
 from typing import get_args
 
+import lurus_protocol
 from lurus_protocol.common import GapCode
 from support.daemon import Daemon
 from support.keepers import end_keepers
@@ -18,6 +19,11 @@ from support.schema import check_event
 
 LURUS = str(Path(sys.executable).with_name("lurus"))
 API_KEY = "sk-test-0123456789abcdefghij"
+
+
+def python_path(folder):
+    """A PYTHONPATH with `folder` that lurus heeds, because its own code is on it too."""
+    return f"{folder}{os.pathsep}{Path(lurus_protocol.__file__).parents[1]}"
 
 
 class Scratch:

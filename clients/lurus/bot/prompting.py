@@ -18,7 +18,6 @@ from lurus.bot.commits import require_no_secret
 from lurus.bot.folder import Bundle, Folder, Result, Task
 from lurus.bot.git import Git
 from lurus.client.core import denied_error, error_in
-from lurus.client.process import python_module
 from lurus.commands.common import request_once
 from lurus.review import words
 from lurus.shared import console
@@ -26,6 +25,7 @@ from lurus.shared.interruption import raise_on_signal
 from lurus.shared.progress import Dashboard
 from lurus.shared.usage import sum_costs
 from lurus_protocol.errors import LurusError
+from lurus_protocol.launching import python_module
 
 if TYPE_CHECKING:
     from lurus_protocol.events import Done

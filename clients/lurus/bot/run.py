@@ -3,10 +3,8 @@
 from __future__ import annotations
 
 import os
-import sys
 import time
 from argparse import Namespace
-from pathlib import Path
 
 from lurus.bot import checkout
 from lurus.bot.event import TOKEN_VARIABLE
@@ -29,7 +27,6 @@ def run(options: Namespace) -> None:
     stop_unused()  # it was started with those tokens
     for name in _JOB_TOKENS:
         os.environ.pop(name, None)
-    _leave_python_path()
     folder = Folder(options.folder)
     bundle = folder.load(folder.bundle, Bundle)
     if not bundle.task:
@@ -44,17 +41,6 @@ def run(options: Namespace) -> None:
         _save(folder, result)
         raise LurusError(error.code, words.log_line(error.message)) from None
     _save(folder, result)
-
-
-def _leave_python_path() -> None:
-    """Start anew, deaf to PYTHONPATH, which a job may point at what the model is about to write.
-
-    The variable stays set, for the project's own commands.
-    """
-    entries = os.environ.get("PYTHONPATH", "").split(os.pathsep)
-    is_installed_there = str(Path(__file__).parents[2]) in map(os.path.abspath, entries)
-    if any(entries) and not (is_installed_there or sys.flags.ignore_environment):
-        os.execv(sys.executable, [sys.executable, "-P", "-E", "-m", "lurus", *sys.argv[1:]])
 
 
 def _work(task: Task, bundle: Bundle, options: Namespace, folder: Folder, result: Result) -> None:

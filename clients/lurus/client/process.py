@@ -7,6 +7,7 @@ import sys
 
 from lurus_protocol import FLAGS_DESCRIPTOR, FLAGS_FOLLOW
 from lurus_protocol.errors import LurusError
+from lurus_protocol.launching import python_module
 
 TYPE_CHECKING = False  # `typing` itself is too slow for the start-up path
 if TYPE_CHECKING:
@@ -44,15 +45,9 @@ def _reap(pid: int) -> None:
         pass
 
 
-def python_module(name: str) -> list[str]:
-    """Return the command that runs one of our modules, and heeds PYTHONPATH only if we do."""
-    # Without -P, a module in the user's repository could be imported in place of ours.
-    return [sys.executable, "-P", *(["-E"] if sys.flags.ignore_environment else []), "-m", name]
-
-
 def _spawn(env: Mapping[str, str]) -> tuple[int, int, int, int]:
     """Start a daemon. Return its pid, and our ends of its stdin, stdout and flags pipes."""
-    command = [*python_module("lurus_server"), FLAGS_FOLLOW]
+    command = [*python_module("lurus_server", env), FLAGS_FOLLOW]
     (its_stdin, stdin), (stdout, its_stdout), (its_flags, flags) = os.pipe(), os.pipe(), os.pipe()
     its_own = {0: its_stdin, 1: its_stdout, FLAGS_DESCRIPTOR: its_flags}
     actions = [(os.POSIX_SPAWN_DUP2, ours, number) for number, ours in its_own.items()]

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import os
-import sys
 import time
 import zlib
 from importlib.util import find_spec
@@ -14,6 +13,7 @@ from typing import TYPE_CHECKING, Any, NotRequired, TypedDict
 import trio
 
 from lurus_protocol import codec
+from lurus_protocol.launching import python_module
 from lurus_server.core.files import make_private_folder, write_atomically
 from lurus_server.core.fingerprints import stamp_at
 from lurus_server.process.children import run
@@ -127,7 +127,7 @@ class ModelInfo:
 
 async def _ask_child(questions: list[Question]) -> dict[Question, PriceEntry]:
     """Ask genai-prices in a child process. A price is never worth a failure, so none is raised."""
-    argv = [sys.executable, "-P", "-m", "lurus_server.models.price_lookup"]
+    argv = python_module("lurus_server.models.price_lookup")
     env, stdin = child_environment(None), codec.dumps(questions)
     with contextlib.suppress(OSError, ValueError):
         ran = await run(argv, cwd="/", env=env, stdin=stdin, timeout=_LOOKUP_SECONDS)

@@ -15,6 +15,7 @@ import sys
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
+from lurus_protocol.launching import python_path
 from lurus_server.core.workspace import Workspace, darwin_temp, real
 
 _SYSTEM_FOLDERS = os.defpath.split(":")
@@ -40,8 +41,8 @@ class WritableFolders:
                 self._current.add(shared)
         if workspace.temp.parent not in self._current:
             self._current.add(workspace.temp)
-        # Modules are loaded late too, and by then a command may have left one of that name.
-        unsafe = set(_python_path()).difference(self.safe_python_path())
+        # An install through PYTHONPATH heeds that variable, and loads modules after commands ran.
+        unsafe = set(python_path()).difference(self.safe_python_path())
         sys.path[:] = [entry for entry in sys.path if entry not in unsafe]
 
     def add_project(self, root: Path, data: Path) -> None:
@@ -75,7 +76,7 @@ class WritableFolders:
     def safe_python_path(self) -> list[str]:
         """Return the entries of PYTHONPATH that commands cannot write, and the one we come from."""
         own = os.path.dirname(os.path.dirname(os.path.dirname(__file__)))
-        return [entry for entry in _python_path() if entry == own or self.exclude([entry])]
+        return [entry for entry in python_path() if entry == own or self.exclude([entry])]
 
     def _stored(self) -> list[str]:
         with contextlib.suppress(OSError):
@@ -104,11 +105,6 @@ def find_program(
             code = errno.EACCES
     where = " outside the folders that commands can write" if is_guarded else ""
     raise OSError(code, os.strerror(code) + where, name)
-
-
-def _python_path() -> list[str]:
-    given = os.environ.get("PYTHONPATH")
-    return [os.path.abspath(entry) for entry in given.split(":")] if given else []
 
 
 def _widened(folders: Iterable[Path], workspace: Workspace) -> set[Path]:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import socket
-import sys
 from argparse import Namespace
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
@@ -14,6 +13,7 @@ import trio
 from lurus_protocol import codec
 from lurus_protocol.errors import LurusError
 from lurus_protocol.flags import daemon_arguments
+from lurus_protocol.launching import python_module
 from lurus_server import KEEPER_FLAG
 from lurus_server.core.waiting import step_aside
 from lurus_server.core.workspace import named_folder
@@ -157,7 +157,7 @@ class FrontConnection(PipeConnection):
         own = Namespace(
             approval_timeout=self._flags.approval_timeout, log_level=self._flags.log_level
         )
-        command = [sys.executable, "-P", "-m", "lurus_server", KEEPER_FLAG]
+        command = [*python_module("lurus_server"), KEEPER_FLAG]
         try:
             ours, theirs = socket.socketpair()
             with theirs:

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import os
-import sys
 import time
 from collections.abc import Callable
 
 import trio
 
 from lurus_protocol import codec
+from lurus_protocol.launching import python_module
 from lurus_server.models.base import ModelError
 from lurus_server.models.company.clouds import Token, aws_region
 from lurus_server.models.credentials import checked_key, key_headers
@@ -75,7 +75,7 @@ class TokenSource:
             label = f"apiKeyCommand of {provider.name}"
             output = await self._run(label, "/bin/sh", "-c", self._command)
             return Token(checked_key(output.decode(errors="replace"), f"The output of {label}"))
-        argv = (sys.executable, "-P", "-m", f"{__package__}.fetch", provider.cloud)
+        argv = (*python_module(f"{__package__}.fetch"), provider.cloud)
         label = f"The search for credentials for {provider.name}"
         output = await self._run(label, *argv, provider.settings.get("profile", ""))
         return Token(**codec.loads(output))

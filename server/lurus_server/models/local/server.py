@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import sys
 from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -12,6 +11,7 @@ import orjson
 import trio
 
 from lurus_protocol.codec import LineSplitter
+from lurus_protocol.launching import python_module
 from lurus_server.core.conversation import Epoch, Json
 from lurus_server.models.abilities import abilities_of
 from lurus_server.models.base import Listener, ModelError, Options, Reply
@@ -124,7 +124,7 @@ class LocalServer:
         return run.url, run.key
 
     async def _keep(self, run: _ServerRun) -> None:
-        argv = [sys.executable, "-P", "-m", "lurus_server.models.local", *self._arguments]
+        argv = [*python_module("lurus_server.models.local"), *self._arguments]
         hub = {name: value for name, value in os.environ.items() if name.startswith("HF_")}
         env = child_environment(None) | hub | _THREADS
         try:

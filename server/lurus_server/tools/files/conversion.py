@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import sys
-
 import trio
 
 from lurus_protocol import codec
+from lurus_protocol.launching import python_module
 from lurus_server.core.conversation import Json
 from lurus_server.core.errors import ToolError
 from lurus_server.core.text import one_line
@@ -26,7 +25,7 @@ async def convert(converter: str, name: str, data: bytes, **options: object) -> 
     module = "lurus_server.tools.converters"
     async with _running:
         ran = await run(
-            [sys.executable, "-P", "-m", module, converter, codec.dumps(options).decode()],
+            [*python_module(module), converter, codec.dumps(options).decode()],
             cwd="/",
             env=child_environment(None),
             stdin=data,
