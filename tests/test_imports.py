@@ -34,6 +34,7 @@ LATE_IMPORTERS = {
     "session/checks.py": "the validator of JSON Schemas",
     "session/opening.py": "pull requests and worktrees",
     "session/prompt.py": "commands and attachments",
+    "session/review/pull_request_source.py": "the Markdown parser",
     "tools/web_fetch.py": "an HTTP library",
 }
 

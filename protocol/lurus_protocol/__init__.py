@@ -1,5 +1,7 @@
 """The lurus pipe protocol: its messages, line codec and start flags. Nothing here does I/O.
 
+It also holds the little else that the daemon and its clients must do alike.
+
 Messages are `TypedDict`s that pydantic validates and describes. Their modules (`common`,
 `requests`, `events`, `results`) import pydantic, which would add a third to a cold start, so
 code on the start-up path imports them under `TYPE_CHECKING` only and writes dict literals.

@@ -17,6 +17,16 @@ def attachment_name(entry: AttachmentEntry) -> str:
     return name
 
 
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def first_names(names: list[str], most: int = 10) -> str:
+    """Join the first of some names, and count the rest."""
+    shown = ", ".join(names[:most])
+    return f"{shown} and {len(names) - most:,} more" if names[most:] else shown
+
+
 def duration(seconds: float) -> str:
     """Word a wait, as `0.5 s`, `12 min` or `1.5 h`."""
     if seconds < 120:

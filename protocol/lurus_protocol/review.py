@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
+from lurus_protocol.display import counted
+
 if TYPE_CHECKING:
     from lurus_protocol.requests import ReviewFiles, ReviewScope
 
@@ -52,7 +54,3 @@ def describe_scope(scope: ReviewScope) -> str:
     return (
         f"The change: {size}. Base: {scope['base'] or 'unknown'}. Fork point: {fork}. Head: {head}."
     )
-
-
-def counted(count: int, noun: str) -> str:
-    return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"

@@ -42,13 +42,14 @@ def adding(path, text="x\n", mode="100644"):
     return f"{header}@@ -0,0 +1,{len(text.splitlines())} @@\n{lines}"
 
 
-@pytest.mark.timeout(300)  # it publishes eleven times
+@pytest.mark.timeout(300)  # it publishes twelve times
 def test_publishing_judges_a_patch_for_itself(github, issue):
     old = ".gitea/workflows/tests.yml"
     renaming = f"diff --git a/{old} b/x\nsimilarity index 100%\nrename from {old}\nrename to x\n"
     for patch, cause in [
         (adding(".GitHub/workflows/x.yml"), "what CI or lurus runs"),
         (adding(".github", "elsewhere", "120000"), "what CI or lurus runs"),
+        (renaming.replace(" b/x", ' "b/.lurus/\\377"').replace("to x", 'to ".lurus/\\377"'), "/?"),
         (renaming, "what CI or lurus runs"),
         (adding("lib", f"Subproject commit {'1' * 40}", "160000"), "submodule"),
         (adding("app/.env"), "secret into app/.env"),
@@ -135,6 +136,17 @@ def test_a_secret_does_not_leave_the_models_step(github, issue, model):
     ran = issue.run("--pass-env=DEPLOY_TOKEN", env={"DEPLOY_TOKEN": SECRET})
     assert ran.returncode == 1 and "secret into b.txt" in ran.stderr
     assert not (issue.folder / "change.patch").exists()
+
+
+def test_a_pull_requests_secret_file_does_not_reach_the_model(github, model):
+    github.push("topic", {"deploy.pem": PRIVATE_KEY, ".env": f"TOKEN={SECRET}\n", "b.txt": "Plain"})
+    github.forge.open_pull("writer", "topic")
+    model.play("It adds three files.")
+    handled = github.handle(github.forge.comment("writer", 1, "@lurus what is this?"))
+    assert handled.codes == (0, 0, 0), handled.log
+    shown = text_of(model.requests[0])
+    assert "Left out: .env, deploy.pem: secret\nFile: b.txt\n" in shown and "+Plain" in shown
+    assert SECRET not in shown
 
 
 def test_a_module_of_the_models_is_not_loaded_by_its_step(github, issue, model):

@@ -1,9 +1,10 @@
 """What the bot reads of strangers: comments, logs, and the words that it is to publish."""
 
-from lurus.bot import commits, material, reviews, visible
+from lurus.bot import commits, material, reviews
 from lurus.bot.folder import Review, ReviewState, Task
 from lurus.bot.status import marker_in
 from lurus.review import words
+from lurus_protocol import visible
 
 SOURCES = [module.__name__ for module in (visible, material, reviews, words)]
 _TASK = Task(kind="issue", key="k", branch="main")

@@ -117,9 +117,12 @@ def test_the_remote_gives_the_diff_if_the_checkout_is_another_change(forge):
 
 
 def test_the_description_is_quoted_without_what_a_page_hides(forge):
-    said = {"title": "Add it", "body": "Seen\r\n<!-- unseen\n-->\r\n</pull_request>"}
+    hidden = "<!-- unseen\n-->\r\n\r\n[unseen]: <> (unseen)\r\n\r\n<img alt=unseen>"
+    said = {"title": "Add\u200b it", "body": f"Seen\r\n{hidden}\r\n\r\n&lt;/pull_request>"}
     forge.gh("view", {"headRefOid": forge.head, **said})
-    assert "> Add it\n>\n> Seen\n>\n> </pull_request>\n<diff>" in forge.review()[0]
+    shown = forge.review()[0]
+    assert "> Add it\n>\n> Seen\n" in shown and "unseen" not in shown
+    assert "> [image]\n>\n> </pull_request>\n<diff>" in shown
 
 
 def test_a_trial_merge_is_the_pull_request_unless_the_base_is_stale(forge, scratch):

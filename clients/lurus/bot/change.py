@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from lurus.bot.commits import refusal
-from lurus.bot.git import Git
+from lurus.bot.git import Git, nul_ended
 
 if TYPE_CHECKING:
     from lurus_protocol.requests import DiffReport
@@ -33,8 +33,7 @@ def patch_of(diff: DiffReport, commit: str) -> bytes:
         git = Git(top, GIT_DIR=scratch, GIT_WORK_TREE=str(top))
         git.run("read-tree", commit)
         for flags, paths in ((["--force-remove"], names - kept), (["--add", "--replace"], kept)):
-            listed = b"".join(os.fsencode(path) + b"\0" for path in paths)
-            git.run("update-index", *flags, "-z", "--stdin", stdin=listed)
+            git.run("update-index", *flags, "-z", "--stdin", stdin=nul_ended(paths))
         # As text, so that a secret in a binary file is seen too.
         return git.run("diff-index", "--cached", "--patch", "--text", commit)
 

@@ -7,9 +7,10 @@ import re
 from pathlib import Path
 
 from lurus.bot.folder import Task
-from lurus.bot.git import Git, Remote
+from lurus.bot.git import Git, Remote, nul_ended
 from lurus.commands.common import request_once
 from lurus.review import words
+from lurus.shared.changes import safe_names
 from lurus_protocol.errors import LurusError
 
 MAX_SUBJECT_CHARS = 72
@@ -26,6 +27,7 @@ _SUBMODULE_MODE = b"160000"
 
 
 def refusal(problem: str) -> LurusError:
+    problem = problem.encode(errors="replace").decode()  # it may name a file that is not UTF-8
     return LurusError("publish_refused", f"Nothing was pushed. {problem}")
 
 
@@ -33,7 +35,7 @@ def require_no_secret(patch: Path, folder: Path) -> None:
     """Refuse a patch with a secret file, or with a secret of our variables or of `folder`."""
     found = request_once("patch_secrets", patchFile=str(patch), cwd=str(folder))["paths"]
     if found:
-        raise refusal(f"The change puts a secret into {_listed(found)}. Make it by hand.")
+        raise refusal(f"The change puts a secret into {safe_names(found)}. Make it by hand.")
 
 
 def subject_of(reply: str, task: Task) -> str:
@@ -99,14 +101,14 @@ class Publisher:
         if not changes:
             raise refusal("The patch changes nothing.")
         if guarded := [path for path in changes if _GUARDED.fullmatch(path)]:
-            problem = f"The bot may not change what CI or lurus runs: {_listed(guarded)}."
+            problem = f"The bot may not change what CI or lurus runs: {safe_names(guarded)}."
             raise refusal(f"{problem} Make that change by hand.")
         if nested := [path for path, row in changes.items() if _SUBMODULE_MODE in row[1:].split()]:
-            raise refusal(f"The bot may not change a submodule: {_listed(nested)}.")
+            raise refusal(f"The bot may not change a submodule: {safe_names(nested)}.")
         written = [path for path, row in changes.items() if not row.endswith(b"D")]
         if filtered := self._filtered(written):
             problem = (
-                f"The bot cannot store files of Git LFS or another filter: {_listed(filtered)}."
+                f"The bot cannot store files of Git LFS or another filter: {safe_names(filtered)}."
             )
             raise refusal(f"{problem} Make that change by hand.")
         as_text = self._folder / "as-text.patch"
@@ -115,7 +117,7 @@ class Publisher:
         require_no_secret(as_text, empty)
 
     def _filtered(self, paths: list[str]) -> list[str]:
-        listed = b"".join(os.fsencode(path) + b"\0" for path in paths)
+        listed = nul_ended(paths)
         found = self._git.run("check-attr", "--cached", "-z", "--stdin", "filter", stdin=listed)
         filters = zip(paths, found.split(b"\0")[2::3], strict=True)
         return [path for path, name in filters if name not in (b"unspecified", b"unset")]
@@ -129,8 +131,3 @@ class Publisher:
         ref = f"refs/heads/{branch}"
         command = ["push", "--quiet", f"--force-with-lease={ref}:{expected}", "--"]
         self._git.run(*command, self._remote.url, f"{commit}:{ref}", remote=self._remote)
-
-
-def _listed(paths: list[str]) -> str:
-    more = f" and {len(paths) - 10} more" if len(paths) > 10 else ""
-    return ", ".join(paths[:10]).encode(errors="replace").decode() + more

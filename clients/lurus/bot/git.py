@@ -6,6 +6,7 @@ import base64
 import os
 import shutil
 import subprocess
+from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
@@ -13,6 +14,11 @@ from lurus_protocol.errors import LurusError
 
 # Looked up before the model runs, whose commands may leave another on the PATH, as in a virtualenv.
 _PROGRAM = shutil.which("git") or "git"
+
+
+def nul_ended(paths: Iterable[str]) -> bytes:
+    """Return paths as `-z --stdin` reads them."""
+    return b"".join(os.fsencode(path) + b"\0" for path in paths)
 
 
 class Remote(NamedTuple):

@@ -16,11 +16,10 @@ from typing import TYPE_CHECKING
 from lurus.bot import change, checkout, flags, instructions
 from lurus.bot.commits import require_no_secret
 from lurus.bot.folder import Bundle, Folder, Result, Task
-from lurus.bot.git import Git
+from lurus.bot.pull_diff import diff_of
 from lurus.client.core import denied_error, error_in
 from lurus.commands.common import request_once
 from lurus.review import words
-from lurus.shared import console
 from lurus.shared.interruption import raise_on_signal
 from lurus.shared.progress import Dashboard
 from lurus.shared.usage import sum_costs
@@ -30,8 +29,6 @@ from lurus_protocol.launching import python_module
 if TYPE_CHECKING:
     from lurus_protocol.events import Done
     from lurus_protocol.requests import DiffReport
-
-MAX_DIFF_CHARS = 50_000
 
 
 class Prompting:
@@ -62,7 +59,10 @@ class Prompting:
             elif bundle.commit and options.trust:
                 checkout.switch_to(bundle.commit)
             self._result.commit = checkout.current_commit()
-            self._work(bundle.material + _diff_of(task))
+            material = bundle.material
+            if task.pull and task.kind != "prompt":
+                material += f"\n\n{diff_of(task.pull, options, is_read_only=self._is_read_only)}"
+            self._work(material)
 
     def _work(self, material: str) -> None:
         task, options = self._task, copy.copy(self._options)
@@ -112,16 +112,6 @@ class Prompting:
             self._folder.write(self._folder.patch, patch)
             require_no_secret(self._folder.patch, Path.cwd())
         return result.has_patch
-
-
-def _diff_of(task: Task) -> str:
-    if not task.pull or task.kind == "prompt":
-        return ""
-    commits = f"{task.pull.base}...{task.pull.head}"
-    diff = Git().text("diff", "--no-ext-diff", "--no-textconv", "--no-color", commits, "--")
-    cut = "\n[The rest is cut.]" if len(diff) > MAX_DIFF_CHARS else ""
-    shown = console.safe_text(diff[:MAX_DIFF_CHARS])
-    return f"\n\nThe pull request's change, from `git diff {commits}`:\n{shown}{cut}"
 
 
 def _what_is_left(options: Namespace, done: Done, seconds: float) -> Namespace:

@@ -85,16 +85,12 @@ def _states_in(bodies: list[str]) -> list[ReviewState]:
 
 
 def _body(blocks: list[str], key: str, state: ReviewState | None) -> str:
-    """Join the blocks that fit. None is cut, which could turn its text into markup."""
-    kept, room = [], MAX_BODY_CHARS - 200
-    for block in blocks:
-        if (room := room - len(block) - 2) < 0:
-            kept.append("The rest does not fit here, and is in the job's result.")
-            break
-        kept.append(block)
+    """Join the blocks that fit, and add the hidden line, with the state if that fits too."""
+    room = MAX_BODY_CHARS - 200
+    text = words.fitting(blocks, room, "The rest does not fit here, and is in the job's result.")
     packed = base64.b64encode(zlib.compress(state.model_dump_json().encode())) if state else b""
-    stored = packed.decode() if len(packed) <= room else ""
-    return "\n\n".join([*kept, f"<!-- lurus-review:{key}:{stored} -->"])
+    stored = packed.decode() if len(text) + len(packed) <= room else ""
+    return f"{text}\n\n<!-- lurus-review:{key}:{stored} -->"
 
 
 def _listed(comment: Json) -> str:

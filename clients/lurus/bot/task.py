@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import html
 import json
 import os
 import re
@@ -15,9 +14,9 @@ from lurus.bot.event import Event
 from lurus.bot.folder import Pull, Task
 from lurus.bot.forge import Gitea, Json, is_bot, is_fork
 from lurus.bot.status import marker_in
-from lurus.bot.visible import mentions, visible_text
 from lurus.review.report import digest
 from lurus_protocol.errors import LurusError
+from lurus_protocol.visible import mentions, visible_text, visible_title
 
 
 class NothingToDo(Exception):
@@ -219,7 +218,7 @@ def _task(kind: Any, event: Event, subject: Json, pull: Json | None, *occasion: 
         kind=kind,
         key=_key(kind, subject["number"], occasion),
         number=subject["number"],
-        title=visible_text(f"<p>{html.escape(subject['title'])}</p>"),
+        title=visible_title(subject["title"]),
         description=visible_text(subject["body"]),
         branch=pull["head"]["ref"] if pull else event.default_branch,
     )

@@ -139,16 +139,11 @@ def _github(report: ReviewReport) -> Json:
     blocks = [f"**lurus review:** {report.tally}.", words.markdown_line(report.taken)]
     blocks += [f"- {words.markdown_line(note)}" for note in notes]
     blocks += map(words.markdown, report.verdicts)
-    kept, size = [], 0
-    for block in filter(None, blocks):
-        size += len(block) + 2
-        if size > MAX_BODY_CHARS:
-            kept.append("The rest does not fit here. What was left out is in the log.")
-            break
-        kept.append(block)
+    note = "The rest does not fit here. What was left out is in the log."
+    body = words.fitting(blocks, MAX_BODY_CHARS, note)
     review = {
         "event": "COMMENT",
-        "body": "\n\n".join([*kept, _marker(digest(json.dumps([report.tally, *notes])))]),
+        "body": f"{body}\n\n{_marker(digest(json.dumps([report.tally, *notes])))}",
         "comments": list(map(_github_comment, report.placed())),
     }
     return ({"commit_id": report.commit} if report.commit else {}) | review

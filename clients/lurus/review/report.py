@@ -11,8 +11,9 @@ from typing import TYPE_CHECKING, NamedTuple
 from lurus.review.diff import DiffLine, FileDiff
 from lurus.review.earlier import LABELS, EarlierFinding
 from lurus.review.findings import SEVERITIES, ReviewFinding
+from lurus_protocol.display import counted
 from lurus_protocol.errors import LurusError
-from lurus_protocol.review import counted, describe_scope
+from lurus_protocol.review import describe_scope
 
 if TYPE_CHECKING:
     from lurus_protocol.requests import ReviewScope

@@ -20,8 +20,9 @@ from lurus.review.report import ReviewReport
 from lurus.shared.budget import Budget
 from lurus.shared.fleet import Fleet
 from lurus.shared.progress import Dashboard, describe_denial
+from lurus_protocol.display import counted
 from lurus_protocol.errors import LurusError
-from lurus_protocol.review import MAX_BACKGROUND_CHARS, background, counted
+from lurus_protocol.review import MAX_BACKGROUND_CHARS, background
 
 if TYPE_CHECKING:
     from lurus_protocol.requests import ReviewFiles

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterable
 
 from lurus.shared.console import safe_text
 from lurus_protocol.display import fenced
@@ -44,6 +45,17 @@ def markdown_line(text: str) -> str:
     pieces = _CODE_SPAN.split(safe_text(" ".join(text.split())))
     pieces[::2] = (_MARKUP.sub(r"\\\g<0>", _without_references(each)) for each in pieces[::2])
     return "".join(pieces)
+
+
+def fitting(blocks: Iterable[str], room: int, note: str) -> str:
+    """Join the blocks that fit, and `note` if some do not. A cut could turn text into markup."""
+    kept = []
+    for block in filter(None, blocks):
+        if (room := room - len(block) - 2) < 0:
+            kept.append(note)
+            break
+        kept.append(block)
+    return "\n\n".join(kept)
 
 
 def _without_references(text: str) -> str:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from lurus.shared import console
-from lurus.shared.changes import first_names
+from lurus.shared.changes import safe_names
 from lurus_protocol.errors import LurusError
 
 if TYPE_CHECKING:
@@ -38,7 +38,7 @@ def describe_set_aside(report: Applied | DiffReport) -> list[str]:
         ),
         "Left out the changes that are only in these stashes or branches": report.get("otherRefs"),
     }
-    return [f"{label}: {first_names(names)}" for label, names in groups.items() if names]
+    return [f"{label}: {safe_names(names)}" for label, names in groups.items() if names]
 
 
 def describe_left_out(report: DiffReport) -> list[str]:
@@ -46,7 +46,7 @@ def describe_left_out(report: DiffReport) -> list[str]:
     lines = describe_set_aside(report)
     if ignored := report["ignoredPaths"]:
         kinds = "ignored, as dependencies or as output of --verify"
-        lines.append(f"Left out as {kinds}: {first_names(ignored)}")
+        lines.append(f"Left out as {kinds}: {safe_names(ignored)}")
     return lines
 
 

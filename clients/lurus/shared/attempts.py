@@ -17,10 +17,10 @@ import trio
 from lurus.client.core import denied_error, error_in, error_of
 from lurus.shared.applying import incomplete_patch
 from lurus.shared.budget import Budget, Share
-from lurus.shared.changes import first_names
-from lurus.shared.console import counted
+from lurus.shared.changes import safe_names
 from lurus.shared.fleet import Fleet
 from lurus.shared.usage import sum_costs, sum_parts, sum_usage
+from lurus_protocol.display import counted
 from lurus_protocol.errors import LurusError, empty_done
 
 if TYPE_CHECKING:
@@ -209,7 +209,7 @@ def _describe(report: AttemptReport) -> str:
     verdict = "is chosen" if report["chosen"] else "passed"
     change = f"{counted(lines, 'line')} in {counted(files, 'file')}"
     if tests := report["changedTests"]:
-        change += f", also tests or files that --verify names ({first_names(tests)})"
+        change += f", also tests or files that --verify names ({safe_names(tests)})"
     verdict = f"failed [{error['code']}]" if error else verdict
     return f"{name} {verdict}: {change if files else 'no change'}. Session {report['sessionId']}"
 

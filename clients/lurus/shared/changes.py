@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
-from lurus.shared.console import counted, safe_text
+from lurus.shared.console import safe_text
+from lurus_protocol.display import counted, first_names
 
 if TYPE_CHECKING:
     from lurus_protocol.common import SkippedFile
@@ -22,23 +23,20 @@ def describe_skipped(label: str, files: Iterable[SkippedFile], *, whole: bool = 
     lines = []
     for (certainty, reason), paths in groups.items():
         heading = f"{label} ({certainty})" if certainty else label
-        shown = paths if whole else paths[:_NAMED_PATHS]
-        names = ", ".join("the whole project" if path == "." else path for path in shown)
-        if hidden := len(paths) - len(shown):
-            names += f" and {hidden:,} more"
+        shown = ["the whole project" if path == "." else path for path in paths]
+        names = first_names(shown, len(shown) if whole else _NAMED_PATHS)
         lines.append(safe_text(f"{heading}: {names}: {reason}", one_line=True))
     return lines
 
 
-def first_names(names: list[str], most: int = _NAMED_PATHS) -> str:
-    more = f" and {len(names) - most:,} more" if names[most:] else ""
-    return safe_text(", ".join(names[:most]) + more, one_line=True)
+def safe_names(names: list[str], most: int = _NAMED_PATHS) -> str:
+    return safe_text(first_names(names, most), one_line=True)
 
 
 def describe_changed(names: list[str]) -> list[str]:
     """Return the line that lists a prompt's `changedFiles`, if it has any."""
     files = counted(len(names), "file")
-    return [f"Changed {files}: {first_names(sorted(names), _NAMED_CHANGES)}"] if names else []
+    return [f"Changed {files}: {safe_names(sorted(names), _NAMED_CHANGES)}"] if names else []
 
 
 def describe_uncertain(changes: Iterable[SkippedFile]) -> list[str]:

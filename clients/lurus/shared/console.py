@@ -87,7 +87,3 @@ def note(text: str) -> None:
 
 def report(error: LurusError) -> None:
     note(f"lurus: {error.message} [{error.code}]")
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"

@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING
 
 from rich.text import Text
 
-from lurus.shared.console import counted
 from lurus.shared.progress import describe_ending
 from lurus.terminal import paint
+from lurus_protocol.display import counted
 
 if TYPE_CHECKING:
     from lurus_protocol.common import FileChange

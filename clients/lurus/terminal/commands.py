@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING, NamedTuple
 from lurus.shared import rewinding
 from lurus.shared.applying import describe_apply, describe_left_out
 from lurus.shared.changes import describe_skipped
-from lurus.shared.console import counted
 from lurus.shared.context import context_heading, context_rows
 from lurus.shared.jobs import job_request
 from lurus.shared.kept import describe_state
@@ -19,6 +18,7 @@ from lurus.terminal import paint
 from lurus.terminal.conversation import Conversation
 from lurus.terminal.detach import detach
 from lurus.terminal.rewind import take_back
+from lurus_protocol.display import counted
 from lurus_protocol.errors import LurusError
 from lurus_protocol.flags import SESSION_FLAGS
 

@@ -18,10 +18,10 @@ from prompt_toolkit.history import History
 from prompt_toolkit.key_binding import KeyBindings, KeyPressEvent
 from prompt_toolkit.keys import Keys
 
-from lurus.shared.console import counted
 from lurus.terminal.chat import Chat
 from lurus.terminal.dialogs import Dialog
 from lurus.terminal.suggestions import Suggester, Suggestion
+from lurus_protocol.display import counted
 
 LONE_KEY_SECONDS = 0.35  # longer than the gap between two letters of a word
 LEAVE_SECONDS = 2.0

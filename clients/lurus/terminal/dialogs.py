@@ -11,11 +11,11 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from rich.text import Text
 
-from lurus.shared.console import counted
 from lurus.terminal import paint
 from lurus.terminal.calls import diff_rows
 from lurus.terminal.markdown import print_markdown
 from lurus.terminal.transcript import ChatTranscript
+from lurus_protocol.display import counted
 
 if TYPE_CHECKING:
     from lurus_protocol.events import ApprovalRequest, QuestionRequest

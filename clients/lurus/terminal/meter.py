@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any
 
 from rich.text import Text
 
-from lurus.shared.console import counted
 from lurus.terminal import paint
+from lurus_protocol.display import counted
 
 if TYPE_CHECKING:
     from lurus_protocol.events import SessionState

@@ -10,11 +10,11 @@ from typing import TYPE_CHECKING
 
 import trio
 
+from lurus_protocol.display import first_names
 from lurus_protocol.errors import LurusError
 from lurus_server.changes.edits import sum_up, to_record
 from lurus_server.changes.versions import LARGE_FILE_BYTES, Copies, PathEdit, is_file, same
 from lurus_server.core.reporter import Reporter
-from lurus_server.core.text import first_names
 from lurus_server.core.workspace import Workspace
 from lurus_server.git.listing import head
 from lurus_server.storage.journal import Journal

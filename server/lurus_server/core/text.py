@@ -24,12 +24,6 @@ def one_line(text: str, limit: int = 200) -> str:
     return line if len(line) <= limit and len(text) <= limit * 8 else f"{line[: limit - 1]}…"
 
 
-def first_names(names: list[str], most: int = 10) -> str:
-    """Join the first of some names, and count the rest."""
-    shown = ", ".join(names[:most])
-    return f"{shown} and {len(names) - most:,} more" if names[most:] else shown
-
-
 def unquoted(name: str) -> str:
     """Return the file name that `printable` put in quotes, or any other as it is."""
     if not name.startswith('"') or not re.fullmatch(r'"[^"]*\\[0-3][0-7]{2}[^"]*"', name):

@@ -19,7 +19,7 @@ from typing import Any, NamedTuple
 from lurus_server.core.files import storing
 from lurus_server.core.text import one_line
 from lurus_server.git.layout import make_private_repository
-from lurus_server.git.listing import names
+from lurus_server.git.listing import names, nul_ended
 from lurus_server.git.remotes import REMOTE_KEYS, Remotes, parse_remotes, transport_variables
 from lurus_server.git.run import git
 from lurus_server.process.children import Finished
@@ -169,7 +169,9 @@ class Checkout:
         """Return the paths that the commit's .gitattributes files call `linguist-generated`."""
         await self.run_privately("read-tree", commit, env=self.index)
         flags = ["--cached", "-z", "--stdin", "linguist-generated"]
-        done = await self.run_privately("check-attr", *flags, env=self.index, stdin=listed(paths))
+        done = await self.run_privately(
+            "check-attr", *flags, env=self.index, stdin=nul_ended(paths)
+        )
         fields = names(done.stdout)
         pairs = zip(fields[::3], fields[2::3], strict=False)
         return {path for path, value in pairs if value in ("set", "true")}
@@ -214,7 +216,3 @@ class Checkout:
         options = {"cwd": self.root, "limit": MAX_DIFF_BYTES, **options}
         running = git(*arguments, timeout=timeout, **options)
         return await self.require_success(running, timeout, codes)
-
-
-def listed(paths: Iterable[str]) -> bytes:
-    return os.fsencode("".join(f"{path}\0" for path in paths))

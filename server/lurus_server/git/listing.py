@@ -28,6 +28,11 @@ def names(listing: bytes) -> list[str]:
     return os.fsdecode(listing).split("\0")[:-1]
 
 
+def nul_ended(names: Iterable[str]) -> bytes:
+    """Return names as `-z --stdin` reads them."""
+    return os.fsencode("".join(f"{name}\0" for name in names))
+
+
 def head(root: Path) -> str | None:
     """Return the commit that is checked out, or the branch if it has none. This may block."""
     if not (folders := git_folders(root)):
@@ -136,7 +141,7 @@ async def ignored_entries(root: Path, scratch: Path) -> list[str]:
 async def ignored_among(root: Path, scratch: Path, paths: Iterable[str]) -> set[str]:
     """Return the paths that a rule ignores, tracked or not."""
     # With `./`, a name that starts with a colon is no pathspec.
-    if not (asked := os.fsencode("".join(f"./{path}\0" for path in paths))):
+    if not (asked := nul_ended(f"./{path}" for path in paths)):
         return set()
     listed = await ask(root, scratch, "check-ignore", "--no-index", "-z", "--stdin", stdin=asked)
     return {name.removeprefix("./") for name in names(listed)}

@@ -61,10 +61,10 @@ class TreeRepository:
 
     async def record(self, root: Path, present: Iterable[str], gone: Iterable[str]) -> list[str]:
         """Bring the index up to date with files under `root`. Return the names that git refuses."""
-        if names := _listed(gone):
+        if names := listing.nul_ended(gone):
             await self._ask("update-index", "--force-remove", "-z", "--stdin", stdin=names)
         adding = ("update-index", "--add", "--remove", "--replace", "-z", "--stdin")
-        done = await self._run(*adding, root=root, stdin=_listed(present))
+        done = await self._run(*adding, root=root, stdin=listing.nul_ended(present))
         return re.findall(r"(?m)^Ignoring path (.*)$", os.fsdecode(done.stderr))
 
     async def recorded_tree(self) -> str:
@@ -134,7 +134,9 @@ class TreeRepository:
             f"{entry.mode:o} {entry.blob}\t{name}" if entry else f"0 {'0' * digits}\t{name}"
             for name, entry in sorted(entries.items(), key=lambda item: bool(item[1]))
         )
-        await self._ask("update-index", "-z", "--index-info", index=index, stdin=_listed(rows))
+        await self._ask(
+            "update-index", "-z", "--index-info", index=index, stdin=listing.nul_ended(rows)
+        )
 
     async def _ask(self, *arguments: str, index: Path | None = None, stdin: bytes = b"") -> bytes:
         return (await self._run(*arguments, index=index, stdin=stdin)).stdout
@@ -172,10 +174,6 @@ def parse_entries(rows: bytes) -> Entries:
         mode, _, blob = details.split()
         found[name] = Entry(int(mode, 8), blob)
     return found
-
-
-def _listed(names: Iterable[str]) -> bytes:
-    return os.fsencode("".join(f"{name}\0" for name in names))
 
 
 def _is_text_file(path: Path) -> bool:

@@ -14,8 +14,8 @@ from typing import Any, NamedTuple
 import trio
 
 from lurus_server.core.text import one_line
-from lurus_server.git.diffs import BaseBranch, Checkout, Diff, Unusable, listed
-from lurus_server.git.listing import is_dependency_folder, names, untracked_dependencies
+from lurus_server.git.diffs import BaseBranch, Checkout, Diff, Unusable
+from lurus_server.git.listing import is_dependency_folder, names, nul_ended, untracked_dependencies
 from lurus_server.git.settings import disarming_settings
 
 MAX_FILE_BYTES = 8 * 1024 * 1024  # of an uncommitted file, which is copied to be compared
@@ -74,12 +74,12 @@ async def diff_uncommitted(checkout: Checkout) -> Uncommitted:
     start = head or await checkout.ask("write-tree", **staging)
     await checkout.run("read-tree", start, **staging)
     flags = ["--add", "--remove", "--replace", "-z", "--stdin"]
-    await checkout.run("update-index", *flags, stdin=listed(paths), **staging)
+    await checkout.run("update-index", *flags, stdin=nul_ended(paths), **staging)
     flags = ["--cached", "--name-only", "-z", "--ignore-submodules=none"]
     on_disk = set(names((await checkout.run("diff-index", *flags, start, **staging)).stdout))
     staged = {p: each for p in paths if (each := status.tracked.get(p)) and each.staged}
     if only_staged := [path for path in staged if path not in on_disk]:
-        entries = listed(f"{staged[path].staged}\t{path}" for path in only_staged)
+        entries = nul_ended(f"{staged[path].staged}\t{path}" for path in only_staged)
         await checkout.run("update-index", "-z", "--index-info", stdin=entries, **staging)
     tree = await checkout.ask("write-tree", "--missing-ok", **staging)
     diff = await checkout.diff(start, tree, "the uncommitted change")
@@ -150,7 +150,9 @@ async def _find_filters(checkout: Checkout, paths: list[str]) -> dict[str, str]:
     if not paths:
         return {}
     env = {"GIT_WORK_TREE": str(checkout.root)}
-    done = await checkout.run("check-attr", "-z", "--stdin", "filter", env=env, stdin=listed(paths))
+    done = await checkout.run(
+        "check-attr", "-z", "--stdin", "filter", env=env, stdin=nul_ended(paths)
+    )
     fields = names(done.stdout)
     pairs = zip(fields[::3], fields[2::3], strict=False)
     return {path: name for path, name in pairs if name not in ("unspecified", "unset")}

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import trio
 
 from lurus_protocol import codec
+from lurus_protocol.display import first_names
 from lurus_protocol.errors import LurusError
 from lurus_server.changes.edits import from_record
 from lurus_server.changes.patches import conflict, plan_edits, write_edits
@@ -20,7 +21,6 @@ from lurus_server.changes.recorded import Changes, file_texts, read_changes
 from lurus_server.changes.restore import locked
 from lurus_server.changes.versions import NO_COPY, Version, is_file, read_listed
 from lurus_server.changes.worktrees.worktree import LastTree, Worktree
-from lurus_server.core.text import first_names
 from lurus_server.git import history
 from lurus_server.git.blobs import blob_name
 from lurus_server.git.trees import Entries, Entry

@@ -6,8 +6,8 @@ import contextlib
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
+from lurus_protocol.display import counted, first_names
 from lurus_protocol.errors import LurusError
-from lurus_protocol.review import counted
 from lurus_server.core.text import one_line
 from lurus_server.git.diffs import Checkout, Diff, Unusable
 from lurus_server.git.uncommitted import diff_uncommitted, uncommitted_paths
@@ -88,9 +88,8 @@ async def _uncommitted_notes(checkout: Checkout) -> list[str]:
         return [f"Any uncommitted work is not reviewed. Looking for it, git {error}."]
     if not paths:
         return []
-    more = f" and {len(paths) - _NAMED_PATHS:,} more" if len(paths) > _NAMED_PATHS else ""
-    named = ", ".join(paths[:_NAMED_PATHS])
-    return [f"Not reviewed, because it is not committed: the work in {named}{more}."]
+    named = first_names(paths, _NAMED_PATHS)
+    return [f"Not reviewed, because it is not committed: the work in {named}."]
 
 
 async def _stale_base_notes(checkout: Checkout, base: str, head: str) -> list[str]:

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import contextlib
-import re
 from typing import NamedTuple
 
 import orjson
+import trio
 
 from lurus_protocol.errors import LurusError
 from lurus_server.core.text import one_line
@@ -186,9 +186,8 @@ class _DiffFinder:
             done = await self._gh(self._confirm_seconds, "view", "--json", fields)
             view = orjson.loads(done.stdout)
             branch, files = view.get("baseRefName"), view.get("changedFiles")
-            text = f"{view.get('title') or ''}\n\n{view.get('body') or ''}"
-            # A page shows no comment, so it could tell the model what no reader sees.
-            self.description = re.sub(r"(?s)<!--.*?(?:-->|\Z)", "", text).strip()
+            texts = str(view.get("title") or ""), str(view.get("body") or "")
+            self.description = await trio.to_thread.run_sync(_description, *texts)
             return _Claim("`gh`", str(view["headRefOid"]), branch=branch, files=files)
         except Unusable as error:
             absent = "Could not resolve to a PullRequest" in str(error)
@@ -224,3 +223,10 @@ class _DiffFinder:
         root = self._checkout.root
         running = run(argv, cwd=root, env=env, timeout=timeout, limit=MAX_DIFF_BYTES)
         return await self._checkout.require_success(running, timeout)
+
+
+def _description(title: str, body: str) -> str:
+    """Return what a reader of the page sees. Anything else could tell the model what it likes."""
+    from lurus_protocol.visible import visible_text, visible_title  # slow to load, seldom needed
+
+    return f"{visible_title(title)}\n\n{visible_text(body)}".strip()

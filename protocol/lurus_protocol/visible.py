@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import html
 import itertools
 import re
 import unicodedata
@@ -72,6 +73,11 @@ def visible_text(markdown: str | None) -> str:
     """Return the text without HTML comments, attributes, images' words or invisible characters."""
     text = _without_invisible(_Page(markdown).shown).strip()
     return text if len(text) <= MAX_TEXT_CHARS else f"{text[:MAX_TEXT_CHARS]}\n[The rest is cut.]"
+
+
+def visible_title(title: str) -> str:
+    """Return a title without invisible characters. A forge reads no markup in it."""
+    return visible_text(f"<p>{html.escape(title)}</p>")
 
 
 def mentions(markdown: str | None, name: str) -> bool:

@@ -1,6 +1,6 @@
 import pytest
 
-from lurus.bot.visible import visible_text
+from lurus_protocol.visible import visible_text
 
 
 @pytest.mark.parametrize(
