@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 import trio
 
+from lurus_server.environment.protected import held_hooks
 from lurus_server.sandbox import snapshot
 
 HOOK = ".git/hooks/pre-push"
@@ -197,6 +198,21 @@ async def test_a_hook_manager_s_set_up_holds_for_the_session_alone(scratch, sess
     assert "refused by the hook" in (await session.bash(commit)).text
     await session.ok(f"git init -q $TMPDIR/other && cp -r . $TMPDIR/x && cd $TMPDIR/x && {commit}")
     scratch.git(*commit.split()[1:])
+
+
+async def test_a_held_hook_is_never_missing_while_it_is_replaced(
+    scratch, session, monkeypatch
+):
+    write, were_there = held_hooks.write_atomically, []
+
+    def look_and_write(path, *rest):
+        were_there.append(any(scratch.state.glob("cache/**/readable/*/hooks/pre-commit")))
+        write(path, *rest)
+
+    await session.bash("echo 1 >.git/hooks/pre-commit")
+    monkeypatch.setattr(held_hooks, "write_atomically", look_and_write)
+    await session.bash("echo 2 >.git/hooks/pre-commit")
+    assert set(were_there) == {True}
 
 
 async def test_a_hook_that_moves_while_it_is_undone_does_not_stay(scratch, session, monkeypatch):

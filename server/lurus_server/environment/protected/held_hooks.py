@@ -91,12 +91,17 @@ class HeldHooks:
         """Write the held hooks, beside links to the project's others."""
         hooks, held = self._shared / "hooks", self._folder / "hooks"
         make_private_folder(held)
+        draft = self._folder / "draft"  # git may be about to run the hook that it replaces
         for name, (mode, content) in self._hooks.items():
-            (held / name).unlink(missing_ok=True)
+            draft.unlink(missing_ok=True)
             if stat.S_ISLNK(mode):
-                (held / name).symlink_to(real(hooks / os.fsdecode(bytes.fromhex(content))))
+                draft.symlink_to(real(hooks / os.fsdecode(bytes.fromhex(content))))
             elif stat.S_ISREG(mode):
-                write_atomically(held / name, bytes.fromhex(content), mode & 0o700)
+                write_atomically(draft, bytes.fromhex(content), mode & 0o700)
+            else:
+                (held / name).unlink(missing_ok=True)
+                continue
+            draft.replace(held / name)
         for name in os.listdir(hooks) if hooks.is_dir() else ():
             with contextlib.suppress(FileExistsError):
                 (held / name).symlink_to(hooks / name)
