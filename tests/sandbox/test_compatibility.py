@@ -260,7 +260,8 @@ def user_with(case, folder, model, index):
     user.env["RUSTUP_HOME"] = USER_ENV.get("RUSTUP_HOME", f"{USER_ENV['HOME']}/.rustup")
     # Java takes the home folder from the user database.
     user.env |= dict.fromkeys(("MAVEN_OPTS", "GRADLE_OPTS"), f"-Duser.home={user.home}")
-    user.env |= {"CI": "1"}
+    # Without the second, root's yarn shares a cache in /usr/local with earlier runs.
+    user.env |= {"CI": "1", "XDG_CACHE_HOME": str(user.home / ".cache")}
     for name, text in case.files.items():
         user.write(name.replace("~", str(user.home)), text.replace("INDEX", index))
     for store in (".netrc", ".pypirc", ".git-credentials"):  # hidden, which must disturb nothing
