@@ -7,7 +7,7 @@ from lurus.client.process import start_early, stop_unused
 from lurus.shared import console
 from lurus_protocol import VERSION
 from lurus_protocol.errors import LurusError
-from lurus_protocol.launching import drop_foreign_paths
+from lurus_protocol.launching import leave_python_path
 
 COMMANDS = {
     "chat": ("lurus.chat", "run one prompt, talk at a terminal, or be the daemon (--pipe)"),
@@ -51,7 +51,7 @@ MIN_OPEN_FILES = 32
 
 
 def main() -> int:
-    drop_foreign_paths()
+    leave_python_path()
     if 0 < (limit := os.sysconf("SC_OPEN_MAX")) < MIN_OPEN_FILES:
         problem = f"Only {limit} files may be open, and lurus needs {MIN_OPEN_FILES}."
         sys.stderr.write(f"lurus: {problem} Raise the limit, as with `ulimit -n 1024`.\n")

@@ -1,8 +1,8 @@
 """Keeps a project's modules out of lurus's own processes, which run outside the sandbox.
 
-PYTHONPATH often leads into the project, where the model may leave a module of any name. So lurus
-ignores the variable, unless it is itself installed there. Commands still get it. Every start
-passes through here, so this imports little.
+PYTHONPATH often leads into the project, where the model may leave a module of any name. So Python
+is told to ignore the variable, unless lurus can be found only there. Commands still get it. Every
+start passes through here, so this imports little.
 """
 
 from __future__ import annotations
@@ -25,16 +25,17 @@ def python_path(env: Mapping[str, str] = os.environ) -> list[str]:
 
 def python_module(name: str, env: Mapping[str, str] = os.environ) -> list[str]:
     """Return the command that runs one of our modules in the environment `env`."""
-    ignoring = ["-E"] if _foreign(python_path(env)) else []
+    ignoring = ["-E"] if sys.flags.ignore_environment or _should_ignore(env) else []
     return [sys.executable, "-P", *ignoring, "-m", name]  # -P keeps the working folder out
 
 
-def drop_foreign_paths() -> None:
-    """Take off `sys.path` what `python_module` keeps off it, in a process that others started."""
-    foreign = _foreign(python_path()) + _foreign([] if sys.flags.safe_path else sys.path[:1])
-    libraries = (f"{sys.prefix}/lib", f"{sys.base_prefix}/lib")  # which PYTHONPATH may repeat
-    sys.path[:] = [each for each in sys.path if each not in foreign or each.startswith(libraries)]
+def leave_python_path() -> None:
+    """Start the `lurus` command anew, if Python has heeded a PYTHONPATH that it should not."""
+    if not sys.flags.ignore_environment and _should_ignore(os.environ):
+        os.execv(sys.executable, [*python_module("lurus"), *sys.argv[1:]])
 
 
-def _foreign(folders: list[str]) -> list[str]:
-    return [] if _INSTALLED_IN in folders else folders
+def _should_ignore(env: Mapping[str, str]) -> bool:
+    if not (folders := python_path(env)):
+        return False
+    return _INSTALLED_IN not in folders or _INSTALLED_IN.startswith(f"{sys.prefix}/lib")

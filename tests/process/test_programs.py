@@ -12,7 +12,7 @@ from PIL import Image
 import lurus_server
 from lurus_server.sandbox.kinds import sandbox_kind
 from support.model_server import Call, Reply
-from support.scratch import LURUS
+from support.scratch import LURUS, python_path
 
 NAMES = ("git", "gh", "bash", "ssh", "cat")
 
@@ -104,10 +104,17 @@ def test_no_module_is_loaded_from_the_project(scratch, model, entry):
 
 
 @pytest.mark.parametrize(
-    "start", [[LURUS], [sys.executable, "-m", "lurus"]], ids=["command", "module"]
+    ("start", "flags", "path"),
+    [
+        ([LURUS], [], "src"),
+        ([LURUS], ["--detach"], ":src"),
+        ([LURUS], ["--attempts=2", "--verify=true"], "src"),
+        ([LURUS], [], f"src:{Path(lurus_server.__file__).parents[1]}"),
+        ([sys.executable, "-m", "lurus"], [], None),
+        ([sys.executable, "-I", "-m", "lurus"], [], python_path("src")),
+    ],
 )
-@pytest.mark.parametrize("flags", [[], ["--detach"], ["--attempts=2", "--verify=true"]], ids=str)
-def test_no_process_starts_with_a_module_of_the_project(scratch, model, start, flags):
+def test_no_process_starts_with_a_module_of_the_project(scratch, model, start, flags, path):
     ran = scratch.folder / "ran"
     for name in ("argparse", "orjson", "trio", "src/argparse", "src/orjson", "src/trio"):
         scratch.write(f"{name}.py", f"open({str(ran)!r}, 'a').write(__file__)")
@@ -117,7 +124,7 @@ def test_no_process_starts_with_a_module_of_the_project(scratch, model, start, f
     finished = subprocess.run(
         [*start, "chat", "--trust", *flags, "go"],
         cwd=scratch.project,
-        env=scratch.environment({"PYTHONPATH": "src"}),
+        env=scratch.environment({"PYTHONPATH": path}),
         stdin=subprocess.DEVNULL,
         capture_output=True,
         text=True,

@@ -200,9 +200,7 @@ async def test_a_hook_manager_s_set_up_holds_for_the_session_alone(scratch, sess
     scratch.git(*commit.split()[1:])
 
 
-async def test_a_held_hook_is_never_missing_while_it_is_replaced(
-    scratch, session, monkeypatch
-):
+async def test_a_held_hook_is_never_missing_while_it_is_replaced(scratch, session, monkeypatch):
     write, were_there = held_hooks.write_atomically, []
 
     def look_and_write(path, *rest):
