@@ -689,6 +689,14 @@ class ReviewDiff(_OfSession):
     """Take only what is new since this commit. Without `base` or `fromPr`, it is the base too."""
 
 
+class BranchDiff(_OfProject):
+    """A request for what `review_diff` gives of a branch, with no session, hook or MCP server."""
+
+    type: Literal["branch_diff"]
+    base: GitName
+    head: GitName
+
+
 class ReviewFile(Open):
     path: str
     """Relative to `root`. In git's quotes if it is not UTF-8."""
@@ -718,6 +726,7 @@ class BaseInstructions(Open):
     text: str
 
 
+@_result_of(BranchDiff)
 @_result_of(ReviewDiff)
 class ReviewFiles(Open):
     root: str

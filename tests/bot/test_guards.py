@@ -149,6 +149,19 @@ def test_a_pull_requests_secret_file_does_not_reach_the_model(github, model):
     assert SECRET not in shown
 
 
+@pytest.mark.parametrize(("flags", "runs"), [([], "once\n"), (["--no-project-config"], "")])
+def test_reading_the_diff_starts_no_hook(github, model, flags, runs):
+    hook = {"type": "command", "command": "echo once >>ran"}
+    settings = json.dumps({"hooks": {"SessionStart": [{"hooks": [hook]}]}})
+    github.push("topic", {".lurus/settings.json": settings, "ran": "", "b.txt": "Plain"})
+    github.forge.open_pull("writer", "topic")
+    job = github.job(github.forge.comment("writer", 1, "@lurus what is this?"))
+    model.play("It adds a hook.")
+    assert job.fetch().returncode == 0
+    assert job.run(*flags, env={"LURUS_AUTO_CONSENT": "1"}).returncode == 0
+    assert (job.checkout / "ran").read_text() == runs and "+Plain" in text_of(model.requests[0])
+
+
 def test_a_module_of_the_models_is_not_loaded_by_its_step(github, issue, model):
     ran = github.scratch.home / "ran"
     model.play(shell(f"echo \"open('{ran}', 'w')\" > orjson.py; echo $PYTHONPATH"), "Done.")

@@ -51,5 +51,12 @@ def for_review(options: Namespace, *, is_fork: bool) -> list[str]:
     return [*own, *_arguments(options, (*_LIMITS, "--trust", *REVIEW_SESSION_FLAGS))]
 
 
+def for_diff(options: Namespace, *, is_read_only: bool) -> list[str]:
+    """Return the daemon's flags that decide what the prompt may be shown of a diff."""
+    if is_read_only:
+        return [*_arguments(options, ("--model", "--deny")), "--no-project-config"]
+    return _arguments(options, ("--model", "--deny", "--allow", "--trust", "--no-project-config"))
+
+
 def _arguments(options: Namespace, flags: Iterable[str]) -> list[str]:
     return [each for flag in flags for each in arguments_of(flag, flag_value(options, flag))]

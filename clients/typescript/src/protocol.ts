@@ -36,6 +36,7 @@ export interface Requests {
   diff: Diff;
   diff_file: DiffFile;
   review_diff: ReviewDiff;
+  branch_diff: BranchDiff;
   session_prune: SessionPrune;
   file_list: FileList;
   checkout_copy: CheckoutCopy;
@@ -96,6 +97,7 @@ export interface Results {
   diff: DiffReport;
   diff_file: FileTexts;
   review_diff: ReviewFiles;
+  branch_diff: ReviewFiles;
   session_prune: SessionsPruned;
   file_list: FilePage;
   patch_apply: PatchApplied;
@@ -141,6 +143,7 @@ export type Request =
   | Diff
   | DiffFile
   | ReviewDiff
+  | BranchDiff
   | SessionPrune
   | FileList
   | CheckoutCopy
@@ -353,6 +356,15 @@ export interface AttemptReport {
 export interface BaseInstructions {
   path: string;
   text: string;
+}
+
+/** A request for what `review_diff` gives of a branch, with no session, hook or MCP server. */
+export interface BranchDiff {
+  type: "branch_diff";
+  id: string;
+  cwd?: string;
+  base: string;
+  head: string;
 }
 
 /** A request for a file's unsaved text, open until answered or its call or prompt ends. */
@@ -1256,7 +1268,7 @@ export interface ReviewFile {
 export interface ReviewFiles {
   type: "result";
   id: string;
-  request: "review_diff";
+  request: "review_diff" | "branch_diff";
   root: string;
   /** Where the diff is from, and whether that was confirmed. */
   source: string;

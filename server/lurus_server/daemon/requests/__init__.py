@@ -5,7 +5,25 @@ its start. At the first other request it imports this package, which fills the r
 """
 
 from lurus_server.daemon import at_once
-from lurus_server.daemon.requests import files, mcp, open_session, sessions, setup, worktrees
+from lurus_server.daemon.requests import (
+    bare_session,
+    files,
+    mcp,
+    open_session,
+    sessions,
+    setup,
+    worktrees,
+)
 from lurus_server.daemon.table import TABLE
 
-__all__ = ["TABLE", "at_once", "files", "mcp", "open_session", "sessions", "setup", "worktrees"]
+__all__ = [
+    "TABLE",
+    "at_once",
+    "bare_session",
+    "files",
+    "mcp",
+    "open_session",
+    "sessions",
+    "setup",
+    "worktrees",
+]

@@ -1,22 +1,18 @@
-"""Requests that read or change what an open session holds. `verify` opens one for itself."""
+"""Requests that read or change what an open session holds."""
 
 from __future__ import annotations
 
 import os
 from typing import TYPE_CHECKING
 
-import trio
-
 from lurus_server.agent.context.compaction import Compactor
 from lurus_server.agent.context.contents import describe_contents
-from lurus_server.agent.gate import Gate
 from lurus_server.agent.turn import TurnRunner
 from lurus_server.config.settings import save_defaults
 from lurus_server.core.reporter import Reporter
 from lurus_server.core.workspace import named_folder
 from lurus_server.daemon.services import Services
 from lurus_server.daemon.table import Order, serves
-from lurus_server.session.checks import VERIFY_SECONDS, require_runnable, run_check
 from lurus_server.session.commands import list_commands
 from lurus_server.session.rewind import rewind_session
 from lurus_server.session.session import Session
@@ -103,30 +99,6 @@ async def rewind(daemon: Services, request: requests.Rewind) -> requests.Rewound
         if (todos := session.recorder.history.todos) != before:
             _reporter(session, request["id"]).todos(todos)
         return rewound
-
-
-@serves("verify", Order.NO_SESSION)
-async def verify(daemon: Services, request: requests.Verify) -> requests.CheckReport:
-    """Run a check in a bare session: an apply may just have changed the script of a hook."""
-    require_runnable(request["command"])
-    options: requests.SessionOptions = {
-        "settings": request.get("settings", {}),
-        "worktree": False,
-        "save": False,
-        "keepAlive": False,
-        "persist": False,
-    }
-    if "cwd" in request:
-        options["cwd"] = request["cwd"]
-    seconds = min(request.get("timeoutSeconds", VERIFY_SECONDS), VERIFY_SECONDS)
-    session = await daemon.registry.open(options, request["id"], is_bare=True)
-    try:
-        async with session.between_prompts():
-            context = session.new_context(_reporter(session, request["id"]))
-            return await run_check(context, Gate(context), request["command"], seconds)
-    finally:
-        with trio.CancelScope(shield=True):
-            await daemon.registry.close(session)
 
 
 @serves("job_list", Order.IN_SESSION)
