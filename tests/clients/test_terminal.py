@@ -181,6 +181,18 @@ def test_questions_and_a_plan(chat, model):
     assert model.requests[-1].tool_results[:2] == ["Postgres", "shop"]
 
 
+def test_a_mention_that_is_typed_while_the_session_opens_is_completed(chat, scratch):
+    scratch.write("src/deep/notes.txt", "")
+    hook = {"type": "command", "command": "until [ -e go ]; do sleep 0.01; done"}
+    scratch.settings(hooks={"SessionStart": [{"hooks": [hook]}]})
+    window = chat()
+    window.sees(IDLE)
+    window.type("read @notes")
+    window.sees("read @notes")
+    scratch.write("go", "")
+    window.sees("→ src/deep/notes.txt")
+
+
 def test_composing_completing_and_pasting(chat, scratch, model):
     scratch.write("src/deep/my notes.txt", "the content")
     pasted = "".join(f"row {number}\n" for number in range(300))

@@ -11,6 +11,7 @@ import time
 from collections.abc import Callable
 from functools import partial
 
+from prompt_toolkit.application import Application
 from prompt_toolkit.buffer import Buffer
 from prompt_toolkit.document import Document
 from prompt_toolkit.filters import Condition, Filter, has_focus
@@ -53,6 +54,7 @@ class Composer:
         self.leave_until = 0.0  # while a second Ctrl-C would leave
         self.last_key_at = 0.0
         self._previous = ""
+        self._wants_files = False
         self._begun_for: Dialog | None = None  # the dialog that was ready when the draft began
         self._words_for: Dialog | None = None
         self._lone_key: asyncio.TimerHandle | None = None
@@ -89,6 +91,18 @@ class Composer:
             self.suggestions = []
         if (name := self._chat.commands.take_offer()) and not self.buffer.text:
             self.buffer.document = Document(f"/{name} ")
+
+    def index_files(self, app: Application[None]) -> None:
+        """Learn the project's files for a typed `@`, if the session is open by now."""
+
+        async def index(cwd: str) -> None:
+            await self.suggester.index(self._conversation.connection, cwd)
+            self.suggest()
+            app.invalidate()
+
+        if self._wants_files and (state := self._conversation.state):
+            self._wants_files = False
+            app.create_background_task(index(state["cwd"]))
 
     def suggest(self) -> None:
         text = self.buffer.document.text_before_cursor
@@ -149,14 +163,9 @@ class Composer:
             self._lone_key = asyncio.get_running_loop().call_later(LONE_KEY_SECONDS, self._choose)
 
     def _on_mention(self, event: KeyPressEvent) -> None:
-        async def index(cwd: str) -> None:
-            await self.suggester.index(self._conversation.connection, cwd)
-            self.suggest()
-            event.app.invalidate()
-
         self.buffer.insert_text("@")
-        if state := self._conversation.state:  # afresh each time, since runs make files
-            event.app.create_background_task(index(state["cwd"]))
+        self._wants_files = True  # afresh each time, since runs make files
+        self.index_files(event.app)
 
     def _on_move(self, _buffer: Buffer) -> None:
         if self.suggestions:

@@ -136,6 +136,7 @@ class Screen:
             if changed.is_set() or self._chat.can_interrupt or hinting:
                 changed.clear()
                 self._composer.take_offers()
+                self._composer.index_files(self._app)
                 self._app.invalidate()
 
     def _layout(self) -> Layout:
