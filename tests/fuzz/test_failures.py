@@ -30,6 +30,12 @@ _TOOL = {"name": "a", "description": "d", "parameters": {"a": "DEEP"}}
 _EPOCH = record("epoch", model="m", date="d", system="s", tools=[_TOOL])
 
 INPUTS = {
+    "checkouts: a deep address of an install": (
+        'origin\n{"dir_info":{"editable":true},"url":' + _DEEP[1:-1] + "}"
+    ),
+    "checkouts: many digits in a header's name": (
+        "settings\n[http]\nextraHeader = Auth" + "5" * 70 + "x: YTpiM2Q2ZjdoOQ=="
+    ),
     "policy: a link that may not be read": "command\nls /proc/1/root/etc/*/x",
     "protocol: one long word after a mention": "mentions\n@a\n@" + "a" * 300_000 + "\nx",
     "protocol: fences that never close": "answer\n" + "```a\n" * 100_000,

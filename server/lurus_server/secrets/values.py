@@ -27,7 +27,7 @@ _SECRET_NAME = (
 )
 # A name's last noun says what it holds: `TOKEN_LOCATION` is a location. These may follow it.
 _QUALIFIERS = (
-    r"(?:_?\d+|_(?:V\d|BASE|BASE64|B64|HEX|HASH|VALUE|STRING|OLD|NEW|PREVIOUS|PRIMARY|SECONDARY"
+    r"(?:_?\d|_(?:V\d|BASE|BASE64|B64|HEX|HASH|VALUE|STRING|OLD|NEW|PREVIOUS|PRIMARY|SECONDARY"
     r"|PROD|PRODUCTION|LIVE|STAGING|DEV|TEST|LOCAL|ADMIN|ROOT|READONLY|REPLICA))*"
 )
 # Keys of tables, caches and queues, and tokens of a language model.

@@ -67,5 +67,5 @@ def _projects(site: Path) -> Iterator[Path]:
     for file in site.glob("*.dist-info/direct_url.json"):
         with contextlib.suppress(ValueError, LookupError, TypeError):
             origin = codec.loads(read_start(file))
-            if origin["dir_info"]["editable"]:
-                yield real(unquote(urlsplit(str(origin["url"])).path))
+            if origin["dir_info"]["editable"] and isinstance(origin["url"], str):
+                yield real(unquote(urlsplit(origin["url"]).path))
