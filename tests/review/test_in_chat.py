@@ -6,7 +6,7 @@ import threading
 import pytest
 
 from support.daemon import of_kind
-from support.editor import Editors
+from support.editor import Editors, needs_node_modules
 from support.model_server import Call, Reply
 from support.review import AFTER, BEFORE, commit
 from support.tmux import IDLE
@@ -86,6 +86,7 @@ def test_in_the_terminal(scratch, model, chat):
     assert "+five" in model.requests[0].user_texts[0]
 
 
+@needs_node_modules
 def test_in_an_editor(scratch, model):
     scratch.write("a.txt", AFTER)
     with Editors(scratch) as start:
