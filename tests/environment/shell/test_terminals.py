@@ -163,7 +163,8 @@ def test_a_shell_that_starts_later_is_judged_from_the_start(scratch, model):
 
 @pytest.mark.skipif(not shutil.which("tmux"), reason="it needs tmux")
 def test_a_shell_behind_tmux_is_judged_though_it_is_another_job_s(scratch, model):
-    start = [bash("cd $TMPDIR; tmux -S s new -d bash"), tty("cd $TMPDIR; tmux -S s attach")]
+    # With two words, tmux does not go through the user's login shell, which may be nologin.
+    start = [bash("cd $TMPDIR; tmux -S s new -d bash -i"), tty("cd $TMPDIR; tmux -S s attach")]
     number = 2 if sys.platform == "linux" else 1
     _, asked = run(scratch, model, *start, keys("touch a\n", id=number))
     assert asked[-1] == f"Run in job {number}'s shell: touch a"
