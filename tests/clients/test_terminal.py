@@ -162,6 +162,21 @@ def test_command_output_and_cancelling(chat, scratch, model):
     window.sees(IDLE)
 
 
+def test_a_message_that_a_hook_blocks_returns_to_the_draft(chat, scratch, model):
+    hook = {"type": "command", "command": "! grep -q forbidden || { echo Not that >&2; exit 2; }"}
+    scratch.settings(hooks={"UserPromptSubmit": [{"hooks": [hook]}]})
+    hold = threading.Event()
+    model.play(Reply("Wait.", calls=[Call("Glob", {"pattern": "*"})], hold=hold), "Over.")
+    window = chat()
+    window.sees(IDLE)
+    window.enter("go")
+    model.wait_for(1)
+    window.enter("say the forbidden word")
+    window.sees("Queued: say the forbidden word")
+    hold.set()
+    window.sees("Over.", "Not that", "> say the forbidden word", without="Queued")
+
+
 def test_questions_and_a_plan(chat, model):
     model.play(
         Call("AskUser", {"question": "Which store?", "options": ["SQLite", "Postgres"]}),

@@ -399,6 +399,7 @@ class Conversation:
         elif dropped := self._dropped_steering(event):
             self.steering.remove(dropped)
             self.returned.append(dropped)
+            self.transcript.show(event)
         elif event.get("subtype") == "todos" and event.get("sessionId") != self.session_id:
             pass  # the session is still being resumed, and its history shows the list in place
         else:
@@ -406,10 +407,8 @@ class Conversation:
 
     def _dropped_steering(self, event: Output) -> str | None:
         """Return our own text, if the event says that the model never saw it."""
-        if event.get("code") != "steer_dropped":
-            return None
-        message = str(event.get("message"))
-        return next((text for text in self.steering if message.endswith(f": {text}")), None)
+        text = str(event.get("text"))
+        return text if event.get("code") == "steer_dropped" and text in self.steering else None
 
     def _follow_surroundings(self, event: Output) -> None:
         if event["type"] != "system":
