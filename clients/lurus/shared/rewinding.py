@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from lurus.shared.changes import describe_skipped
 from lurus.shared.console import safe_text
+from lurus_protocol.display import counted
 from lurus_protocol.errors import LurusError
 
 if TYPE_CHECKING:
@@ -119,7 +120,7 @@ def describe_way_back(rewound: Rewound, undo_command: str) -> list[str]:
 
 def describe_entry(entry: UndoEntry) -> str:
     """Return a row of the list of what can be undone, without its number."""
-    files = "1 file" if entry["fileCount"] == 1 else f"{entry['fileCount']:,} files"
+    files = counted(entry["fileCount"], "file")
     prompts = " and its prompts" if entry["withConversation"] else ""
     state = "" if entry["stands"] or entry["kind"] == "undo" else " (undone)"
     return f"{_name(entry)}{state}: {files}{prompts}"

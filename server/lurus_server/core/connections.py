@@ -27,8 +27,6 @@ def new_tls_context() -> ssl.SSLContext:
 
     It blocks, and raises OSError with a message for the user.
     """
-    import ssl
-
     file = os.environ.get("SSL_CERT_FILE") or os.environ.get("REQUESTS_CA_BUNDLE") or None
     folder = os.environ.get("SSL_CERT_DIR") or None
     if not file and not folder:

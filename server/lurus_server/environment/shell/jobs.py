@@ -223,8 +223,7 @@ class BackgroundJobs:
                 write_note(self._journal, "jobs", note)
 
     def _report(self, kept: BackgroundJob) -> None:
-        address = self.reporter.address
-        self.reporter.emit({"type": "system", "subtype": "job", **address, **kept.entry()})
+        self.reporter.system("job", **kept.entry())
 
 
 def _holds_files(temp: Path) -> bool:
