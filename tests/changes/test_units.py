@@ -6,6 +6,7 @@ import sqlite3
 
 import pytest
 
+from lurus_server.changes.cache import Cache
 from support.changes import bash, certainties, changed, contents
 from support.daemon import of_kind
 from support.scratch import events_of
@@ -198,3 +199,9 @@ def test_a_tracked_folder_may_be_a_link_to_itself_from_the_start(scratch, model,
     done = events_of(ended)[-1]
     assert (done["changedFiles"], done.get("uncertainChanges")) == (["loop", "loop/a"], None)
     assert (scratch.project / "loop/a").read_text() == "new\n"
+
+
+def test_the_first_release_s_cache_is_removed(tmp_path):
+    (tmp_path / "v2.sqlite").touch()
+    Cache(tmp_path).close(None)
+    assert not (tmp_path / "v2.sqlite").exists()

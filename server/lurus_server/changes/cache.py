@@ -39,7 +39,7 @@ class Cache:
     def __init__(self, folder: Path) -> None:
         make_private_folder(folder)
         self._path = folder / "v4.sqlite"
-        (folder / "v3.sqlite").unlink(missing_ok=True)
+        (folder / "v2.sqlite").unlink(missing_ok=True)  # what 0.1.0 left
         self._lock = os.open(folder, os.O_RDONLY)
         fcntl.flock(self._lock, fcntl.LOCK_SH)
         os.utime(folder)  # for pruning by age
